@@ -1,1 +1,54 @@
+//! A lock-free rate limiter for API servers.
+//!
+//! Each request passes three rolling 60-second windows: its IP address, its account, and
+//! limited actions such as `cancel`. Start at [`Limiter`].
+//!
+//! ```
+//! use ringlimit::{Limiter, Policy};
+//! use std::{collections::HashMap, net::IpAddr};
+//!
+//! let limiter = Limiter::new(Policy::default());
+//! let acme = limiter.account("acme");
+//! acme.record_delivery("12.50".parse()?)?;
+//! let keys = HashMap::from([("secret", acme)]);
+//!
+//! // The key is looked up only once the IP layer has admitted the request.
+//! let peer: IpAddr = "203.0.113.7".parse()?;
+//! let decision = limiter.check(peer, Some("cancel"), || keys.get("secret"));
+//! assert!(decision.is_admitted());
+//! assert_eq!(decision.remaining(), Some(299));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
+
+mod account;
+mod address;
+mod builder;
+mod clock;
+mod decision;
+mod error;
+mod headers;
+mod limiter;
+mod money;
+mod policy;
+mod rules;
+mod size;
+mod sync;
+mod table;
+mod timer;
+mod verdict;
+mod window;
+
+pub use account::{Account, AccountStatus};
+pub use address::Network;
+pub use builder::LimiterBuilder;
+pub use clock::{Clock, ManualClock};
+pub use decision::{Decision, Layer, Outcome, Source};
+pub use error::{Error, ErrorKind};
+pub use headers::{HEADER_NAMES, HeaderValue};
+pub use limiter::{IpAdmitted, Limiter};
+pub use money::Money;
+pub use policy::{MAX_LIMIT, Policy, PolicyBuilder};
+pub use verdict::Usage;

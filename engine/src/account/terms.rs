@@ -1,0 +1,156 @@
+//! An account's spend and override, and the limit that follows from them.
+
+use crate::{
+    Error, Money, Source,
+    decision::Terms,
+    policy::MAX_TIERS,
+    rules::{LiveRules, Rules},
+    sync::{Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release},
+};
+
+const NO_OVERRIDE: u32 = u32::MAX;
+
+/// [`Terms`] as a word: a stamp (32 bits), the tier (7), the source (1) and the limit (24).
+///
+/// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
+/// so for a thread that reads them after this word, an equal sum means that neither has moved.
+#[derive(Clone, Copy)]
+pub(super) struct Cached(u64);
+
+const _: () = assert!(MAX_TIERS < 1 << 7);
+
+impl Cached {
+    fn new(
+        stamp: u32,
+        Terms {
+            limit,
+            tier,
+            source,
+        }: Terms,
+    ) -> Cached {
+        let low = (u32::from(tier) << 25) + (u32::from(source == Source::Custom) << 24) + limit;
+        Cached((u64::from(stamp) << 32) + u64::from(low))
+    }
+
+    #[inline]
+    fn at(self, stamp: u32) -> Option<Terms> {
+        let low = self.0 as u32;
+        ((self.0 >> 32) as u32 == stamp).then_some(Terms {
+            limit: low % (1 << 24),
+            tier: (low >> 25) as u8,
+            source: if low & (1 << 24) == 0 {
+                Source::Tier
+            } else {
+                Source::Custom
+            },
+        })
+    }
+}
+
+#[inline]
+fn stamp(generation: u64, revision: u32) -> u32 {
+    (generation as u32).wrapping_add(revision)
+}
+
+/// The last three fields are Relaxed, because `revision` publishes them.
+#[repr(C)]
+pub(super) struct Standing {
+    cached: AtomicU64,
+    /// Rises after each change to the fields below.
+    revision: AtomicU32,
+    custom: AtomicU32,
+    spend: AtomicU64,
+    removed: AtomicBool,
+}
+
+impl Standing {
+    pub(super) fn new(rules: &Rules) -> Standing {
+        let terms = rules.policy.terms(Money::ZERO, None);
+        Standing {
+            cached: AtomicU64::new(Cached::new(stamp(rules.generation, 0), terms).0),
+            revision: AtomicU32::new(0),
+            custom: AtomicU32::new(NO_OVERRIDE),
+            spend: AtomicU64::new(0),
+            removed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn spend(&self) -> Money {
+        Money(self.spend.load(Relaxed))
+    }
+
+    pub(super) fn custom(&self) -> Option<u32> {
+        Some(self.custom.load(Relaxed)).filter(|&limit| limit != NO_OVERRIDE)
+    }
+
+    pub(super) fn change_spend(
+        &self,
+        change: impl Fn(Money) -> Result<Money, Error>,
+    ) -> Result<Money, Error> {
+        loop {
+            let before = self.spend();
+            let after = change(before)?;
+            if self
+                .spend
+                .compare_exchange(before.0, after.0, Relaxed, Relaxed)
+                .is_ok()
+            {
+                self.revise();
+                return Ok(after);
+            }
+        }
+    }
+
+    pub(super) fn set_spend(&self, total: Money) {
+        self.spend.store(total.0, Relaxed);
+        self.revise();
+    }
+
+    pub(super) fn set_custom(&self, limit: Option<u32>) {
+        self.custom.store(limit.unwrap_or(NO_OVERRIDE), Relaxed);
+        self.revise();
+    }
+
+    pub(super) fn mark_removed(&self) {
+        self.removed.store(true, Relaxed);
+        self.revise();
+    }
+
+    /// Also after a write of the same value: whoever wrote it first may not have got this far.
+    fn revise(&self) {
+        // Release: pairs with the Acquire in `revision`.
+        self.revision.fetch_add(1, Release);
+    }
+
+    #[inline]
+    fn revision(&self) -> u32 {
+        // Acquire: pairs with the Release in `revise`.
+        self.revision.load(Acquire)
+    }
+
+    /// To be read before the rules that it will be checked against.
+    #[inline]
+    pub(super) fn cached(&self) -> Cached {
+        // Acquire: pairs with the Release in `terms_under`.
+        Cached(self.cached.load(Acquire))
+    }
+
+    /// The terms, if nothing has changed since they were last worked out.
+    #[inline]
+    pub(super) fn unchanged_terms(&self, rules: &LiveRules) -> Option<Terms> {
+        self.cached().at(stamp(rules.generation(), self.revision()))
+    }
+
+    /// `None` once the account has been removed.
+    #[inline]
+    pub(super) fn terms_under(&self, cached: Cached, rules: &Rules) -> Option<Terms> {
+        let stamp = stamp(rules.generation, self.revision());
+        cached.at(stamp).or_else(|| {
+            let terms = (!self.removed.load(Relaxed))
+                .then(|| rules.policy.terms(self.spend(), self.custom()))?;
+            // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
+            self.cached.store(Cached::new(stamp, terms).0, Release);
+            Some(terms)
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! The order of the layers.
+
+use crate::{
+    Account, Clock, Decision, Error, LimiterBuilder, Policy, Usage,
+    account::Registry,
+    builder::DEFAULT_MAX_ADDRESSES,
+    rules::LiveRules,
+    table::{Key, Table},
+    timer::Timer,
+    verdict::{Ask, bounded_cost},
+};
+use std::{borrow::Borrow, fmt, net::IpAddr, sync::Arc};
+
+/// What a limiter shares with its accounts. Decisions only read it, but for once a second.
+#[repr(align(128))]
+pub(crate) struct Core {
+    pub(crate) timer: Timer,
+    pub(crate) rules: LiveRules,
+    /// The seconds for which a charge counts.
+    pub(crate) span: u32,
+    ipv6_prefix: u8,
+    addresses: Table,
+}
+
+/// Decides requests by address, account and action.
+///
+/// Clones are cheap and share all windows. There is no background thread, and nothing to sweep.
+/// Deciding on an address and an [`Account`] handle takes no lock.
+///
+/// Wherever an address is asked for, `None` stands for a request that has none. Like an exempt
+/// address, it skips the IP layer.
+#[derive(Clone)]
+pub struct Limiter {
+    pub(crate) core: Arc<Core>,
+    accounts: Arc<Registry>,
+}
+
+impl Limiter {
+    /// A limiter on the system's clock, with room for a million addresses a minute.
+    pub fn new(policy: Policy) -> Limiter {
+        Limiter::assemble(policy, DEFAULT_MAX_ADDRESSES, None)
+    }
+
+    /// Starts a limiter with another ceiling or clock.
+    pub fn builder() -> LimiterBuilder {
+        LimiterBuilder::new()
+    }
+
+    pub(crate) fn assemble(
+        policy: Policy,
+        max_addresses: usize,
+        clock: Option<Box<dyn Clock>>,
+    ) -> Limiter {
+        let core = Core {
+            timer: Timer::new(clock),
+            span: policy.span(),
+            ipv6_prefix: policy.ipv6_prefix(),
+            rules: LiveRules::new(policy),
+            addresses: Table::new(max_addresses),
+        };
+        Limiter {
+            core: Arc::new(core),
+            accounts: Arc::new(Registry::new()),
+        }
+    }
+
+    /// Decides a request of cost 1.
+    ///
+    /// `find_account` runs only once the IP layer has admitted the request, which bounds key
+    /// guessing. Its `None` means an unknown key. For another cost, or a lookup that is
+    /// asynchronous, use [`admit_ip`](Self::admit_ip).
+    #[inline]
+    pub fn check<A: Borrow<Account>>(
+        &self,
+        address: impl Into<Option<IpAddr>>,
+        action: Option<&str>,
+        find_account: impl FnOnce() -> Option<A>,
+    ) -> Decision {
+        match self.admit_ip(address) {
+            Err(refusal) => refusal,
+            Ok(admitted) => match find_account() {
+                Some(account) => admitted.charge(account.borrow(), action, 1),
+                None => admitted.unauthorized(),
+            },
+        }
+    }
+
+    /// Decides a request by its address alone.
+    #[inline]
+    pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
+        let core = &*self.core;
+        if let Some(address) = address.into()
+            && let Some(ask) = core.ask_of(address)
+        {
+            Decision::of_address(core.addresses.charge(core.key(address), ask, &core.timer))
+        } else {
+            Decision::UNLIMITED
+        }
+    }
+
+    /// The first step of a decision. Only what it admits can go on to the account.
+    ///
+    /// ```
+    /// # use ringlimit::{Account, Decision, Limiter};
+    /// # async fn look_up(key: &str) -> Option<Account> { None }
+    /// async fn decide(limiter: &Limiter, peer: std::net::IpAddr, key: &str) -> Decision {
+    ///     let admitted = match limiter.admit_ip(peer) {
+    ///         Ok(admitted) => admitted,
+    ///         Err(refusal) => return refusal,
+    ///     };
+    ///     match look_up(key).await {
+    ///         Some(account) => admitted.charge(&account, Some("export"), 5),
+    ///         None => admitted.unauthorized(),
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// The refusal, if the address's window is full.
+    #[inline]
+    pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
+        let decision = self.check_ip(address);
+        if decision.is_admitted() {
+            Ok(IpAdmitted(decision))
+        } else {
+            Err(decision)
+        }
+    }
+
+    /// The account of this name, made with no spend if there is none. This may lock briefly.
+    #[inline]
+    pub fn account(&self, name: &str) -> Account {
+        self.find_account(name)
+            .unwrap_or_else(|| self.accounts.create(name, &self.core))
+    }
+
+    /// The account of this name, if there is one. This may lock briefly.
+    #[inline]
+    pub fn find_account(&self, name: &str) -> Option<Account> {
+        self.accounts.find(name)
+    }
+
+    /// Forgets an account, and tells whether there was one. Requests on handles that are left
+    /// are unauthorized, so they cannot double the quota of a new account with the same name.
+    pub fn remove_account(&self, name: &str) -> bool {
+        self.accounts.remove(name)
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> Policy {
+        self.core.rules.with(|rules| rules.policy.clone())
+    }
+
+    /// Swaps the policy, from the next request on. Windows keep what they have counted, except
+    /// those of actions that are no longer limited.
+    ///
+    /// # Errors
+    /// If it would change `strict` or `ipv6_prefix`.
+    pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
+        self.core.rules.swap(policy)
+    }
+
+    /// An address's window, charging nothing. `None` if the address is exempt.
+    pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
+        let ask = self.core.ask_of(address)?;
+        Some(self.core.addresses.look(self.core.key(address), ask).usage)
+    }
+
+    /// Empties an address's window.
+    pub fn clear_address(&self, address: IpAddr) {
+        self.core.addresses.clear(self.core.key(address));
+    }
+
+    /// How many addresses have a window that still counts. This reads the whole table, which
+    /// takes milliseconds at a million, and holds up no decision.
+    pub fn tracked_addresses(&self) -> usize {
+        self.core
+            .addresses
+            .tracked(self.core.timer.now(), self.core.span)
+    }
+
+    /// How many requests were decided in a shared window because their address found no room.
+    pub fn overflowed_requests(&self) -> u64 {
+        self.core.addresses.overflowed()
+    }
+}
+
+impl Core {
+    #[inline]
+    fn key(&self, address: IpAddr) -> Key {
+        Key::new(address, self.ipv6_prefix)
+    }
+
+    /// `None` if the address is exempt.
+    #[inline(always)]
+    fn ask_of(&self, address: IpAddr) -> Option<Ask> {
+        let now = self.timer.now();
+        Some(Ask {
+            now,
+            span: self.span,
+            limit: self.rules.ip_limit(address)?,
+            cost: 1,
+        })
+    }
+}
+
+impl Default for Limiter {
+    fn default() -> Limiter {
+        Limiter::new(Policy::default())
+    }
+}
+
+impl fmt::Debug for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limiter")
+            .field("policy", &self.policy())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A request that the IP layer has admitted and charged, from [`Limiter::admit_ip`].
+#[derive(Debug)]
+#[must_use = "the request is not decided yet"]
+pub struct IpAdmitted(pub(crate) Decision);
+
+impl IpAdmitted {
+    /// Charges the cost to the account and, if the policy limits it, to the action: both or
+    /// neither. A cost of 0 counts as 1.
+    #[inline]
+    pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
+        // The lookup may have taken any time, so the clock is read again.
+        account
+            .0
+            .decide(account.0.core.timer.now(), action, bounded_cost(cost))
+    }
+
+    /// Admits a request that needs no account. The decision reports its address's window.
+    #[inline]
+    pub fn anonymous(self) -> Decision {
+        self.0
+    }
+
+    /// Refuses a request whose key is unknown or revoked. Its address stays charged.
+    #[inline]
+    pub fn unauthorized(self) -> Decision {
+        Decision::UNAUTHORIZED
+    }
+}

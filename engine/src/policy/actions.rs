@@ -1,0 +1,93 @@
+//! The limited actions, found by name without allocating.
+
+use super::check_limit;
+use crate::Error;
+use hashbrown::HashTable;
+use std::fmt;
+
+const MAX_ACTIONS: usize = 10_000;
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone, Default)]
+pub(super) struct Actions {
+    /// Trimmed lower-case names and their limits, in the order given.
+    entries: Vec<(Box<str>, u32)>,
+    index: HashTable<usize>,
+}
+
+/// Only the operator adds names, so the hash needs no key. It reads a bounded number of bytes
+/// of what a client sends, and ignores ASCII case.
+#[inline]
+fn hash(name: &str) -> u64 {
+    let tail = name.bytes().rev().take(16);
+    let mixed = tail.fold(name.len() as u64, |hash, byte| {
+        hash.rotate_left(7) ^ u64::from(byte | 0x20)
+    });
+    let spread = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    spread ^ spread >> 32
+}
+
+impl Actions {
+    pub(super) fn built_in() -> Self {
+        let mut actions = Self::default();
+        actions.push("cancel", 30);
+        actions
+    }
+
+    pub(super) fn add(&mut self, name: &str, limit: impl Into<i128>) -> Result<(), Error> {
+        let name = name.trim_ascii();
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            return Err(Error::invalid(format!(
+                "an action's name must have 1 to {MAX_NAME_BYTES} bytes"
+            )));
+        }
+        if self.index_of(name).is_some() {
+            return Err(Error::invalid(format!(
+                "the action {name:?} is given twice; letter case and outer white space do not count"
+            )));
+        }
+        if self.entries.len() == MAX_ACTIONS {
+            return Err(Error::invalid(format!(
+                "a policy has at most {MAX_ACTIONS} actions"
+            )));
+        }
+        self.push(name, check_limit(limit)?);
+        Ok(())
+    }
+
+    fn push(&mut self, name: &str, limit: u32) {
+        let Self { entries, index } = self;
+        index.insert_unique(hash(name), entries.len(), |&at| hash(&entries[at].0));
+        entries.push((name.to_ascii_lowercase().into(), limit));
+    }
+
+    #[inline]
+    pub(super) fn index_of(&self, name: &str) -> Option<usize> {
+        let name = name.trim_ascii();
+        let same = |&at: &usize| self.entries[at].0.eq_ignore_ascii_case(name);
+        self.index.find(hash(name), same).copied()
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
+        self.entries.iter().map(|(name, limit)| (&**name, *limit))
+    }
+}
+
+impl PartialEq for Actions {
+    fn eq(&self, other: &Self) -> bool {
+        let shared = |(name, limit)| {
+            other
+                .index_of(name)
+                .is_some_and(|at| other.entries[at].1 == limit)
+        };
+        self.entries.len() == other.entries.len() && self.iter().all(shared)
+    }
+}
+
+impl Eq for Actions {}
+
+impl fmt::Debug for Actions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,160 @@
+//! The policy file.
+
+use super::{Actions, Policy, check_limit};
+use crate::{Error, Money};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, ops::Range};
+use toml::{Spanned, Value};
+
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    strict: bool,
+    #[serde(default)]
+    ip: Ip,
+    tiers: Option<Spanned<Vec<Tier>>>,
+    actions: Option<BTreeMap<String, Spanned<i64>>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table with limit, ipv6_prefix or exempt"
+)]
+struct Ip {
+    limit: Option<Spanned<i64>>,
+    ipv6_prefix: Option<Spanned<i64>>,
+    #[serde(default)]
+    exempt: Vec<Spanned<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with min_spend and rpm")]
+struct Tier {
+    min_spend: Spanned<Value>,
+    rpm: Spanned<i64>,
+}
+
+/// A number is read from its spelling in the file, so that it never passes through a float.
+fn money(value: &Spanned<Value>, text: &str) -> Result<Money, Error> {
+    match value.get_ref() {
+        Value::String(amount) => amount.parse(),
+        Value::Integer(amount) => amount.to_string().parse(),
+        _ => text
+            .get(value.span())
+            .unwrap_or_default()
+            .trim_start_matches('+')
+            .replace('_', "")
+            .parse(),
+    }
+}
+
+fn unplaced<T>(value: T) -> Spanned<T> {
+    Spanned::new(0..0, value)
+}
+
+impl Policy {
+    /// Reads a policy file of at most 1 MiB. An error names the line and the cause.
+    ///
+    /// ```
+    /// let policy = ringlimit::Policy::from_toml("[ip]\nlimit = 600")?;
+    /// assert_eq!(policy.ip_limit(), 600);
+    /// # Ok::<(), ringlimit::Error>(())
+    /// ```
+    pub fn from_toml(text: &str) -> Result<Policy, Error> {
+        if text.len() > MAX_FILE_BYTES {
+            return Err(Error::invalid("a policy file holds at most 1 MiB"));
+        }
+        let line = |span: Range<usize>| {
+            1 + text
+                .bytes()
+                .take(span.start)
+                .filter(|&byte| byte == b'\n')
+                .count()
+        };
+        let at = |span| move |error: Error| error.at_line(Some(line(span)));
+
+        let file: File = toml::from_str(text).map_err(|error| {
+            let cause = error
+                .message()
+                .replace("expected i64", "expected a whole number");
+            Error::invalid(cause).at_line(error.span().map(line))
+        })?;
+        let mut policy = Policy {
+            strict: file.strict,
+            ..Policy::default()
+        };
+        if let Some(limit) = file.ip.limit {
+            policy
+                .set_ip_limit(*limit.get_ref())
+                .map_err(at(limit.span()))?;
+        }
+        if let Some(bits) = file.ip.ipv6_prefix {
+            policy
+                .set_ipv6_prefix(*bits.get_ref())
+                .map_err(at(bits.span()))?;
+        }
+        for network in file.ip.exempt {
+            let added = network
+                .get_ref()
+                .parse()
+                .and_then(|network| policy.add_exemption(network));
+            added.map_err(at(network.span()))?;
+        }
+        if let Some(tiers) = file.tiers {
+            policy.tiers.clear();
+            for Tier { min_spend, rpm } in tiers.get_ref() {
+                let rpm = check_limit(*rpm.get_ref()).map_err(at(rpm.span()))?;
+                let added =
+                    money(min_spend, text).and_then(|minimum| policy.add_tier(minimum, rpm));
+                added.map_err(at(min_spend.span()))?;
+            }
+            policy.check_has_tiers().map_err(at(tiers.span()))?;
+        }
+        if let Some(actions) = file.actions {
+            policy.actions = Actions::default();
+            let mut actions = Vec::from_iter(actions);
+            actions.sort_by_key(|(_, limit)| limit.span().start);
+            for (name, limit) in actions {
+                policy
+                    .actions
+                    .add(&name, *limit.get_ref())
+                    .map_err(at(limit.span()))?;
+            }
+        }
+        Ok(policy)
+    }
+
+    /// The policy as a file, with every value spelled out.
+    pub fn to_toml(&self) -> String {
+        let tier = |(minimum, rpm): (Money, u32)| {
+            let minimum = minimum.to_string();
+            Tier {
+                min_spend: unplaced(minimum.trim_end_matches('0').trim_end_matches('.').into()),
+                rpm: unplaced(rpm.into()),
+            }
+        };
+        let file = File {
+            strict: self.strict,
+            ip: Ip {
+                limit: Some(unplaced(self.ip_limit.into())),
+                ipv6_prefix: Some(unplaced(self.ipv6_prefix.into())),
+                exempt: self
+                    .exempt
+                    .iter()
+                    .map(|network| unplaced(network.to_string()))
+                    .collect(),
+            },
+            tiers: Some(unplaced(self.tiers().map(tier).collect())),
+            actions: Some(
+                self.actions()
+                    .map(|(name, rpm)| (name.into(), unplaced(rpm.into())))
+                    .collect(),
+            ),
+        };
+        toml::to_string(&file).expect("tables of strings and integers are always TOML")
+    }
+}

@@ -1,0 +1,34 @@
+//! The sizes of rings and tables. The model checker gets tiny ones, so that a few operations
+//! reach every rare path of the same code.
+
+const fn pick(shipped: usize, modelled: usize) -> usize {
+    if cfg!(ringlimit_loom) {
+        modelled
+    } else {
+        shipped
+    }
+}
+
+/// The seconds for which a charge counts; one more in strict mode.
+pub(crate) const WINDOW: u32 = pick(60, 2) as u32;
+/// One bucket for each second of a strict window.
+pub(crate) const RING_BUCKETS: usize = WINDOW as usize + 1;
+
+/// The keys and heads of this many addresses fill one cache line.
+pub(crate) const LINE_SLOTS: usize = pick(4, 2);
+/// Lines that are allocated together: few enough that no decision notices.
+pub(crate) const CHUNK_LINES: usize = pick(64, 1);
+/// The first level stays in the processor's cache.
+pub(crate) const FIRST_LEVEL_LINES: usize = pick(8192, 1);
+/// How much larger each level is than the one before.
+pub(crate) const LEVEL_GROWTH: usize = pick(4, 1);
+/// The most that keeps a table with a ring in every slot within 640 B an address.
+pub(crate) const SLOTS_PER_100_ADDRESSES: usize = 117;
+/// Evens out the luck of the hash under a small ceiling.
+pub(crate) const SPARE_LINES: usize = pick(4, 0);
+/// The lines of one level in which an address may live.
+pub(crate) const PROBES: usize = pick(48, 2);
+/// First sights of addresses with different gates do not meet.
+pub(crate) const GATES: usize = pick(1024, 2);
+/// The windows shared by addresses that find no room.
+pub(crate) const OVERFLOW_WINDOWS: usize = pick(256, 1);

@@ -1,0 +1,70 @@
+//! Stand-ins for the two crates that loom cannot see into. Each keeps its values aside and
+//! publishes an index through a loom atomic, with no stronger ordering than the original.
+
+use super::{AcqRel, Acquire, AtomicU8, Relaxed, Release};
+use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize};
+
+pub(crate) struct OnceBox<T> {
+    candidates: [OnceLock<Box<T>>; loom::MAX_THREADS],
+    offered: AtomicUsize,
+    /// The winner's index plus one, or 0.
+    winner: AtomicU8,
+}
+
+impl<T> Default for OnceBox<T> {
+    fn default() -> Self {
+        Self {
+            candidates: Default::default(),
+            offered: AtomicUsize::new(0),
+            winner: AtomicU8::new(0),
+        }
+    }
+}
+
+impl<T> OnceBox<T> {
+    fn candidate(&self, winner: u8) -> Option<&T> {
+        Some(self.candidates[usize::from(winner.checked_sub(1)?)].get()?)
+    }
+
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.candidate(self.winner.load(Acquire))
+    }
+
+    pub(crate) fn get_or_init(&self, make: impl FnOnce() -> Box<T>) -> &T {
+        self.get().unwrap_or_else(|| {
+            let index = self.offered.fetch_add(1, Relaxed);
+            self.candidates[index].get_or_init(make);
+            let mine = index as u8 + 1;
+            let lost = self.winner.compare_exchange(0, mine, AcqRel, Acquire);
+            self.candidate(lost.err().unwrap_or(mine)).unwrap()
+        })
+    }
+}
+
+pub(crate) struct ArcSwap<T> {
+    stored: Mutex<Vec<Arc<T>>>,
+    current: AtomicU8,
+}
+
+impl<T> ArcSwap<T> {
+    pub(crate) fn from_pointee(value: T) -> Self {
+        Self {
+            stored: Mutex::new(vec![Arc::new(value)]),
+            current: AtomicU8::new(0),
+        }
+    }
+
+    pub(crate) fn load_full(&self) -> Arc<T> {
+        let index = self.current.load(Acquire);
+        self.stored.lock().unwrap()[usize::from(index)].clone()
+    }
+
+    pub(crate) fn store(&self, value: Arc<T>) {
+        let index = {
+            let mut stored = self.stored.lock().unwrap();
+            stored.push(value);
+            stored.len() - 1
+        };
+        self.current.store(index as u8, Release);
+    }
+}

@@ -1,0 +1,64 @@
+//! Where an address may live. Pure: no atomics here.
+//!
+//! Slots never move, so the table grows by opening a larger level beside the old ones.
+
+use crate::size::{
+    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_100_ADDRESSES, SPARE_LINES,
+};
+
+/// A run of lines: its first (upper 32 bits) and its length. Later levels compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Level(pub(super) u64);
+
+impl Level {
+    /// The levels for a ceiling, smallest first.
+    pub(super) fn all(ceiling: usize) -> Box<[Level]> {
+        let slots = (ceiling as u64 * SLOTS_PER_100_ADDRESSES as u64).div_ceil(100) as usize;
+        let total = slots.div_ceil(LINE_SLOTS) + SPARE_LINES;
+        let (mut levels, mut first, mut lines) = (Vec::new(), 0, FIRST_LEVEL_LINES);
+        while first < total {
+            if total - first < lines + lines * LEVEL_GROWTH {
+                lines = total - first;
+            }
+            levels.push(Level(((first as u64) << 32) + lines as u64));
+            first += lines;
+            lines *= LEVEL_GROWTH;
+        }
+        levels.into()
+    }
+
+    #[inline]
+    fn first(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    #[inline]
+    fn lines(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    pub(super) fn end(self) -> usize {
+        self.first() + self.lines()
+    }
+
+    /// The line that an address tries first.
+    #[inline]
+    pub(super) fn home(self, hash: u64) -> usize {
+        self.first() + (((hash >> 32) * self.lines() as u64) >> 32) as usize
+    }
+
+    /// The lines that an address tries, from its home on. The steps lengthen, which keeps the
+    /// first few on one page without crowding; a tiny level is walked whole.
+    #[inline]
+    pub(super) fn probes(self, hash: u64) -> impl Iterator<Item = usize> {
+        let mut next = self.home(hash);
+        (1..self.lines().min(PROBES) + 1).map(move |probe| {
+            let line = next;
+            next += if self.lines() > PROBES { probe } else { 1 };
+            if next >= self.end() {
+                next -= self.lines();
+            }
+            line
+        })
+    }
+}

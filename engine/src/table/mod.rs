@@ -1,0 +1,219 @@
+//! The windows of addresses: a lock-free hash table that reuses idle slots in place.
+//!
+//! At most one live slot holds a key. A first sight claims a slot, and then makes that claim
+//! count with one swap of the key's gate; `docs/internals.md` argues each race.
+
+mod chunk;
+mod gate;
+mod key;
+mod levels;
+mod overflow;
+mod slot;
+
+pub(crate) use key::Key;
+
+use crate::{
+    size::{CHUNK_LINES, GATES, LINE_SLOTS},
+    sync::{AtomicU64, OnceBox, Relaxed, keyed_hasher},
+    timer::Timer,
+    verdict::{Ask, Verdict},
+    window::Head,
+};
+use chunk::{CHUNK_SLOTS, Chunk};
+use gate::{Claim, Gate};
+use levels::Level;
+use overflow::Overflow;
+use slot::Slot;
+
+pub(crate) struct Table {
+    hasher: ahash::RandomState,
+    /// The latest [`Level`] to have been opened. Relaxed, because the gate orders it before
+    /// every search that must not miss.
+    newest: AtomicU64,
+    chunks: Box<[OnceBox<Chunk>]>,
+    levels: Box<[Level]>,
+    gates: Box<[Gate]>,
+    overflow: Overflow,
+}
+
+impl Table {
+    pub(crate) fn new(ceiling: usize) -> Table {
+        let levels = Level::all(ceiling);
+        let lines = levels.last().map_or(0, |level| level.end());
+        Table {
+            hasher: keyed_hasher(),
+            newest: AtomicU64::new(levels[0].0),
+            chunks: (0..lines.div_ceil(CHUNK_LINES))
+                .map(|_| OnceBox::default())
+                .collect(),
+            levels,
+            gates: (0..GATES).map(|_| Gate::default()).collect(),
+            overflow: Overflow::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn charge(&self, key: Key, ask: Ask, timer: &Timer) -> Verdict {
+        let hash = key.hash(&self.hasher);
+        let home = self.newest().home(hash);
+        if let Some(slot) = self.chunk(home).map(|chunk| chunk.guess(home, key))
+            && let Some(seen) = slot.head_for(key)
+            && let Some(verdict) = slot.window().try_charge_on_head(seen, ask)
+        {
+            return verdict;
+        }
+        self.charge_anywhere(key, hash, ask, timer)
+    }
+
+    #[inline(never)]
+    fn charge_anywhere(&self, key: Key, hash: u64, ask: Ask, timer: &Timer) -> Verdict {
+        loop {
+            match self.search(key, hash) {
+                Some((slot, seen)) => {
+                    if let Some(verdict) = slot.window().try_charge(seen, ask) {
+                        return verdict;
+                    }
+                }
+                None if !ask.fits(0) => return Verdict::of_empty(ask),
+                None => {
+                    if !self.make_room(key, hash, ask.span, timer) {
+                        return self.overflow.charge(hash, ask);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn look(&self, key: Key, ask: Ask) -> Verdict {
+        while let Some((slot, seen)) = self.search(key, key.hash(&self.hasher)) {
+            if let Some(verdict) = slot.window().try_look(seen, ask) {
+                return verdict;
+            }
+        }
+        Verdict::of_empty(ask)
+    }
+
+    pub(crate) fn clear(&self, key: Key) {
+        let hash = key.hash(&self.hasher);
+        while self
+            .search(key, hash)
+            .is_some_and(|(slot, seen)| !slot.vacate(seen))
+        {}
+    }
+
+    /// The addresses whose windows count at `now`. Reads the whole table.
+    pub(crate) fn tracked(&self, now: u32, span: u32) -> usize {
+        let slots = |chunk| (0..CHUNK_SLOTS).map(move |index| Slot { chunk, index });
+        let chunks = self.chunks.iter().filter_map(OnceBox::get);
+        chunks
+            .flat_map(slots)
+            .filter(|slot| slot.counts_at(now, span))
+            .count()
+    }
+
+    pub(crate) fn overflowed(&self) -> u64 {
+        self.overflow.requests()
+    }
+
+    #[inline]
+    fn newest(&self) -> Level {
+        Level(self.newest.load(Relaxed))
+    }
+
+    #[inline]
+    fn chunk(&self, line: usize) -> Option<&Chunk> {
+        self.chunks.get(line / CHUNK_LINES)?.get()
+    }
+
+    fn make_chunk(&self, line: usize) -> &Chunk {
+        self.chunks[line / CHUNK_LINES].get_or_init(Chunk::boxed)
+    }
+
+    fn slot(&self, slot: usize) -> Slot<'_> {
+        Slot {
+            chunk: self.make_chunk(slot / LINE_SLOTS),
+            index: slot % CHUNK_SLOTS,
+        }
+    }
+
+    /// The key's live slot and its head. It may miss a slot that is being activated.
+    fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
+        let newest = self.newest();
+        for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
+            let home = level.home(hash);
+            let Some(home_chunk) = self.chunk(home) else {
+                continue;
+            };
+            for (probe, line) in level.probes(hash).enumerate() {
+                if let Some(chunk) = self.chunk(line)
+                    && let Some(found) = chunk
+                        .candidates(line, key)
+                        .find_map(|slot| Some((slot, slot.head_for(key)?)))
+                {
+                    return Some(found);
+                }
+                if probe >= home_chunk.reach(home) {
+                    break;
+                }
+            }
+        }
+        None
+    }
+
+    /// Gives the key a live slot, unless another first sight at its gate wins. Either way the
+    /// caller searches again. False if there is no room.
+    fn make_room(&self, key: Key, hash: u64, span: u32, timer: &Timer) -> bool {
+        let gate = &self.gates[hash as usize % GATES];
+        let latest = gate.latest();
+        if let Some(claim) = latest {
+            // Its thread may have stalled, and it may be this very key's.
+            self.slot(claim.slot as usize).activate(claim.second);
+        }
+        if self.search(key, hash).is_some() {
+            return true;
+        }
+        // Read after the search: if the key's old slot was reused, this is no earlier than that.
+        let second = timer.latest();
+        let Some(slot) = self.claim(key, hash, second, span) else {
+            return gate.latest() != latest;
+        };
+        if gate.pass(
+            latest,
+            Claim {
+                second,
+                slot: slot as u32,
+            },
+        ) {
+            self.slot(slot).activate(second);
+        } else {
+            self.slot(slot).abandon();
+        }
+        true
+    }
+
+    /// Tries the newest level, then opens later ones, and last goes back to the older ones.
+    fn claim(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<usize> {
+        let newest = self.newest();
+        let (older, later) = self
+            .levels
+            .split_at(self.levels.partition_point(|&level| level < newest));
+        later.iter().chain(older.iter().rev()).find_map(|&level| {
+            if level > newest {
+                self.newest.fetch_max(level.0, Relaxed);
+            }
+            level.probes(hash).enumerate().find_map(|(probe, line)| {
+                let chunk = self.make_chunk(line);
+                let slot = (line * LINE_SLOTS..(line + 1) * LINE_SLOTS).find(|slot| {
+                    Slot {
+                        chunk,
+                        index: slot % CHUNK_SLOTS,
+                    }
+                    .claim(key, now, span)
+                })?;
+                let home = level.home(hash);
+                self.make_chunk(home).extend_reach(home, probe);
+                Some(slot)
+            })
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! The limiter's current second, as cheaply as it can be had without a thread.
+//!
+//! Linux's coarse clock is several times cheaper to read than a precise one, but is up to one
+//! kernel tick behind. So it only vouches that the cached second has not ended; near that end,
+//! and on other systems, every decision reads quanta.
+
+use crate::{
+    Clock,
+    sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
+};
+use std::time::Duration;
+
+/// Twice the longest kernel tick.
+const MARGIN: Duration = Duration::from_millis(20);
+/// Later than the second 0 of an untouched slot.
+const FIRST_SECOND: u32 = 1;
+/// 101 years. The seconds above are left for windows whose time has been moved on.
+pub(crate) const LAST_SECOND: u32 = 3_187_317_600;
+
+enum Source {
+    System { clock: quanta::Clock, origin: u64 },
+    Injected(Box<dyn Clock>),
+}
+
+pub(crate) struct Timer {
+    /// The latest second that any thread has read. Never falls.
+    second: AtomicU32,
+    /// `second` is current while the coarse clock is below this.
+    trusted_until: AtomicU64,
+    source: Source,
+}
+
+/// Seconds and nanoseconds, packed so that they compare as time does.
+#[inline]
+fn pack(seconds: u64, nanos: u32) -> u64 {
+    seconds << 30 | u64::from(nanos)
+}
+
+#[inline]
+fn coarse() -> Option<(u64, u32)> {
+    #[cfg(all(target_os = "linux", not(ringlimit_loom)))]
+    {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+        Some((time.tv_sec as u64, time.tv_nsec as u32))
+    }
+    #[cfg(not(all(target_os = "linux", not(ringlimit_loom))))]
+    None
+}
+
+impl Timer {
+    pub(crate) fn new(injected: Option<Box<dyn Clock>>) -> Timer {
+        let source = injected.map(Source::Injected).unwrap_or_else(|| {
+            let clock = quanta::Clock::new();
+            Source::System {
+                origin: clock.raw(),
+                clock,
+            }
+        });
+        Timer {
+            second: AtomicU32::new(FIRST_SECOND),
+            trusted_until: AtomicU64::new(0),
+            source,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> u32 {
+        // Acquire: pairs with the Release in `trust`, so `latest` is at least the trusted second.
+        let trusted = coarse().is_some_and(|(seconds, nanos)| {
+            pack(seconds, nanos) < self.trusted_until.load(Acquire)
+        });
+        if trusted {
+            self.latest()
+        } else {
+            self.read_source()
+        }
+    }
+
+    /// At least every second that a thread had read before it wrote something this one has seen.
+    #[inline]
+    pub(crate) fn latest(&self) -> u32 {
+        self.second.load(Relaxed)
+    }
+
+    #[cold]
+    fn read_source(&self) -> u32 {
+        match &self.source {
+            Source::Injected(clock) => self.raise(clock.now()),
+            Source::System { clock, origin } => {
+                // Read first, so that a stall between the two readings shortens the trust.
+                let before = coarse();
+                let elapsed = clock.delta(*origin, clock.raw());
+                let second = self.raise(elapsed);
+                if let Some((seconds, nanos)) = before {
+                    self.trust(Duration::new(seconds, nanos), elapsed);
+                }
+                second
+            }
+        }
+    }
+
+    fn raise(&self, elapsed: Duration) -> u32 {
+        let read =
+            elapsed.as_secs().min(u64::from(LAST_SECOND - FIRST_SECOND)) as u32 + FIRST_SECOND;
+        match self.latest() {
+            latest if latest >= read => latest,
+            _ => self.second.fetch_max(read, Relaxed).max(read),
+        }
+    }
+
+    fn trust(&self, coarse: Duration, elapsed: Duration) {
+        let spent = Duration::new(0, elapsed.subsec_nanos()) + MARGIN;
+        if let Some(left) = Duration::from_secs(1).checked_sub(spent) {
+            let until = coarse + left;
+            // Release: pairs with the Acquire in `now`.
+            self.trusted_until
+                .fetch_max(pack(until.as_secs(), until.subsec_nanos()), Release);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What one window says about one request, wherever that window is kept.
+
+use crate::size::WINDOW;
+
+/// A request, as one window sees it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ask {
+    /// The caller's reading of the clock. A window that has seen a later second uses that.
+    pub(crate) now: u32,
+    /// The seconds for which a charge counts.
+    pub(crate) span: u32,
+    pub(crate) limit: u32,
+    /// From 1 to just above the highest limit; see [`bounded_cost`].
+    pub(crate) cost: u32,
+}
+
+impl Ask {
+    #[inline]
+    pub(crate) fn fits(self, used: u32) -> bool {
+        used + self.cost <= self.limit
+    }
+}
+
+/// Every cost above the highest limit is refused alike, so sums cannot overflow.
+#[inline]
+pub(crate) fn bounded_cost(cost: u64) -> u32 {
+    cost.clamp(1, u64::from(crate::MAX_LIMIT) + 1) as u32
+}
+
+/// Whole seconds until a cost would fit. Longer waits compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Wait(u8);
+
+impl Wait {
+    pub(crate) const NONE: Wait = Wait(0);
+    pub(crate) const ENDLESS: Wait = Wait(u8::MAX);
+
+    #[inline]
+    pub(crate) fn seconds(self) -> Option<u32> {
+        (self != Wait::NONE && self != Wait::ENDLESS).then_some(self.0.into())
+    }
+}
+
+/// The state of one window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    limit: u32,
+    used: u32,
+    reset: u32,
+}
+
+impl Usage {
+    /// The window's limit.
+    #[inline]
+    pub fn limit(&self) -> u32 {
+        self.limit
+    }
+
+    /// The sum of the charges that still count. It is above the limit if that was lowered.
+    #[inline]
+    pub fn used(&self) -> u32 {
+        self.used
+    }
+
+    /// What still fits.
+    #[inline]
+    pub fn remaining(&self) -> u32 {
+        self.limit.saturating_sub(self.used)
+    }
+
+    /// Seconds, rounded up, until [`remaining`](Self::remaining) next rises; 60 where it cannot.
+    #[inline]
+    pub fn reset(&self) -> u32 {
+        self.reset
+    }
+}
+
+/// A window's answer, and its state afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Verdict {
+    pub(crate) usage: Usage,
+    pub(crate) wait: Wait,
+}
+
+impl Verdict {
+    /// The cost was charged, and `used` includes it. The oldest charge leaves in `reset` seconds.
+    #[inline]
+    pub(crate) fn charged(limit: u32, used: u32, reset: u32) -> Verdict {
+        Verdict {
+            usage: Usage { limit, used, reset },
+            wait: Wait::NONE,
+        }
+    }
+
+    /// Nothing was charged. `until_freed(n)` gives the seconds until `n` of `used` have left.
+    #[inline]
+    pub(crate) fn uncharged(
+        limit: u32,
+        used: u32,
+        cost: u32,
+        until_freed: impl Fn(u32) -> u32,
+    ) -> Verdict {
+        let reset = if used == 0 || limit == 0 {
+            WINDOW
+        } else {
+            until_freed(used.saturating_sub(limit) + 1)
+        };
+        let wait = match (used + cost).saturating_sub(limit) {
+            0 => Wait::NONE,
+            _ if cost > limit => Wait::ENDLESS,
+            excess => Wait(until_freed(excess) as u8),
+        };
+        Verdict {
+            usage: Usage { limit, used, reset },
+            wait,
+        }
+    }
+
+    /// What a window that counts nothing would say.
+    pub(crate) fn of_empty(ask: Ask) -> Verdict {
+        Verdict::uncharged(ask.limit, 0, ask.cost, |_| ask.span)
+    }
+
+    #[inline]
+    pub(crate) fn fits(&self) -> bool {
+        self.wait == Wait::NONE
+    }
+}
