@@ -1,1 +1,17 @@
+//! The inside of the `ringlimit` command.
+//!
+//! This is no public API. It exists for the project's own tests, benchmarks and fuzzers, and may
+//! change in any release. To embed the limiter, depend on the `ringlimit` crate.
 
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod generate;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
+pub mod record;
+#[doc(hidden)]
+pub mod text;

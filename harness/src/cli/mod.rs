@@ -1,0 +1,80 @@
+//! The subcommands, and how they end.
+
+mod check_policy;
+
+use crate::text::printable;
+use clap::{Parser, Subcommand};
+use std::{io, process::ExitCode};
+
+/// Replay traffic against a rate-limit policy, or limit an API from in front.
+#[derive(Parser)]
+#[command(name = "ringlimit", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  ringlimit simulate --report report.html
+  ringlimit replay access.log --policy policy.toml
+  ringlimit check-policy policy.toml
+
+Exit status: 0 on success, 1 when a check fails, 2 on bad usage or input.";
+
+/// Declares the subcommands. Each is a `clap::Args` type, whose doc comment is its help, with
+/// `fn run(self) -> anyhow::Result<Exit>`.
+macro_rules! subcommands {
+    ($($(#[$only_if:meta])* $name:ident($args:ty),)*) => {
+        #[derive(Subcommand)]
+        #[allow(clippy::large_enum_variant, reason = "made once")]
+        enum Command {
+            $($(#[$only_if])* $name($args),)*
+        }
+
+        impl Command {
+            fn run(self) -> anyhow::Result<Exit> {
+                match self {
+                    $($(#[$only_if])* Command::$name(args) => args.run(),)*
+                }
+            }
+        }
+    };
+}
+
+subcommands! {
+    CheckPolicy(check_policy::Args),
+}
+
+/// The exit status. A subcommand that returns an error ends with [`Exit::BadInput`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    /// A check that was asked for failed.
+    CheckFailed = 1,
+    BadInput = 2,
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let exit = match Cli::parse().command.run() {
+        Ok(exit) => exit,
+        Err(error) if reader_has_left(&error) => Exit::Success,
+        Err(error) => {
+            eprintln!("error: {}", printable(&format!("{error:#}")));
+            Exit::BadInput
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+/// Says on standard error what the user should know, though the command goes on.
+pub fn warn(message: &str) {
+    eprintln!("warning: {}", printable(message));
+}
+
+/// Standard output was piped into `head` or the like. A broken socket carries a context.
+fn reader_has_left(error: &anyhow::Error) -> bool {
+    let outermost = error.chain().next().and_then(|cause| cause.downcast_ref());
+    outermost.is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
+}
