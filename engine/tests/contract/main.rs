@@ -1,0 +1,17 @@
+//! What the limiter promises one thread, checked through its public API.
+
+#![cfg(not(ringlimit_loom))]
+
+#[path = "../model/mod.rs"]
+mod model;
+
+mod accounts;
+mod addresses;
+mod counting;
+#[cfg(feature = "toml")]
+mod policy_file;
+mod properties;
+mod rig;
+mod table;
+mod time;
+mod values;

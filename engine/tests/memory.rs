@@ -1,0 +1,156 @@
+//! What the limiter allocates. The allocator counts for each thread, so the tests run together.
+
+#![cfg(not(ringlimit_loom))]
+
+use allocation_counter::measure;
+use ringlimit::{Account, Limiter, ManualClock, Policy};
+use std::{
+    io::Write,
+    net::{IpAddr, Ipv6Addr},
+    ops::Range,
+    time::Duration,
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+/// The documented allowance beside the bytes for each address.
+const FIXED_BYTES: u64 = 250_000;
+
+fn limiter(ceiling: u32, policy: Policy) -> (Limiter, ManualClock) {
+    let clock = ManualClock::new();
+    let builder = Limiter::builder().policy(policy).clock(clock.clone());
+    let limiter = builder.max_addresses(ceiling as usize).build().unwrap();
+    (limiter, clock)
+}
+
+fn address(number: u32) -> IpAddr {
+    Ipv6Addr::from_bits(u128::from(number) << 64).into()
+}
+
+fn visit(limiter: &Limiter, numbers: Range<u32>) {
+    for number in numbers {
+        assert!(limiter.check_ip(address(number)).is_admitted());
+    }
+}
+
+/// The most that a limiter holds while, each minute, a new crowd comes in `seconds` seconds.
+/// The prefix is the one that takes most memory.
+fn peak(ceiling: u32, crowd: u32, seconds: u32, minutes: u32) -> u64 {
+    let run = || {
+        let policy = Policy::builder().ipv6_prefix(128).build().unwrap();
+        let (limiter, clock) = limiter(ceiling, policy);
+        for minute in 0..minutes {
+            for _ in 0..seconds {
+                visit(&limiter, minute * crowd..(minute + 1) * crowd);
+                clock.advance(SECOND);
+            }
+            clock.advance(MINUTE);
+        }
+    };
+    measure(run).bytes_max
+}
+
+#[test]
+fn an_address_seen_in_one_second_takes_at_most_128_bytes() {
+    let bytes = peak(5000, 5000, 1, 3);
+    assert!(bytes <= 128 * 5000, "{bytes}");
+}
+
+#[test]
+fn a_busy_address_takes_at_most_640_bytes() {
+    let bytes = peak(5000, 5000, 2, 3);
+    assert!((512 * 5000..=640 * 5000).contains(&bytes), "{bytes}");
+}
+
+/// Every slot and every shared window is in use. The smallest table shows the fixed part, so
+/// that the allowance for it hides nothing in the other.
+#[test]
+fn ten_times_the_ceiling_takes_no_more_than_the_ceiling_implies() {
+    for (seconds, each) in [(1, 128), (2, 640)] {
+        let smallest = peak(1, 4000, seconds, 1);
+        assert!(smallest <= FIXED_BYTES, "{smallest}");
+        let bytes = peak(400, 4000, seconds, 1);
+        assert!(bytes - smallest <= each * 400, "{bytes} - {smallest}");
+    }
+}
+
+#[test]
+fn memory_levels_off_under_new_addresses_every_minute_with_no_sweep() {
+    let (limiter, clock) = limiter(1_000_000, Policy::default());
+    let minute = |number: u32| {
+        clock.advance(MINUTE);
+        measure(|| visit(&limiter, number * 5000..(number + 1) * 5000)).bytes_total
+    };
+    assert!(minute(0) > 0);
+    // Between them these have more addresses than the first level has slots.
+    assert_eq!((1..10).map(minute).sum::<u64>(), 0);
+    assert_eq!(limiter.tracked_addresses(), 5000);
+}
+
+#[test]
+fn an_idle_limiter_does_not_pay_for_its_ceiling() {
+    let bytes = measure(|| visit(&Limiter::default(), 0..1)).bytes_max;
+    assert!(bytes <= 80_000, "{bytes}");
+}
+
+#[test]
+fn an_account_takes_about_256_bytes_beside_its_rings_and_gives_them_back() {
+    const ACCOUNTS: i64 = 2000;
+    let (limiter, clock) = limiter(1, Policy::default());
+    let bytes_each = |work: &dyn Fn(&str)| {
+        let all = || (0..ACCOUNTS).for_each(|number| work(&format!("account-{number:08}")));
+        measure(all).bytes_current / ACCOUNTS
+    };
+    let request = |name: &str, action| {
+        let decision = limiter.check(None, action, || Some(limiter.account(name)));
+        assert!(decision.is_admitted());
+    };
+    let account = bytes_each(&|name| request(name, None));
+    assert!(account <= 300, "{account}");
+    clock.advance(SECOND);
+    let ring = bytes_each(&|name| request(name, None));
+    assert_eq!(ring, 512);
+    let action = bytes_each(&|name| request(name, Some("cancel")));
+    assert!(action <= 256, "{action}");
+    let freed = -bytes_each(&|name| assert!(limiter.remove_account(name)));
+    // The index of names keeps its size.
+    assert!(account + ring + action - freed <= 32, "{freed}");
+}
+
+#[test]
+fn a_client_whose_windows_have_their_rings_allocates_nothing() {
+    let policy = Policy::builder().ip_limit(400);
+    let policy = policy.exempt(["10.0.0.0/8".parse().unwrap()]);
+    let (limiter, clock) = limiter(1000, policy.build().unwrap());
+    let acme = limiter.account("acme");
+    let second = || {
+        let decisions = [
+            limiter.check(address(1), Some(" Cancel"), || Some(&acme)),
+            limiter.check(address(1), Some("cancel"), || limiter.find_account("acme")),
+            limiter.check(address(1), Some("status"), || Some(&acme)),
+            limiter.check(address(1), None, || Some(limiter.account("acme"))),
+            limiter.check(address(1), None, || None::<Account>),
+            limiter.check(address(1), None, || Some(&acme)),
+            limiter.check_ip(address(1)),
+        ];
+        clock.advance(SECOND);
+        for (name, value) in decisions.iter().flat_map(|decision| decision.headers()) {
+            write!(&mut [0; 64][..], "{name}: {value}").unwrap();
+        }
+        decisions.map(|decision| decision.denied_by())
+    };
+    second();
+    second();
+
+    let mut refusing_layers = [false; 3];
+    let steady = measure(|| {
+        for layer in (0..200).flat_map(|_| second()).flatten() {
+            refusing_layers[layer as usize] = true;
+        }
+        clock.advance(10 * MINUTE);
+        second();
+        second();
+    });
+    assert_eq!(steady.count_total, 0);
+    assert_eq!(refusing_layers, [true; 3]);
+}
