@@ -1,0 +1,11 @@
+//! What the limiter promises many threads: real ones, more than there are cores, some of them
+//! stopped in the middle of a decision.
+
+#![cfg(not(ringlimit_loom))]
+
+mod ledger;
+mod park;
+mod parked;
+mod races;
+mod stress;
+mod traffic;
