@@ -35,6 +35,11 @@ mod money;
 mod policy;
 mod rules;
 mod size;
+#[cfg(feature = "sqlite")]
+#[path = "store/sqlite/mod.rs"]
+pub mod sqlite;
+#[cfg(any(feature = "sqlite", feature = "redis"))]
+pub mod store;
 mod sync;
 mod table;
 mod timer;

@@ -1,0 +1,37 @@
+//! What the SQLite and Redis stores share: ledger entries, keys, imports and errors.
+//!
+//! Account names and entry ids have 1 to 1,024 bytes, and keys 1 to 4,096. None may hold a
+//! control character. All are compared exactly.
+
+mod error;
+mod import;
+mod key;
+mod ledger;
+
+pub use error::{StoreError, StoreErrorKind};
+pub use import::{Import, Imported};
+pub use key::{KeyId, generate_key};
+pub use ledger::{EntryKind, LedgerEntry};
+
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_KEY_BYTES: usize = 4096;
+
+/// The message never repeats the text, which may be a key.
+fn check_text(what: &str, text: &str, max_bytes: usize) -> Result<(), StoreError> {
+    let fault = if text.is_empty() || text.len() > max_bytes {
+        format!("must have 1 to {max_bytes} bytes, not {}", text.len())
+    } else if text.contains(char::is_control) {
+        "must not hold a control character".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(StoreError::invalid(format!("{what} {fault}")))
+}
+
+pub(crate) fn check_account(name: &str) -> Result<(), StoreError> {
+    check_text("an account's name", name, MAX_NAME_BYTES)
+}
+
+pub(crate) fn check_override(limit: Option<u32>) -> Result<Option<u32>, StoreError> {
+    Ok(limit.map(crate::policy::check_limit).transpose()?)
+}

@@ -1,0 +1,153 @@
+//! Opens a database file, and writes nothing to it until it is known to be ours and sound.
+
+use super::tables::Fault;
+use crate::store::StoreError;
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+    time::Duration,
+};
+
+/// "Ring", in the file's header.
+const APPLICATION_ID: i32 = 0x5269_6e67;
+const VERSION: i32 = 1;
+/// In a larger file the ledger is not checked, so that start-up does not grow with it.
+const FULL_CHECK_BYTES: i64 = 64 << 20;
+/// How long a write waits for another program's, such as the `sqlite3` shell's.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A database that no other store has open.
+pub(super) struct Database {
+    pub(super) connection: Connection,
+    /// After `connection`, so that it is released last.
+    _lock: File,
+}
+
+impl Database {
+    /// `load` reads the tables, and may still refuse the file.
+    pub(super) fn open<T>(
+        path: &Path,
+        load: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<(Database, T), StoreError> {
+        Database::try_open(path, load).map_err(|fault| {
+            let path = path.display();
+            match fault {
+                Fault::Refused(error) => StoreError::unavailable(format!("{path}: {error}")),
+                Fault::Sqlite(error) => StoreError::unavailable(match error.sqlite_error_code() {
+                    Some(ErrorCode::NotADatabase) => {
+                        format!("{path}: the file is damaged, or is no SQLite database")
+                    }
+                    Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) | None => {
+                        format!("{path}: {}", damaged(error))
+                    }
+                    Some(_) => format!("{path}: {error}"),
+                }),
+            }
+        })
+    }
+
+    fn try_open<T>(
+        path: &Path,
+        load: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<(Database, T), Fault> {
+        // SQLite gives some relative names, such as `:memory:`, a meaning of its own.
+        let path = std::path::absolute(path).map_err(io_fault)?;
+        // SQLite would take a file of one byte for an empty one, and write over it.
+        if path.metadata().is_ok_and(|file| file.len() == 1) {
+            return Err(damaged("it has one byte").into());
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+            | OpenFlags::SQLITE_OPEN_CREATE
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&path, flags)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        // Before the lock too, so that no lock file is left beside someone else's file.
+        is_blank(&connection)?;
+        let lock = lock(&path)?;
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -65536",
+        )?;
+        if is_blank(&connection)? {
+            connection.execute_batch(&format!(
+                "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};
+                {} COMMIT",
+                include_str!("schema.sql")
+            ))?;
+        }
+        check_pages(&connection)?;
+        let loaded = load(&connection)?;
+        connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        let database = Database {
+            connection,
+            _lock: lock,
+        };
+        Ok((database, loaded))
+    }
+}
+
+pub(super) fn damaged(cause: impl ToString) -> StoreError {
+    let cause = cause.to_string().replace('\n', " ");
+    StoreError::unavailable(format!("the file is damaged ({cause}); restore a backup"))
+}
+
+fn io_fault(error: std::io::Error) -> Fault {
+    StoreError::unavailable(error.to_string()).into()
+}
+
+/// Refuses a file that is neither blank nor of this version.
+fn is_blank(connection: &Connection) -> Result<bool, Fault> {
+    let header: (i32, i32, i64) = connection.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    let refusal = match header {
+        (0, 0, 0) => return Ok(true),
+        (APPLICATION_ID, VERSION, _) => return Ok(false),
+        (APPLICATION_ID, version, _) if version > VERSION => format!(
+            "the file has schema version {version}, from a newer ringlimit; \
+             this one reads version {VERSION}"
+        ),
+        _ => "the file is not a ringlimit database".to_owned(),
+    };
+    Err(StoreError::unavailable(refusal).into())
+}
+
+/// A lock of its own, because SQLite's exclusive mode would also shut out backups.
+fn lock(database: &Path) -> Result<File, Fault> {
+    let mut path = database.canonicalize().map_err(io_fault)?.into_os_string();
+    path.push("-lock");
+    let file = File::options().create(true).append(true).open(path);
+    let file = file.map_err(io_fault)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(StoreError::unavailable(
+            "the file is already in use: one process at a time can serve it or import into it",
+        )
+        .into()),
+        Err(TryLockError::Error(error)) => Err(io_fault(error)),
+    }
+}
+
+fn check_pages(connection: &Connection) -> Result<(), Fault> {
+    let bytes: i64 = connection.query_row(
+        "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        [],
+        |row| row.get(0),
+    )?;
+    let checks: &[&str] = match bytes {
+        ..=FULL_CHECK_BYTES => &["PRAGMA quick_check(1)"],
+        _ => &["PRAGMA quick_check(accounts)", "PRAGMA quick_check(keys)"],
+    };
+    for check in checks {
+        let finding: String = connection.query_row(check, [], |row| row.get(0))?;
+        if finding != "ok" {
+            return Err(damaged(finding).into());
+        }
+    }
+    Ok(())
+}
