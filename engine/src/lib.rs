@@ -30,6 +30,8 @@ mod clock;
 mod decision;
 mod error;
 mod headers;
+#[cfg(feature = "tower")]
+pub mod http;
 mod limiter;
 mod money;
 mod policy;

@@ -1,0 +1,127 @@
+//! A body whose beginning may already be in memory.
+
+use super::Refusal;
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Frame, SizeHint};
+use std::{
+    fmt,
+    future::poll_fn,
+    mem,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+pin_project_lite::pin_project! {
+    /// A request or response body that has passed the layer, byte for byte as it came.
+    pub struct Body<B> {
+        buffered: Bytes,
+        trailers: Option<Box<HeaderMap>>,
+        #[pin]
+        rest: Option<B>,
+    }
+}
+
+impl<B> Body<B> {
+    #[inline]
+    pub(super) fn streaming(body: B) -> Self {
+        Body {
+            buffered: Bytes::new(),
+            trailers: None,
+            rest: Some(body),
+        }
+    }
+
+    pub(super) fn full(bytes: impl Into<Bytes>) -> Self {
+        Body {
+            buffered: bytes.into(),
+            trailers: None,
+            rest: None,
+        }
+    }
+}
+
+impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
+    /// Reads the whole body and keeps it for the handler. Past a limit nothing is lost either,
+    /// so shadow mode can still pass the request on.
+    pub(super) async fn buffer(&mut self, max: usize, time: Duration) -> Result<&[u8], Refusal> {
+        // A declared length is not reserved: the client may never send it.
+        let mut bytes = Vec::new();
+        let read = tokio::time::timeout(time, self.read_into(&mut bytes, max)).await;
+        self.buffered = bytes.into();
+        read.unwrap_or(Err(Refusal::SLOW_BODY))?;
+        Ok(&self.buffered)
+    }
+
+    async fn read_into(&mut self, bytes: &mut Vec<u8>, max: usize) -> Result<(), Refusal> {
+        while let Some(rest) = &mut self.rest {
+            if rest.size_hint().lower().saturating_add(bytes.len() as u64) > max as u64 {
+                return Err(Refusal::LARGE_BODY);
+            }
+            match poll_fn(|cx| Pin::new(&mut *rest).poll_frame(cx)).await {
+                None => self.rest = None,
+                Some(Err(_)) => return Err(Refusal::BROKEN_BODY),
+                Some(Ok(frame)) => match frame.into_data() {
+                    Ok(data) => bytes.extend_from_slice(&data),
+                    Err(frame) => self.trailers = frame.into_trailers().ok().map(Box::new),
+                },
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        if !this.buffered.is_empty() {
+            Poll::Ready(Some(Ok(Frame::data(mem::take(this.buffered)))))
+        } else if let Some(trailers) = this.trailers.take() {
+            Poll::Ready(Some(Ok(Frame::trailers(*trailers))))
+        } else if let Some(rest) = this.rest.as_pin_mut() {
+            rest.poll_frame(cx)
+        } else {
+            Poll::Ready(None)
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.buffered.is_empty()
+            && self.trailers.is_none()
+            && self.rest.as_ref().is_none_or(B::is_end_stream)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        let buffered = self.buffered.len() as u64;
+        let rest = (self.rest.as_ref()).map_or(SizeHint::with_exact(0), B::size_hint);
+        let mut hint = SizeHint::new();
+        hint.set_lower(rest.lower().saturating_add(buffered));
+        if let Some(upper) = rest.upper() {
+            hint.set_upper(upper.saturating_add(buffered));
+        }
+        hint
+    }
+}
+
+impl<B> Default for Body<B> {
+    fn default() -> Self {
+        Body::full(Bytes::new())
+    }
+}
+
+/// Shows no content, which may hold a key.
+impl<B> fmt::Debug for Body<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

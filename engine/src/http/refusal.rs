@@ -1,0 +1,109 @@
+//! Why a request does not reach the handler.
+
+use crate::{Decision, Layer, Outcome};
+use http::StatusCode;
+
+/// Why the layer answers a request itself. Nothing in it comes from the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    cause: &'static Cause,
+    pub(super) decision: Decision,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Cause {
+    status: StatusCode,
+    code: &'static str,
+    message: &'static str,
+}
+
+macro_rules! refusals {
+    ($($name:ident = $status:ident, $code:literal, $message:literal;)*) => {
+        impl Refusal {$(
+            pub(super) const $name: Refusal = Refusal {
+                cause: &Cause { status: StatusCode::$status, code: $code, message: $message },
+                decision: Decision::UNAUTHORIZED,
+            };
+        )*}
+    };
+}
+
+refusals! {
+    IP = TOO_MANY_REQUESTS, "rate_limited", "too many requests from this address";
+    ACCOUNT = TOO_MANY_REQUESTS, "rate_limited", "too many requests for this account";
+    ACTION = TOO_MANY_REQUESTS, "rate_limited", "too many requests for this action";
+    UNAUTHORIZED = UNAUTHORIZED, "unauthorized", "the API key is missing or unknown";
+    UNAVAILABLE = SERVICE_UNAVAILABLE, "unavailable", "the request cannot be checked now; try again";
+    TWO_KEYS = BAD_REQUEST, "bad_request", "the request has two different keys";
+    TWO_ACTIONS = BAD_REQUEST, "bad_request", "the request has two different actions";
+    TWO_TYPES = BAD_REQUEST, "bad_request", "the request has two different content types";
+    BAD_JSON = BAD_REQUEST, "bad_request", "the body is not valid JSON";
+    NESTED_LIST = BAD_REQUEST, "bad_request", "the key or the action is a list of lists";
+    BAD_MULTIPART = BAD_REQUEST, "bad_request", "the body is not valid multipart/form-data";
+    BROKEN_BODY = BAD_REQUEST, "bad_request", "the body was cut short";
+    SLOW_BODY = REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in time";
+    LARGE_BODY = PAYLOAD_TOO_LARGE, "body_too_large", "the form, JSON or multipart body is above the size limit";
+    ENCODED_BODY = UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding", "a form, JSON or multipart body must not be compressed or encoded";
+    FOREIGN_CHARSET = UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding", "the body's charset is not supported; send UTF-8";
+    NO_PEER = INTERNAL_SERVER_ERROR, "no_peer_address",
+        "the rate limiter finds no peer address. With axum, enable ringlimit's `axum` feature and \
+         serve app.into_make_service_with_connect_info::<SocketAddr>(). With tonic, enable its \
+         `tonic` feature. Otherwise put the SocketAddr in the request's extensions, or use \
+         RateLimitLayer::peer";
+}
+
+impl Refusal {
+    /// Of a decision that does not admit.
+    pub(super) fn of(decision: Decision) -> Refusal {
+        let Refusal { cause, .. } = match decision.outcome() {
+            Outcome::Denied(Layer::Ip) => Refusal::IP,
+            Outcome::Denied(Layer::Account) => Refusal::ACCOUNT,
+            Outcome::Denied(Layer::Action) => Refusal::ACTION,
+            Outcome::Unauthorized | Outcome::Admitted => Refusal::UNAUTHORIZED,
+        };
+        Refusal { cause, decision }
+    }
+
+    #[inline]
+    pub(super) fn unless_admitted(decision: Decision) -> Result<Decision, Refusal> {
+        if decision.is_admitted() {
+            Ok(decision)
+        } else {
+            Err(Refusal::of(decision))
+        }
+    }
+
+    /// Without a peer the trial would count nothing, and half a body must not pass for a whole.
+    pub(super) fn can_be_shadowed(&self) -> bool {
+        ![Refusal::NO_PEER, Refusal::BROKEN_BODY].contains(self)
+    }
+
+    /// The HTTP status: 429, 401 or 503; 400, 408, 413 or 415 where the key or the action cannot
+    /// be read; 500 where there is no peer address.
+    pub fn status(&self) -> StatusCode {
+        self.cause.status
+    }
+
+    /// A name for programs, such as `rate_limited`, `unauthorized` or `unavailable`.
+    pub fn code(&self) -> &'static str {
+        self.cause.code
+    }
+
+    /// A sentence for people.
+    pub fn message(&self) -> &'static str {
+        self.cause.message
+    }
+
+    /// The layer that refused, on a 429.
+    pub fn denied_by(&self) -> Option<Layer> {
+        self.decision.denied_by()
+    }
+
+    /// The seconds in `Retry-After`. `None` where waiting would not help.
+    pub fn retry_after(&self) -> Option<u32> {
+        match self.status() {
+            StatusCode::SERVICE_UNAVAILABLE => Some(1),
+            _ => self.decision.retry_after(),
+        }
+    }
+}
