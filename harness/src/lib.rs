@@ -12,6 +12,15 @@ pub mod generate;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]
+pub mod profile;
+#[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
+pub mod replay;
+#[doc(hidden)]
+pub mod report;
+mod summary;
+#[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod timeline;

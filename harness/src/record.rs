@@ -18,9 +18,9 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    Request(Request),
-    Op(Op),
+pub enum Event<Name = String, Change = Op> {
+    Request(Request<Name>),
+    Op(Change),
 }
 
 /// A request, made `repeat` times at one instant. `Request<&str>` borrows its names.
@@ -100,6 +100,19 @@ impl<Name> Caller<Name> {
             Caller::Anonymous => Caller::Anonymous,
             Caller::Key(key) => Caller::Key(convert(key)),
             Caller::Account(account) => Caller::Account(convert(account)),
+        }
+    }
+}
+
+impl Op {
+    /// The account that it mentions, which exists from then on.
+    pub fn account(&self) -> Option<&str> {
+        match self {
+            Op::Key { account, .. }
+            | Op::Spend { account, .. }
+            | Op::Refund { account, .. }
+            | Op::Override { account, .. } => Some(account),
+            Op::Revoke { .. } | Op::Policy(_) => None,
         }
     }
 }

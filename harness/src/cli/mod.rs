@@ -1,6 +1,9 @@
 //! The subcommands, and how they end.
 
 mod check_policy;
+mod output;
+mod replay;
+mod simulate;
 
 use crate::text::printable;
 use clap::{Parser, Subcommand};
@@ -43,6 +46,8 @@ macro_rules! subcommands {
 }
 
 subcommands! {
+    Replay(replay::Args),
+    Simulate(simulate::Args),
     CheckPolicy(check_policy::Args),
 }
 

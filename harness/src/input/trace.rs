@@ -1,0 +1,152 @@
+//! Traces: JSON Lines of requests and operations.
+
+use super::{
+    TimeUnit,
+    json::{self, Object},
+    lines, number, time,
+};
+use crate::{
+    record::{Caller, Event, MAX_COST, MAX_REPEAT, Op, Record, Request},
+    text::quoted,
+    timeline::Timeline,
+};
+use anyhow::{Context, Result, bail, ensure};
+use ringlimit::{MAX_LIMIT, Money, Policy};
+use std::io::BufRead;
+
+pub(super) fn read(text: impl BufRead, timeline: &mut Timeline) -> Result<()> {
+    lines::for_each(text, |number, line| {
+        timeline.push(number, parse_line(line)?)
+    })
+}
+
+/// Reads one line that is not blank.
+pub fn parse_line(line: &[u8]) -> Result<Record> {
+    let fields = Fields(Object::parse(line.trim_ascii())?);
+    let event = match fields.text("op")? {
+        None => Event::Request(fields.request()?),
+        Some(op) => Event::Op(fields.op(&op)?),
+    };
+    let t = fields.number("t")?.context("t is missing")?;
+    let t = time::from_number(t, TimeUnit::S)?;
+    Ok(Record { t, event })
+}
+
+struct Fields<'a>(Object<'a>);
+
+impl<'a> Fields<'a> {
+    fn request(&self) -> Result<Request> {
+        self.only(&["ip", "key", "account", "action", "cost", "repeat"])?;
+        let address = |ip: String| {
+            let parsed = ip.parse().ok();
+            parsed.with_context(|| format!("ip is {}, which is not an address", quoted(&ip)))
+        };
+        let count = |name, most| match self.number(name)? {
+            Some(count) => number::whole(name, count, 1..=most),
+            None => Ok(1),
+        };
+        Ok(Request {
+            ip: self.text("ip")?.map(address).transpose()?,
+            caller: match (self.text("key")?, self.text("account")?) {
+                (None, None) => Caller::Anonymous,
+                (Some(key), None) => Caller::Key(key),
+                (None, Some(account)) => Caller::Account(account),
+                (Some(_), Some(_)) => bail!("a request has a key or an account, never both"),
+            },
+            action: self.text("action")?,
+            cost: count("cost", MAX_COST)?,
+            repeat: count("repeat", MAX_REPEAT.into())? as u32,
+        })
+    }
+
+    fn op(&self, op: &str) -> Result<Op> {
+        let text = |name| {
+            self.text(name)?
+                .with_context(|| format!("{name} is missing"))
+        };
+        Ok(match op {
+            "key" => {
+                self.only(&["key", "account"])?;
+                let (key, account) = (text("key")?, text("account")?);
+                Op::Key { key, account }
+            }
+            "revoke" => {
+                self.only(&["key"])?;
+                Op::Revoke { key: text("key")? }
+            }
+            "spend" | "refund" => {
+                self.only(&["account", "amount"])?;
+                let (account, amount) = (text("account")?, self.amount()?);
+                match op {
+                    "spend" => Op::Spend { account, amount },
+                    _ => Op::Refund { account, amount },
+                }
+            }
+            "override" => {
+                self.only(&["account", "rpm"])?;
+                ensure!(
+                    self.get("rpm").is_some(),
+                    "rpm is missing; null clears the override"
+                );
+                let limit = |rpm| number::whole("rpm", rpm, 0..=MAX_LIMIT.into());
+                let rpm = self.number("rpm")?.map(limit).transpose()?;
+                Op::Override {
+                    account: text("account")?,
+                    rpm: rpm.map(|rpm| rpm as u32),
+                }
+            }
+            "policy" => {
+                self.only(&["toml"])?;
+                let policy = Policy::from_toml(&text("toml")?).context("in its policy")?;
+                Op::Policy(policy.into())
+            }
+            _ => bail!(
+                "op is {}, but must be key, revoke, spend, refund, override or policy",
+                quoted(op)
+            ),
+        })
+    }
+
+    /// Refuses a field twice, and any beside these, `t` and `op`.
+    fn only(&self, allowed: &[&str]) -> Result<()> {
+        let fields = &self.0.0;
+        for (at, (name, _)) in fields.iter().enumerate() {
+            ensure!(
+                ["t", "op"].iter().chain(allowed).any(|known| known == name),
+                "unknown field {}; beside t, this record takes {}",
+                quoted(name),
+                allowed.join(", ")
+            );
+            let repeated = fields[..at].iter().any(|(earlier, _)| earlier == name);
+            ensure!(!repeated, "{name} is given twice");
+        }
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Option<&'a str> {
+        let found = self.0.0.iter().find(|(field, _)| field == name);
+        found.map(|&(_, value)| value)
+    }
+
+    /// `null` is as good as absent.
+    fn present(&self, name: &str) -> Option<&'a str> {
+        self.get(name).filter(|&value| value != "null")
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        let text = |value| json::string(value).with_context(|| format!("{name} must be a string"));
+        Ok(self.present(name).map(text).transpose()?.map(String::from))
+    }
+
+    fn number(&self, name: &str) -> Result<Option<&'a str>> {
+        let value = self.present(name);
+        let is_number = |value: &str| value.starts_with(|first| matches!(first, '0'..='9' | '-'));
+        ensure!(value.is_none_or(is_number), "{name} must be a number");
+        Ok(value)
+    }
+
+    fn amount(&self) -> Result<Money> {
+        let value = self.present("amount").context("amount is missing")?;
+        Ok(json::string(value).unwrap_or(value.into()).parse()?)
+    }
+}

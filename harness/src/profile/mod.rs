@@ -1,0 +1,136 @@
+//! What a person wants to know of a replay: who was busy, who was refused, and when.
+
+mod accounts;
+mod calendar;
+mod clients;
+mod ranking;
+mod recorder;
+mod rolling;
+
+pub use calendar::{Calendar, length};
+pub use recorder::Recorder;
+
+use crate::{
+    replay::Counts,
+    text::{counted, grouped},
+};
+use ringlimit::{MAX_LIMIT, Money, Policy};
+
+/// Times are in seconds since the first record's second.
+pub struct Profile {
+    pub files: Vec<String>,
+    /// The policy at the start, and how often it was swapped.
+    pub policy: Policy,
+    pub swaps: u64,
+    pub calendar: Calendar,
+    pub series: Series,
+    pub refusals: Option<Period>,
+    /// At the IP layer, without those that are exempt.
+    pub clients: Population,
+    /// At the account and action layers.
+    pub accounts: Population,
+    /// Under the last policy, as accounts stood at the end.
+    pub tiers: Vec<TierRow>,
+}
+
+impl Profile {
+    /// How much traffic there was, from how many, and when.
+    pub fn headline(&self, requests: u64) -> String {
+        let callers = [
+            (self.clients.count, "client"),
+            (self.accounts.count, "account"),
+        ];
+        let callers = callers.into_iter().filter(|&(count, _)| count > 0);
+        let callers: Vec<String> = callers.map(|(count, noun)| counted(count, noun)).collect();
+        let from = if callers.is_empty() { "" } else { " from " };
+        let (requests, extent) = (counted(requests, "request"), self.calendar.extent());
+        format!("{requests}{from}{}, {extent}", callers.join(" and "))
+    }
+}
+
+/// Requests over time, in buckets that begin on round times.
+pub struct Series {
+    /// Where the first bucket begins: at or before the first record.
+    pub start: i64,
+    pub bucket_seconds: u32,
+    pub buckets: Vec<Counts>,
+}
+
+/// From one second to another, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    pub first: u32,
+    pub last: u32,
+}
+
+impl Period {
+    fn extend(period: &mut Option<Period>, last: u32) {
+        let first = period.map_or(last, |period| period.first);
+        *period = Some(Period { first, last });
+    }
+}
+
+/// All clients, or all accounts, that made a request.
+#[derive(Default)]
+pub struct Population {
+    pub count: u64,
+    /// How many of them were ever refused.
+    pub refused: u64,
+    /// By peak, highest first.
+    pub busiest: Vec<(String, Activity)>,
+    pub most_refused: Vec<(String, Activity)>,
+    /// The lowest limit that, held by all throughout, has this layer refuse nothing while the
+    /// other layers stay as they are.
+    pub lowest_limit: u128,
+}
+
+impl Population {
+    /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the layer.
+    pub fn lowest_limit_text(&self) -> Option<String> {
+        (self.count > 0).then(|| match self.lowest_limit > MAX_LIMIT.into() {
+            true => format!("above the maximum of {}", grouped(MAX_LIMIT)),
+            false => grouped(self.lowest_limit),
+        })
+    }
+}
+
+/// What one client or account did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Activity {
+    pub requests: u64,
+    pub refused: u64,
+    /// The part of `refused` that an action's limit refused.
+    pub refused_by_action: u64,
+    pub refusals: Option<Period>,
+    /// The most that it asked of one window, admitted or not.
+    pub peak: u128,
+    /// The second in which that window ended, and its limit then.
+    pub peak_at: u32,
+    pub limit: u32,
+}
+
+impl Activity {
+    /// Counts requests that brought what it had asked of its window to `asked`.
+    fn add(&mut self, second: u32, requests: u32, refused: u32, asked: u128, limit: u32) {
+        self.requests += u64::from(requests);
+        self.refused += u64::from(refused);
+        if refused > 0 {
+            Period::extend(&mut self.refusals, second);
+        }
+        if asked > self.peak {
+            (self.peak, self.peak_at, self.limit) = (asked, second, limit);
+        }
+    }
+}
+
+/// The accounts of one tier, or those with an override.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TierRow {
+    /// The minimum spend and the limit. `None` for overrides.
+    pub terms: Option<(Money, u32)>,
+    /// With those that made no request.
+    pub accounts: u64,
+    pub refused_accounts: u64,
+    pub requests: u64,
+    pub refused: u64,
+}

@@ -1,0 +1,282 @@
+//! One self-contained page that tells what a policy would do to some traffic.
+
+mod charts;
+
+use crate::{
+    profile::{Activity, Population, Profile, TierRow, length},
+    replay::{Counts, Replayed},
+    text::{counted, grouped, percent, shortened},
+};
+use anyhow::Result;
+use charts::{ALARM, Bar, CALM, INK, OUTCOME_COLOURS};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use plotters::style::RGBColor;
+use ringlimit::Money;
+
+/// These keep the page small, whatever the input.
+const LISTED_FILES: usize = 5;
+const LISTED_WARNINGS: usize = 8;
+const POLICY_LINES: usize = 400;
+
+/// The page. The template escapes every name from the input.
+pub fn page(replayed: &Replayed, profile: &Profile) -> Result<String> {
+    let counts = replayed.counts;
+    let (refused, sources) = (counts.denied.total(), sources(&profile.files));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "ringlimit: " (sources) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body { main {
+                h1 {
+                    @if refused == 0 { "This policy's limits would refuse nothing" } @else {
+                        "This policy would refuse " (counted(refused, "request"))
+                        " (" (percent(refused, counts.requests)) ")"
+                    }
+                }
+                p.note { (sources) ": " (profile.headline(counts.requests)) }
+                @for warning in replayed.warnings.iter().take(LISTED_WARNINGS) {
+                    p.warning { (shortened(warning, 400)) }
+                }
+                (totals(counts))
+                (over_time(profile)?)
+                (lowest_limits(profile))
+                (population("Client", "IP", &profile.clients, profile)?)
+                (population("Account", "account", &profile.accounts, profile)?)
+                (tiers(&profile.tiers)?)
+                (policy(profile))
+            } }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn sources(files: &[String]) -> String {
+    let listed = files
+        .iter()
+        .take(LISTED_FILES)
+        .map(|file| shortened(file, 80));
+    let unlisted = files.len().saturating_sub(LISTED_FILES);
+    let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
+    listed.chain(more).collect::<Vec<_>>().join(", ")
+}
+
+fn swatch(RGBColor(red, green, blue): RGBColor) -> Markup {
+    html! { span.swatch style=(format!("background:#{red:02x}{green:02x}{blue:02x}")) {} }
+}
+
+fn legend(entries: &[(RGBColor, &str)]) -> Markup {
+    html! { p.legend { @for (colour, name) in entries { span { (swatch(*colour)) (name) } " " } } }
+}
+
+/// These cards are the legend of the charts below them, too.
+fn totals(counts: Counts) -> Markup {
+    html! {
+        .cards {
+            @for ((name, count), colour) in counts.by_outcome().into_iter().zip(OUTCOME_COLOURS) {
+                .card {
+                    (swatch(colour)) (name)
+                    b { (grouped(count)) }
+                    span.note { (percent(count, counts.requests)) }
+                }
+            }
+        }
+    }
+}
+
+fn over_time(profile: &Profile) -> Result<Markup> {
+    const FIRST_REFUSAL: usize = 2;
+    let Profile {
+        series, calendar, ..
+    } = profile;
+    let scale = if calendar.has_dates() {
+        "UTC"
+    } else {
+        "hours:minutes:seconds"
+    };
+    let per = length(series.bucket_seconds);
+    Ok(html! {
+        h3 { "Requests per " (per) " " span.note { "(time in " (scale) ")" } }
+        .wide { (charts::over_time(series, *calendar, 0, 230)?) }
+        @if let Some(period) = profile.refusals {
+            h3 { "Refusals alone, per " (per) " " span.note { "(" (calendar.period(period)) ")" } }
+            .wide { (charts::over_time(series, *calendar, FIRST_REFUSAL, 150)?) }
+        }
+    })
+}
+
+fn lowest_limits(
+    Profile {
+        policy,
+        clients,
+        accounts,
+        ..
+    }: &Profile,
+) -> Markup {
+    let tier_limits = || policy.tiers().map(|(_, limit)| limit);
+    let tiers = match (
+        tier_limits().min().unwrap_or(0),
+        tier_limits().max().unwrap_or(0),
+    ) {
+        (low, high) if low == high => grouped(low),
+        (low, high) => format!("{} to {} by tier", grouped(low), grouped(high)),
+    };
+    let layers = [
+        (
+            "lowest-ip-limit",
+            "IP limit",
+            clients,
+            grouped(policy.ip_limit()),
+        ),
+        ("lowest-account-limit", "Account limit", accounts, tiers),
+    ];
+    html! {
+        h2 { "The lowest limits that would have refused nobody" }
+        .cards {
+            @for (id, name, population, now) in layers {
+                .card {
+                    (name) ", per minute"
+                    @if let Some(lowest) = population.lowest_limit_text() {
+                        b id=(id) { (lowest) }
+                        span.note { "The policy has " (now) "." }
+                    } @else {
+                        b { "–" }
+                        span.note { "No request met this layer." }
+                    }
+                }
+            }
+        }
+        p.note {
+            "Each holds for its own layer, with the other layers as they are. "
+            "The account limit is one for all accounts, in place of tiers and overrides."
+        }
+    }
+}
+
+fn population(
+    noun: &str,
+    layer: &str,
+    population: &Population,
+    profile: &Profile,
+) -> Result<Markup> {
+    if population.count == 0 {
+        return Ok(html! {});
+    }
+    let lower = noun.to_lowercase();
+    let bar = |(name, activity): &(String, Activity)| Bar {
+        name: name.clone(),
+        length: activity.peak as f64,
+        calm_up_to: activity.limit.into(),
+        is_limit: true,
+        caption: format!("{} of {}", grouped(activity.peak), grouped(activity.limit)),
+    };
+    let bars: Vec<Bar> = population.busiest.iter().map(bar).collect();
+    let listed = &population.most_refused;
+    let actions = listed
+        .iter()
+        .any(|(_, activity)| activity.refused_by_action > 0);
+    Ok(html! {
+        h2 { "The busiest " (lower) "s against the " (layer) " limit" }
+        p.note { "The most that each asked for in one minute, admitted or not, and its limit at that time." }
+        (legend(&[(CALM, "Within the limit"), (ALARM, "Above it"), (INK, "The limit")]))
+        .wide { (charts::bars(&bars)?) }
+        h3 {
+            "Refused: " (grouped(population.refused)) " of " (counted(population.count, &lower))
+            @if population.refused > listed.len() as u64 { ", these most of all" }
+        }
+        @if !listed.is_empty() {
+            .wide { table {
+                tr {
+                    th { (noun) } th { "Requests" } th { "Refused" }
+                    @if actions { th { "By an action limit" } }
+                    th { "Peak/min" } th { "Limit" } th { "Peak at" } th { "Refused when" }
+                }
+                @for (name, activity) in listed {
+                    tr {
+                        td title=(shortened(name, 300)) { bdi { (shortened(name, 32)) } }
+                        td { (grouped(activity.requests)) }
+                        td { (grouped(activity.refused)) " (" (percent(activity.refused, activity.requests)) ")" }
+                        @if actions { td { (grouped(activity.refused_by_action)) } }
+                        td { (grouped(activity.peak)) }
+                        td { (grouped(activity.limit)) }
+                        td { (profile.calendar.moment(activity.peak_at)) }
+                        td { @if let Some(period) = activity.refusals { (profile.calendar.period(period)) } }
+                    }
+                }
+            } }
+        }
+    })
+}
+
+fn dollars(amount: Money) -> String {
+    let fraction = format!(".{:08}", amount.units() % 100_000_000);
+    let fraction = match fraction.trim_end_matches('0') {
+        "." => String::new(),
+        digits => format!("{digits:0<3}"),
+    };
+    format!("${}{fraction}", grouped(amount.units() / 100_000_000))
+}
+
+fn tiers(tiers: &[TierRow]) -> Result<Markup> {
+    if tiers.iter().all(|row| row.accounts == 0) {
+        return Ok(html! {});
+    }
+    let name = |(tier, row): (usize, &TierRow)| match row.terms {
+        Some(_) => format!("Tier {tier}"),
+        None => "Override".into(),
+    };
+    let occupied = || tiers.iter().enumerate().filter(|(_, row)| row.accounts > 0);
+    let bar = |(tier, row): (usize, &TierRow)| Bar {
+        name: name((tier, row)),
+        length: row.accounts as f64,
+        calm_up_to: (row.accounts - row.refused_accounts) as f64,
+        is_limit: false,
+        caption: counted(row.accounts, "account"),
+    };
+    Ok(html! {
+        h2 { "Accounts by tier" }
+        p.note { "As they stood at the end. Tiers with no account are left out." }
+        (legend(&[(CALM, "Never refused"), (ALARM, "Refused at least once")]))
+        .wide { (charts::bars(&occupied().map(bar).collect::<Vec<_>>())?) }
+        .wide { table {
+            tr {
+                th { "Tier" } th { "From spend" } th { "Limit" } th { "Accounts" }
+                th { "Accounts refused" } th { "Requests" } th { "Requests refused" }
+            }
+            @for (tier, row) in occupied() {
+                tr {
+                    td { (name((tier, row))) }
+                    @if let Some((minimum, limit)) = row.terms {
+                        td { (dollars(minimum)) } td { (grouped(limit)) }
+                    } @else {
+                        td { "–" } td { "its own" }
+                    }
+                    td { (grouped(row.accounts)) }
+                    td { (grouped(row.refused_accounts)) }
+                    td { (grouped(row.requests)) }
+                    td { (grouped(row.refused)) " (" (percent(row.refused, row.requests)) ")" }
+                }
+            }
+        } }
+    })
+}
+
+fn policy(Profile { policy, swaps, .. }: &Profile) -> Markup {
+    let toml = policy.to_toml();
+    html! {
+        h2 { "The policy" }
+        @if *swaps > 0 { p.note { "The traffic swapped it " (counted(*swaps, "time")) "." } }
+        details {
+            summary { "At the start, with the built-in values filled in" }
+            pre {
+                @for line in toml.lines().take(POLICY_LINES) { (shortened(line, 400)) "\n" }
+                @if toml.lines().count() > POLICY_LINES { "…" }
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! A timeline in time order, given up record by record.
+
+use super::{BATCH, Entry, Kind, Name, Names, Timeline};
+use crate::{
+    input::Format,
+    record::{Caller, Event, Op, Request},
+    text::percent,
+};
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::{cmp::Reverse, time::Duration};
+
+/// 100 years, which the engine's clock outlasts.
+const MAX_SPAN: u64 = 36_525 * 86_400;
+/// No charge counts for longer.
+const LONGEST_WINDOW: u64 = 61;
+
+/// Latest first, so that memory is given back as the replay goes.
+pub struct Sorted {
+    timeline: Timeline,
+    first_second: u64,
+    last_second: u64,
+}
+
+/// One record of a timeline.
+pub struct Step<'a> {
+    /// Since the start of the first record's second.
+    pub t: Duration,
+    pub file: &'a str,
+    pub line: u32,
+    pub event: Event<Name, &'a Op>,
+}
+
+/// Draws on standard error if that is a terminal, and leaves nothing behind.
+pub(super) fn progress(verb: &'static str, records: Option<u64>) -> ProgressBar {
+    let (bar, template) = match records {
+        Some(records) => (
+            ProgressBar::new(records),
+            "{msg} {wide_bar} {percent}%, {eta} left",
+        ),
+        None => (ProgressBar::no_length(), "{msg} {human_pos} records"),
+    };
+    let style = ProgressStyle::with_template(template).expect("a fixed template");
+    bar.with_style(style)
+        .with_message(verb)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+impl Timeline {
+    /// Puts the records in time order, and ties in the order in which they were read.
+    pub fn sort(mut self) -> Result<Sorted> {
+        self.entries.sort_unstable_by_key(|entry| {
+            Reverse((entry.second, entry.nanos, entry.file, entry.line))
+        });
+        self.progress = None;
+        let (first, last) = (self.entries.last(), self.entries.first());
+        if let Some((first, last)) = first.zip(last) {
+            let place = |entry: &Entry| format!("{}: line {}", self.file_of(entry), entry.line);
+            ensure!(
+                last.second - first.second <= MAX_SPAN,
+                "{}: its time is more than 100 years after that of {}",
+                place(last),
+                place(first)
+            );
+        }
+        let [first_second, last_second] = [first, last].map(|end| end.map_or(0, |end| end.second));
+        self.warnings.extend(
+            [self.dominant_client(), self.missing_keys()]
+                .into_iter()
+                .flatten(),
+        );
+        Ok(Sorted {
+            timeline: self,
+            first_second,
+            last_second,
+        })
+    }
+
+    fn file_of(&self, entry: &Entry) -> &str {
+        &self.files[usize::from(entry.file)].0
+    }
+
+    /// A load balancer looks like one client that makes most of a log's traffic.
+    fn dominant_client(&self) -> Option<String> {
+        let logged = |entry: &&Entry| self.files[usize::from(entry.file)].1 == Format::Log;
+        let clients = || {
+            self.entries
+                .iter()
+                .filter(logged)
+                .filter_map(|entry| entry.ip)
+        };
+        // Boyer and Moore's vote: only the address that is left can have a majority.
+        let (leader, _) = clients().fold((None, 0), |(leader, lead), client| match lead {
+            0 => (Some(client), 1),
+            _ if leader == Some(client) => (leader, lead + 1),
+            _ => (leader, lead - 1),
+        });
+        let leader = leader?;
+        let (own, all) = (
+            clients().filter(|&ip| ip == leader).count(),
+            clients().count(),
+        );
+        (own > 1 && 2 * own > all).then(|| {
+            format!(
+                "{} makes {} of the logged traffic; if it is a load balancer, name it with \
+                 --trusted-proxy",
+                self.names.client_label(leader, 128),
+                percent(own as u64, all as u64)
+            )
+        })
+    }
+
+    fn missing_keys(&self) -> Option<String> {
+        let issued = self
+            .setup
+            .iter()
+            .chain(&self.ops)
+            .any(|op| matches!(op, Op::Key { .. }));
+        let used = self.entries.iter().any(|entry| entry.kind == Kind::ByKey);
+        (used && !issued).then(|| {
+            "no key is known, so every request with a key is unauthorized; --accounts brings keys in".into()
+        })
+    }
+}
+
+impl Sorted {
+    /// The second of the first record, on the input's own scale.
+    pub fn first_second(&self) -> u64 {
+        self.first_second
+    }
+
+    /// The seconds from the first record's to the last one's.
+    pub fn span(&self) -> u32 {
+        (self.last_second - self.first_second) as u32
+    }
+
+    /// No more addresses than this have a window at any one time.
+    pub fn most_addresses_at_once(&self) -> usize {
+        let entries = &self.timeline.entries;
+        let mut latest = 0;
+        let within_window = entries.iter().enumerate().map(|(at, entry)| {
+            while entries[latest].second - entry.second > LONGEST_WINDOW {
+                latest += 1;
+            }
+            at - latest + 1
+        });
+        within_window.max().unwrap_or(0)
+    }
+
+    pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.timeline.files.iter().map(|(name, _)| name.as_str())
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.timeline.names
+    }
+
+    pub fn setup(&self) -> &[Op] {
+        &self.timeline.setup
+    }
+
+    /// The lines that held no record.
+    pub fn skipped(&self) -> u64 {
+        self.timeline.skipped
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.timeline.warnings
+    }
+
+    /// Gives up every record, earliest first.
+    pub fn drain(&mut self, mut visit: impl FnMut(Step<'_>, &Names) -> Result<()>) -> Result<()> {
+        let mut entries = std::mem::take(&mut self.timeline.entries);
+        let bar =
+            (entries.len() > 8 * BATCH).then(|| progress("Replaying", Some(entries.len() as u64)));
+        while let Some(entry) = entries.pop() {
+            visit(self.step(entry), self.names())?;
+            if entries.len().is_multiple_of(BATCH) {
+                bar.iter().for_each(|bar| bar.inc(BATCH as u64));
+                // By eighths, in case the allocator copies.
+                if entries.len() < entries.capacity() / 8 * 7 {
+                    entries.shrink_to_fit();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&self, entry: Entry) -> Step<'_> {
+        let (timeline, detail) = (&self.timeline, entry.detail as usize);
+        let request = |caller: fn(Name) -> Caller<Name>| {
+            let (cost, repeat) = timeline.sizes[detail];
+            let caller = entry.caller.map_or(Caller::Anonymous, caller);
+            Request {
+                ip: entry.ip,
+                caller,
+                action: entry.action,
+                cost,
+                repeat,
+            }
+        };
+        Step {
+            t: Duration::new(entry.second - self.first_second, entry.nanos),
+            file: timeline.file_of(&entry),
+            line: entry.line,
+            event: match entry.kind {
+                Kind::ByKey => Event::Request(request(Caller::Key)),
+                Kind::ByAccount => Event::Request(request(Caller::Account)),
+                Kind::Op => Event::Op(&timeline.ops[detail]),
+            },
+        }
+    }
+}
