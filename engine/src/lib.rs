@@ -35,6 +35,9 @@ pub mod http;
 mod limiter;
 mod money;
 mod policy;
+#[cfg(feature = "redis")]
+#[path = "store/redis/mod.rs"]
+pub mod redis;
 mod rules;
 mod size;
 #[cfg(feature = "sqlite")]

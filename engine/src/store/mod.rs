@@ -10,6 +10,8 @@ mod ledger;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use import::{Import, Imported};
+#[cfg(feature = "redis")]
+pub(crate) use key::random_hex;
 pub use key::{KeyId, generate_key};
 pub use ledger::{EntryKind, LedgerEntry};
 

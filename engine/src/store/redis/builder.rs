@@ -1,0 +1,185 @@
+//! The settings of a Redis store, and its first contact with the server.
+
+use super::{
+    OnOutage, RedisStore, Shared,
+    link::{Link, PATIENT},
+    names::{Names, VERSION},
+    outage::Standby,
+    recent::Recent,
+    rules::Rules,
+    script::Call,
+};
+use crate::{Limiter, Policy, builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
+use arc_swap::ArcSwap;
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, TlsCertificates,
+    io::tcp::TcpSettings,
+};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, atomic::AtomicU32},
+    time::Duration,
+};
+
+const REMEMBERED_KEYS: usize = 250_000;
+const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
+
+/// Makes a [`RedisStore`], from [`RedisStore::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct RedisStoreBuilder {
+    url: String,
+    policy: Policy,
+    on_outage: OnOutage,
+    deadline: Duration,
+    max_addresses: usize,
+    prefix: String,
+    certificates: TlsCertificates,
+}
+
+impl RedisStoreBuilder {
+    pub(super) fn new(url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            policy: Policy::default(),
+            on_outage: OnOutage::default(),
+            deadline: Duration::from_millis(250),
+            max_addresses: DEFAULT_MAX_ADDRESSES,
+            prefix: "ringlimit".to_owned(),
+            certificates: TlsCertificates {
+                client_tls: None,
+                root_cert: None,
+            },
+        }
+    }
+
+    /// The policy to start with. Give every node of a fleet the same.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// What becomes of requests that Redis does not decide: they are refused unless set.
+    pub fn on_outage(self, on_outage: OnOutage) -> Self {
+        Self { on_outage, ..self }
+    }
+
+    /// How long each call to Redis may take, from 1 ms to an hour: 250 ms unless set.
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// The [ceiling](crate::LimiterBuilder::max_addresses) of the table that [`OnOutage::Local`]
+    /// keeps. Redis has none but its own memory.
+    pub fn max_addresses(mut self, max_addresses: usize) -> Self {
+        self.max_addresses = max_addresses;
+        self
+    }
+
+    /// What the names of all Redis keys begin with: `ringlimit` unless set. Stores with different
+    /// prefixes share nothing.
+    pub fn prefix(self, prefix: &str) -> Self {
+        let prefix = prefix.to_owned();
+        Self { prefix, ..self }
+    }
+
+    /// The authorities to trust for a `rediss://` URL, as PEM, in place of the system's.
+    pub fn root_certificates(mut self, pem: &[u8]) -> Self {
+        self.certificates.root_cert = Some(pem.to_vec());
+        self
+    }
+
+    /// A certificate and its private key, as PEM, for servers that ask their clients for one.
+    pub fn client_certificate(mut self, certificate: &[u8], key: &[u8]) -> Self {
+        self.certificates.client_tls = Some(ClientTlsConfig {
+            client_cert: certificate.to_vec(),
+            client_key: key.to_vec(),
+        });
+        self
+    }
+
+    /// Connects, on the current tokio runtime, which needs its I/O and time drivers.
+    ///
+    /// # Errors
+    /// If a setting is invalid, the server cannot be reached or refuses the password, or its data
+    /// has been moved to a newer format. The outage mode does not apply yet.
+    pub async fn connect(self) -> Result<RedisStore, StoreError> {
+        self.connect_at(None).await
+    }
+
+    pub(super) async fn connect_at(
+        self,
+        simulated: Option<AtomicU32>,
+    ) -> Result<RedisStore, StoreError> {
+        if !(Duration::from_millis(1)..=LONGEST_DEADLINE).contains(&self.deadline) {
+            return Err(StoreError::invalid("a deadline is from 1 ms to an hour"));
+        }
+        let names = Names::new(self.prefix)?;
+        let standby = match self.on_outage {
+            OnOutage::Refuse => None,
+            OnOutage::Local => {
+                let limiter = Limiter::builder().policy(self.policy.clone());
+                Some(Standby {
+                    limiter: limiter.max_addresses(self.max_addresses).build()?,
+                    decisions: 0.into(),
+                })
+            }
+        };
+        let link = Link::open(client(&self.url, self.certificates)?).await?;
+        let key = names.format();
+        let format: Option<String> = link.call(&Call::plain("GET", &key), PATIENT).await?;
+        if let Some(format) = format.filter(|format| format != VERSION) {
+            return Err(StoreError::unavailable(format!(
+                "the data in Redis has format {format:?}, from a newer ringlimit; \
+                 this one reads format {VERSION}"
+            )));
+        }
+        Ok(RedisStore(Arc::new(Shared {
+            link,
+            names,
+            deadline: self.deadline,
+            rules: ArcSwap::from_pointee(Rules::new(self.policy)),
+            swapping: Mutex::new(()),
+            keys: Recent::new(REMEMBERED_KEYS),
+            standby,
+            simulated,
+        })))
+    }
+}
+
+fn client(url: &str, certificates: TlsCertificates) -> Result<Client, StoreError> {
+    // The message leaves the URL out, because it may hold a password.
+    let info = url.into_connection_info().map_err(|_| {
+        StoreError::invalid(
+            "the Redis URL is not of the form redis://[USER:PASSWORD@]HOST[:PORT][/DB], \
+             or rediss://... for TLS; percent-encode any other signs in a password",
+        )
+    })?;
+    // Only under RESP3 does the client report a connection that closes while idle.
+    let settings = info.redis_settings().clone();
+    let info = info
+        .set_redis_settings(settings.set_protocol(ProtocolVersion::RESP3))
+        .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    if let ConnectionAddr::TcpTls { .. } = info.addr() {
+        // rustls panics if a program has two providers and has chosen none. A choice made stands.
+        #[allow(
+            deprecated,
+            reason = "the other provider needs a large C library built"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+    }
+    let client = match (&certificates.root_cert, &certificates.client_tls) {
+        (None, None) => Client::open(info),
+        _ => Client::build_with_tls(info, certificates),
+    };
+    client.map_err(|error| StoreError::invalid(format!("the TLS settings are invalid: {error}")))
+}
+
+impl fmt::Debug for RedisStoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStoreBuilder")
+            .field("on_outage", &self.on_outage)
+            .field("deadline", &self.deadline)
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,160 @@
+//! Which node of a cluster holds which key.
+//!
+//! The redis crate's cluster client has one count of retries for redirections and for lost
+//! replies alike, so it either charges twice or fails a request whenever a slot moves.
+
+use super::node::{Deadline, Failure, Node};
+use arc_swap::ArcSwap;
+use futures_util::future::select_ok;
+use redis::{Client, ConnectionAddr, Value, from_redis_value_ref};
+use std::{
+    collections::HashMap,
+    ops::RangeInclusive,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+use tokio::time::Instant;
+
+const SLOTS: u16 = 16384;
+/// The least time between two questions about the slots, however many calls fail.
+const REFRESH_GAP: Duration = Duration::from_millis(100);
+const REFRESH_DEADLINE: Duration = Duration::from_secs(2);
+
+/// The slot of a key, by the cluster specification.
+pub(super) fn slot(key: &str) -> u16 {
+    let tag = key
+        .split_once('{')
+        .and_then(|(_, rest)| rest.split_once('}'))
+        .map(|(tag, _)| tag)
+        .filter(|tag| !tag.is_empty());
+    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key).as_bytes()) % SLOTS
+}
+
+pub(super) struct Cluster {
+    seed: Arc<Node>,
+    /// Masters and replicas, any of which can tell where the slots have gone.
+    nodes: Mutex<HashMap<(String, u16), Arc<Node>>>,
+    /// In the order of their slots.
+    masters: ArcSwap<Vec<(RangeInclusive<u16>, Arc<Node>)>>,
+    refreshed: Arc<tokio::sync::Mutex<Instant>>,
+}
+
+impl Cluster {
+    pub(super) async fn discover(seed: Arc<Node>) -> Result<Arc<Cluster>, Failure> {
+        let cluster = Cluster {
+            seed,
+            nodes: Mutex::default(),
+            masters: ArcSwap::default(),
+            refreshed: Arc::new(Instant::now().into()),
+        };
+        cluster.ask_for_slots().await?;
+        Ok(Arc::new(cluster))
+    }
+
+    /// The seed stands in for a slot that has no master, and answers with the reason.
+    pub(super) fn master_of(&self, key: &str) -> Arc<Node> {
+        let (slot, masters) = (slot(key), self.masters.load());
+        let at = masters.partition_point(|(slots, _)| *slots.end() < slot);
+        masters.get(at).map_or(&self.seed, |(_, node)| node).clone()
+    }
+
+    pub(super) fn masters(&self) -> Vec<Arc<Node>> {
+        let masters = self.masters.load();
+        let mut nodes: Vec<_> = masters.iter().map(|(_, node)| node.clone()).collect();
+        nodes.sort_by_cached_key(|node| node.client.get_connection_info().addr().to_string());
+        nodes.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        nodes
+    }
+
+    /// The node at an endpoint that `teller` has named. An empty host means the teller's own.
+    pub(super) fn node(&self, teller: &Node, host: &str, port: u16) -> Option<Arc<Node>> {
+        let info = teller.client.get_connection_info().clone();
+        let mut address = info.addr().clone();
+        let (ConnectionAddr::Tcp(its_host, its_port)
+        | ConnectionAddr::TcpTls {
+            host: its_host,
+            port: its_port,
+            ..
+        }) = &mut address
+        else {
+            return None;
+        };
+        if !host.is_empty() {
+            host.clone_into(its_host);
+        }
+        *its_port = port;
+        let endpoint = (its_host.clone(), port);
+        let client = Client::open(info.set_addr(address)).ok()?;
+        let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
+        let node = nodes.entry(endpoint).or_insert_with(|| Node::new(client));
+        Some(node.clone())
+    }
+
+    /// Begins to ask where the slots are, unless that is under way or has just been done.
+    pub(super) fn refresh(self: &Arc<Self>) {
+        if let Ok(mut refreshed) = self.refreshed.clone().try_lock_owned()
+            && refreshed.elapsed() >= REFRESH_GAP
+        {
+            let cluster = self.clone();
+            tokio::spawn(async move {
+                // If no node answers, the old slots are the best there is.
+                let _ = cluster.ask_for_slots().await;
+                *refreshed = Instant::now();
+            });
+        }
+    }
+
+    /// Waits for a refresh that is under way.
+    pub(super) async fn refreshed(&self, deadline: Deadline) {
+        let _ = tokio::time::timeout_at(deadline.at, self.refreshed.lock()).await;
+    }
+
+    async fn ask_for_slots(&self) -> Result<(), Failure> {
+        let nodes = || self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
+        let known: Vec<_> = nodes().values().chain([&self.seed]).cloned().collect();
+        let mut question = redis::cmd("CLUSTER");
+        let (question, deadline) = (&*question.arg("SLOTS"), Deadline::after(REFRESH_DEADLINE));
+        let answers = known.iter().map(|node| {
+            Box::pin(async move {
+                let reply = node.send(&[], question, deadline).await?;
+                self.read_slots(node, &reply)
+                    .filter(|ranges| !ranges.is_empty())
+                    .ok_or_else(|| Failure::Unsent("the cluster names no master to use".into()))
+            })
+        });
+        let (mut ranges, _) = select_ok(answers).await?;
+        ranges.sort_by_key(|(slots, _)| *slots.start());
+        let is_named = |node: &Arc<Node>| {
+            let mut named = ranges.iter().flat_map(|(_, nodes)| nodes);
+            named.any(|other| Arc::ptr_eq(node, other))
+        };
+        nodes().retain(|_, node| is_named(node));
+        let masters = ranges
+            .into_iter()
+            .filter_map(|(slots, nodes)| Some((slots, nodes.into_iter().next()?)));
+        self.masters.store(Arc::new(masters.collect()));
+        Ok(())
+    }
+
+    /// Each range of slots with its master, and then its replicas.
+    fn read_slots(&self, teller: &Node, reply: &Value) -> Option<Vec<Range>> {
+        let node = |node: &Value| {
+            let [host, port, ..] = node.as_sequence()? else {
+                return None;
+            };
+            let host: Option<String> = from_redis_value_ref(host).ok()?;
+            let port = from_redis_value_ref(port).ok()?;
+            self.node(teller, &host.unwrap_or_default(), port)
+        };
+        let range = |range: &Value| {
+            let [first, last, nodes @ ..] = range.as_sequence()? else {
+                return None;
+            };
+            let slots = from_redis_value_ref(first).ok()?..=from_redis_value_ref(last).ok()?;
+            Some((slots, nodes.iter().map(node).collect::<Option<_>>()?))
+        };
+        reply.as_sequence()?.iter().map(range).collect()
+    }
+}
+
+type Range = (RangeInclusive<u16>, Vec<Arc<Node>>);

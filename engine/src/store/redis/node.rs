@@ -1,0 +1,182 @@
+//! The connection to one server. It is made anew when needed, and never sends a command twice.
+
+use arc_swap::ArcSwapOption;
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, PushInfo, PushKind, RedisError, Value,
+    aio::MultiplexedConnection,
+};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+use tokio::{
+    sync::SetOnce,
+    time::{Instant, timeout_at},
+};
+
+/// An attempt to connect is given up after this, which bounds how late a return is noticed.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const SILENT: &str = "no answer within the deadline";
+
+/// The time that one call may take.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    pub(super) at: Instant,
+    length: Duration,
+}
+
+impl Deadline {
+    pub(super) fn after(length: Duration) -> Deadline {
+        let at = Instant::now() + length;
+        Deadline { at, length }
+    }
+
+    pub(super) fn has_passed(self) -> bool {
+        self.at <= Instant::now()
+    }
+}
+
+pub(super) enum Failure {
+    /// There is no connection, so the command has not run.
+    Unsent(String),
+    /// The command may or may not have run.
+    Lost(String),
+    /// The server answered with an error.
+    Refused(RedisError),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Unsent(cause) | Failure::Lost(cause) => f.write_str(cause),
+            Failure::Refused(error) => error.fmt(f),
+        }
+    }
+}
+
+/// A connection, from the attempt to make it. Its atomics are hints, and publish nothing.
+struct Line {
+    started: Instant,
+    connection: SetOnce<Result<MultiplexedConnection, String>>,
+    dead: AtomicBool,
+    replies: AtomicU64,
+}
+
+pub(super) struct Node {
+    pub(super) client: Client,
+    line: ArcSwapOption<Line>,
+}
+
+impl Node {
+    pub(super) fn new(client: Client) -> Arc<Node> {
+        let line = ArcSwapOption::empty();
+        Arc::new(Node { client, line })
+    }
+
+    /// Makes the next call connect anew.
+    pub(super) fn hang_up(&self) {
+        self.line.store(None);
+    }
+
+    /// Sends `before` and then `command` in one round trip, and gives the reply to `command`.
+    pub(super) async fn send(
+        &self,
+        before: &[Cmd],
+        command: &Cmd,
+        deadline: Deadline,
+    ) -> Result<Value, Failure> {
+        let line = self.line();
+        // Once an attempt has hung for a whole deadline, calls fail at once instead of each waiting.
+        let patience = deadline.at.min(line.started + deadline.length);
+        let connection = match line.connection.get() {
+            Some(connection) => connection,
+            None => timeout_at(patience, line.connection.wait())
+                .await
+                .map_err(|_| Failure::Unsent(SILENT.into()))?,
+        };
+        let connection = connection.clone().map_err(Failure::Unsent)?;
+        let replies = line.replies.load(Relaxed);
+        match timeout_at(deadline.at, exchange(connection, before, command)).await {
+            Ok(Ok(reply)) => {
+                line.replies.fetch_add(1, Relaxed);
+                reply.extract_error().map_err(Failure::Refused)
+            }
+            Ok(Err(error)) => {
+                line.dead.store(true, Relaxed);
+                Err(Failure::Lost(error.to_string()))
+            }
+            Err(_) => {
+                // A server that answers others is only slow.
+                if line.replies.load(Relaxed) == replies {
+                    line.dead.store(true, Relaxed);
+                }
+                Err(Failure::Lost(SILENT.into()))
+            }
+        }
+    }
+
+    /// The line in use, or one that has begun to connect. One attempt runs at a time.
+    fn line(&self) -> Arc<Line> {
+        loop {
+            let current = self.line.load_full();
+            if let Some(line) = current.as_ref().filter(|line| !line.dead.load(Relaxed)) {
+                return line.clone();
+            }
+            let line = Arc::new(Line {
+                started: Instant::now(),
+                connection: SetOnce::new(),
+                dead: AtomicBool::new(false),
+                replies: AtomicU64::new(0),
+            });
+            let found = self.line.compare_and_swap(&current, Some(line.clone()));
+            if found.as_ref().map(Arc::as_ptr) == current.as_ref().map(Arc::as_ptr) {
+                // A task, so that a slow handshake outlives the call that began it.
+                tokio::spawn(connect(self.client.clone(), line.clone()));
+                return line;
+            }
+        }
+    }
+}
+
+async fn exchange(
+    mut connection: MultiplexedConnection,
+    before: &[Cmd],
+    command: &Cmd,
+) -> Result<Value, RedisError> {
+    if before.is_empty() {
+        return connection.send_packed_command(command).await;
+    }
+    let mut pipeline = redis::pipe();
+    for command in before.iter().chain([command]) {
+        pipeline.add_command(command.clone());
+    }
+    let replies = connection.send_packed_commands(&pipeline, 0, pipeline.len());
+    Ok(replies.await?.pop().unwrap_or(Value::Nil))
+}
+
+async fn connect(client: Client, line: Arc<Line>) {
+    // Knowing that an idle connection has closed is what lets the first request after a restart
+    // succeed: one that fails on a closed connection could not be told from one that was lost.
+    let watched = Arc::downgrade(&line);
+    let on_push = move |push: PushInfo| {
+        if push.kind == PushKind::Disconnection
+            && let Some(line) = watched.upgrade()
+        {
+            line.dead.store(true, Relaxed);
+        }
+        Ok::<(), ()>(())
+    };
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(None)
+        .set_pipeline_buffer_size(1024)
+        .set_push_sender(on_push);
+    let connection = client.get_multiplexed_async_connection_with_config(&config);
+    let connection = connection.await.map_err(|error| error.to_string());
+    line.dead.fetch_or(connection.is_err(), Relaxed);
+    let _ = line.connection.set(connection);
+}

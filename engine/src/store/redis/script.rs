@@ -1,0 +1,56 @@
+//! The Lua scripts, and a command with what it takes to route it.
+
+use redis::Cmd;
+use std::sync::LazyLock;
+
+pub(super) struct Script {
+    pub(super) text: &'static str,
+    hash: String,
+}
+
+macro_rules! script {
+    ($($part:literal),+) => {
+        LazyLock::new(|| {
+            let text = concat!($(include_str!(concat!("lua/", $part, ".lua"))),+);
+            let hash = redis::Script::new(text).get_hash().to_owned();
+            Script { text, hash }
+        })
+    };
+}
+
+pub(super) static ADDRESS: LazyLock<Script> = script!("window", "address");
+pub(super) static ACCOUNT: LazyLock<Script> = script!("window", "money", "account");
+pub(super) static RECORD: LazyLock<Script> = script!("money", "ledger", "record");
+pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
+
+pub(super) struct Call<'a> {
+    /// Any of the command's keys, which all have one slot.
+    pub(super) key: &'a str,
+    pub(super) command: Cmd,
+    /// To load, if the server does not have it.
+    pub(super) script: Option<&'static Script>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn plain(name: &str, key: &'a str) -> Call<'a> {
+        let mut command = redis::cmd(name);
+        command.arg(key);
+        Call {
+            key,
+            command,
+            script: None,
+        }
+    }
+
+    /// `keys` is not empty.
+    pub(super) fn script(script: &'static Script, keys: &[&'a str]) -> Call<'a> {
+        let mut command = Cmd::with_capacity(12, 512);
+        command.arg("EVALSHA").arg(&script.hash);
+        command.arg(keys.len()).arg(keys);
+        Call {
+            key: keys[0],
+            command,
+            script: Some(script),
+        }
+    }
+}

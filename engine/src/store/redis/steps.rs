@@ -1,0 +1,109 @@
+//! Writes that touch several Redis keys: one script on a single server, and one for each slot
+//! and stage on a cluster.
+
+use super::{
+    Shared,
+    cluster::slot,
+    names::{LEDGER, RECORD},
+    script::{Call, STEPS},
+};
+use crate::{
+    Money,
+    store::{KeyId, StoreError},
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use std::time::Duration;
+
+/// How many calls of one write are in flight at once.
+pub(super) const IN_FLIGHT: usize = 256;
+
+/// One step of `steps.lua`.
+pub(super) struct Step {
+    key: String,
+    name: &'static str,
+    values: [String; 2],
+}
+
+impl Shared {
+    /// Changes a key's entry, if it still is what was read.
+    pub(super) fn claim(&self, key: KeyId, read: String, new: String) -> Step {
+        Step {
+            key: self.names.entry(key),
+            name: "claim",
+            values: [read, new],
+        }
+    }
+
+    fn step(&self, name: &'static str, account: &str, first: String, second: String) -> Step {
+        Step {
+            key: self.names.of_account(account, RECORD),
+            name,
+            values: [first, second],
+        }
+    }
+
+    pub(super) fn create(&self, account: &str) -> Step {
+        self.step("create", account, String::new(), String::new())
+    }
+
+    pub(super) fn join(&self, account: &str, key: KeyId) -> Step {
+        self.step("set", account, key.to_string(), String::new())
+    }
+
+    pub(super) fn leave(&self, account: &str, key: KeyId) -> Step {
+        self.step("unset", account, key.to_string(), String::new())
+    }
+
+    pub(super) fn set_override(&self, account: &str, custom: Option<u32>) -> Step {
+        match custom {
+            Some(limit) => self.step("set", account, "rpm".into(), limit.to_string()),
+            None => self.step("unset", account, "rpm".into(), String::new()),
+        }
+    }
+
+    pub(super) fn import_spend(&self, account: &str, spend: Money) -> [Step; 2] {
+        let step = |name| self.step(name, account, spend.units().to_string(), String::new());
+        let key = self.names.of_account(account, LEDGER);
+        [step("import"), Step { key, ..step("log") }]
+    }
+
+    /// Takes the stages in order. On a single server they are all or nothing.
+    pub(super) async fn apply<const N: usize>(
+        &self,
+        stages: [Vec<Step>; N],
+        deadline: Duration,
+    ) -> Result<(), StoreError> {
+        if !self.link.is_cluster() {
+            let steps: Vec<Step> = stages.into_iter().flatten().collect();
+            return self.run(&steps, deadline).await;
+        }
+        for mut steps in stages {
+            // A stable sort, so each account's steps keep their order.
+            steps.sort_by_cached_key(|step| slot(&step.key));
+            let scripts: Vec<_> = steps
+                .chunk_by(|one, next| slot(&one.key) == slot(&next.key))
+                .map(|steps| self.run(steps, deadline))
+                .collect();
+            let scripts = stream::iter(scripts).buffer_unordered(IN_FLIGHT);
+            scripts.try_collect::<()>().await?;
+        }
+        Ok(())
+    }
+
+    async fn run(&self, steps: &[Step], deadline: Duration) -> Result<(), StoreError> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        let keys: Vec<&str> = steps.iter().map(|step| step.key.as_str()).collect();
+        let mut call = Call::script(&STEPS, &keys);
+        for step in steps {
+            call.command.arg(step.name).arg(&step.values);
+        }
+        match self.link.call(&call, deadline).await? {
+            true => Ok(()),
+            false => Err(StoreError::conflict(
+                "another caller changed a key at the same time",
+            )),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Passwords, TLS, prefixes, and what start-up refuses or warns of.
+
+use crate::{
+    node, patient, remaining,
+    servers::{Redis, free_port},
+};
+use ringlimit::store::StoreErrorKind::{Invalid, Unavailable};
+use std::{fs, process::Command};
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_password_reaches_every_master_and_no_message() {
+    let redis = Redis::cluster();
+    redis.cli(&[
+        "ACL",
+        "SETUSER",
+        "api",
+        "on",
+        ">s3cr@t",
+        "~ringlimit:*",
+        "+@all",
+        "-@dangerous",
+    ]);
+    redis.cli(&["ACL", "SETUSER", "default", "off"]);
+    let url = |login: &str| redis.url().replace("//", &format!("//{login}"));
+    for wrong in [url(""), url("api:s3cr@"), url("api:s3cr/t@")] {
+        let builder = patient(&wrong);
+        let said = format!(
+            "{builder:?} {}",
+            builder.clone().connect().await.unwrap_err()
+        );
+        assert!(!said.contains("s3cr"), "{said}");
+    }
+    let store = patient(&url("api:s3cr%40t@")).connect().await.unwrap();
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        store.add_key(name, name).await.unwrap();
+        assert_eq!(remaining(&store, name).await, Some(119));
+    }
+    store.ping().await.unwrap();
+    assert_eq!(store.warnings().await, [""; 0], "it may not read settings");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn tls_checks_the_server_and_shows_a_client_certificate() {
+    let folder = tempfile::tempdir().unwrap();
+    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
+    let [certificate, key] = [&certificate, &key].map(|path| path.to_str().unwrap());
+    let made = Command::new("openssl")
+        .args(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+                .split(' '),
+        )
+        .args(["-addext", "subjectAltName=IP:127.0.0.1"])
+        .args(["-addext", "basicConstraints=CA:FALSE"])
+        .args(["-out", certificate, "-keyout", key])
+        .output();
+    assert!(made.expect("needs openssl").status.success());
+    let port = free_port().to_string();
+    let mut settings = vec!["--tls-port", &port, "--tls-key-file", key];
+    settings.extend([
+        "--tls-cert-file",
+        certificate,
+        "--tls-ca-cert-file",
+        certificate,
+    ]);
+    let _redis = Redis::with(&settings);
+    let [certificate, key] = [certificate, key].map(|path| fs::read(path).unwrap());
+
+    let builder = patient(&format!("rediss://127.0.0.1:{port}"));
+    let builder = builder.client_certificate(&certificate, &key);
+    assert!(
+        builder.clone().connect().await.is_err(),
+        "no one vouches for it"
+    );
+    let store = builder
+        .root_certificates(&certificate)
+        .connect()
+        .await
+        .unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    assert_eq!(remaining(&store, "key").await, Some(119));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn start_up_warns_of_settings_that_lose_data() {
+    let redis = Redis::single();
+    let store = node(&redis).await;
+    for (setting, value, expected) in [
+        (
+            "maxmemory-policy",
+            "allkeys-lru",
+            &["appendonly off", "evict accounts"][..],
+        ),
+        (
+            "maxmemory-policy",
+            "volatile-lru",
+            &["appendonly off", "evict windows"],
+        ),
+        ("maxmemory-policy", "noeviction", &["appendonly off"]),
+        ("appendonly", "yes", &["appendfsync everysec"]),
+        ("appendfsync", "always", &[]),
+    ] {
+        redis.cli(&["CONFIG", "SET", setting, value]);
+        let warnings = store.warnings().await;
+        assert_eq!(warnings.len(), expected.len(), "{warnings:?}");
+        let mut pairs = warnings.iter().zip(expected);
+        assert!(
+            pairs.all(|(said, part)| said.contains(part)),
+            "{warnings:?}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn prefixes_share_nothing_and_a_newer_format_is_refused() {
+    let redis = Redis::single();
+    node(&redis).await.add_key("acme", "key").await.unwrap();
+    let under = async |prefix| patient(&redis.url()).prefix(prefix).connect().await;
+    assert_eq!(
+        remaining(&under("staging").await.unwrap(), "key").await,
+        None
+    );
+    assert_eq!(under("{a}").await.unwrap_err().kind(), Invalid);
+    redis.cli(&["SET", "staging:format", "2"]);
+    let error = under("staging").await.unwrap_err();
+    assert_eq!(error.kind(), Unavailable);
+    assert!(error.to_string().contains("newer"), "{error}");
+}

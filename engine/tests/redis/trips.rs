@@ -1,0 +1,64 @@
+//! What a request costs the store.
+
+use crate::{by_key, node, patient, relay::Relay, remaining, servers::Redis};
+use ringlimit::{Layer, Policy};
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_request_takes_two_round_trips_on_a_single_server() {
+    let redis = Redis::single();
+    let relay = Relay::to(&redis).await;
+    let store = patient(&relay.url).connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    // Loads the scripts.
+    remaining(&store, "other").await;
+    relay.round_trips();
+    for (key, left) in [("key", Some(119)), ("key", Some(118)), ("guess", None)] {
+        assert_eq!(remaining(&store, key).await, left);
+        assert_eq!(relay.round_trips().len(), 2);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_request_takes_two_round_trips_on_a_cluster() {
+    let redis = Redis::cluster();
+    let store = node(&redis).await;
+    store.add_key("acme", "key").await.unwrap();
+    // Each script reads one window, so a further GET is the lookup of the key.
+    let mut before = redis.calls("get");
+    let mut reads = || {
+        let earlier = std::mem::replace(&mut before, redis.calls("get"));
+        before - earlier
+    };
+    for reads_beside_the_address in [1, 0] {
+        let admitted = store.admit_ip(Some([10, 0, 0, 1].into()), Some(b"key"));
+        let admitted = admitted.await.unwrap().unwrap();
+        assert_eq!(reads(), 1 + reads_beside_the_address);
+        assert!(admitted.charge_key("key", None, 1).await.unwrap().is_some());
+        assert_eq!(reads(), 1);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_refused_address_costs_the_store_a_call_a_second() {
+    let redis = Redis::cluster();
+    let policy = Policy::builder().ip_limit(0).build().unwrap();
+    let store = patient(&redis.url())
+        .policy(policy)
+        .connect()
+        .await
+        .unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    let (before, started) = (redis.calls("get"), std::time::Instant::now());
+    for key in ["key", "guess"].repeat(1000) {
+        let decision = by_key(&store, key).await.unwrap().unwrap();
+        assert_eq!(decision.denied_by(), Some(Layer::Ip));
+    }
+    // A window and a lookup each, and a second call where one is sent as a second ends.
+    let allowed = 4 * (started.elapsed().as_secs() + 2);
+    assert!(redis.calls("get") - before <= allowed);
+    store.set_policy(Policy::default()).unwrap();
+    assert_eq!(remaining(&store, "key").await, Some(119));
+}
