@@ -39,7 +39,7 @@ pub fn write(out: &mut impl Write, replayed: &Replayed, profile: &Profile) -> io
     if !lowest.is_empty() {
         writeln!(
             out,
-            "\nLowest limit a minute that would have refused nobody: {lowest}"
+            "\nLowest limit at which a layer refuses nobody: {lowest}"
         )?;
     }
     Ok(())
@@ -89,7 +89,7 @@ fn most_refused(
                     grouped(activity.requests),
                     grouped(activity.refused),
                     grouped(activity.peak),
-                    grouped(activity.limit),
+                    activity.limits_text(),
                     match activity.refused_by_action {
                         0 => when,
                         some => format!("{when} ({} by an action limit)", grouped(some)),

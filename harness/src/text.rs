@@ -59,6 +59,15 @@ pub fn grouped(number: impl Into<u128>) -> String {
     }
 }
 
+/// `120 to 2,400`, or one number if they are equal.
+pub fn range(low: u32, high: u32) -> String {
+    if low == high {
+        grouped(low)
+    } else {
+        format!("{} to {}", grouped(low), grouped(high))
+    }
+}
+
 /// A count with its noun, such as `1 client` or `2,000 clients`.
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

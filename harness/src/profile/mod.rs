@@ -12,7 +12,7 @@ pub use recorder::Recorder;
 
 use crate::{
     replay::Counts,
-    text::{counted, grouped},
+    text::{counted, grouped, range},
 };
 use ringlimit::{MAX_LIMIT, Money, Policy};
 
@@ -107,9 +107,17 @@ pub struct Activity {
     /// The second in which that window ended, and its limit then.
     pub peak_at: u32,
     pub limit: u32,
+    /// The lowest and the highest limit that it met.
+    limits: Option<(u32, u32)>,
 }
 
 impl Activity {
+    /// Its limit for a person, as a range if that changed.
+    pub fn limits_text(&self) -> String {
+        let (low, high) = self.limits.unwrap_or_default();
+        range(low, high)
+    }
+
     /// Counts requests that brought what it had asked of its window to `asked`.
     fn add(&mut self, second: u32, requests: u32, refused: u32, asked: u128, limit: u32) {
         self.requests += u64::from(requests);
@@ -117,6 +125,8 @@ impl Activity {
         if refused > 0 {
             Period::extend(&mut self.refusals, second);
         }
+        let (low, high) = self.limits.unwrap_or((limit, limit));
+        self.limits = Some((low.min(limit), high.max(limit)));
         if asked > self.peak {
             (self.peak, self.peak_at, self.limit) = (asked, second, limit);
         }

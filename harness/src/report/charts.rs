@@ -89,31 +89,32 @@ pub(super) fn over_time(
             .margin_right(44)
             .x_label_area_size(26)
             .y_label_area_size(90)
-            .build_cartesian_2d(start..end, 0..highest + highest / 20 + 1)?;
+            // The library's axes of integers cannot go without labels or minor lines.
+            .build_cartesian_2d(start as f64..end as f64, 0.0..highest.max(5) as f64 * 1.05)?;
         chart
             .configure_mesh()
             .disable_x_mesh()
             .x_labels(0)
-            .y_labels(5)
-            .y_label_formatter(&|&count| grouped(count))
+            .y_labels(6)
+            .y_label_formatter(&|&count| grouped(count.round() as u64))
             .label_style(("sans-serif", 16).into_font().color(&INK))
             .max_light_lines(0)
             .bold_line_style(GRID)
             .axis_style(GRID)
             .draw()?;
         for (second, label) in calendar.ticks(start, end, 8) {
-            let (x, y) = chart.backend_coord(&(second, 0));
+            let (x, y) = chart.backend_coord(&(second as f64, 0.0));
             area.draw(&PathElement::new([(x, y), (x, y + 5)], INK))?;
             area.draw_text(&label, &font(HPos::Center, VPos::Top), (x, y + 9))?;
         }
         for (left, stack) in (start..).step_by(step as usize).zip(&stacks) {
-            let (x, mut floor) = chart.backend_coord(&(left, 0));
+            let (x, mut floor) = chart.backend_coord(&(left as f64, 0.0));
             let mut sum = 0;
             for (count, colour) in stack.iter().zip(&OUTCOME_COLOURS[first_outcome..]) {
                 sum += count;
                 if *count > 0 {
                     // A few refusals among millions still get a pixel.
-                    let (right, top) = chart.backend_coord(&(left + step, sum));
+                    let (right, top) = chart.backend_coord(&((left + step) as f64, sum as f64));
                     let top = top.min(floor - 1);
                     area.draw(&Rectangle::new(
                         [(x, top), (right - 1, floor)],
@@ -160,6 +161,8 @@ pub(super) fn bars(bars: &[Bar]) -> Result<Markup> {
         let x = |value: f64| chart.backend_coord(&(value, 0)).0;
         for ((row, bar), name) in (0..).zip(bars).zip(&names) {
             let y = 4 + ROW_HEIGHT as i32 * row + ROW_HEIGHT as i32 / 2;
+            let rule = y + ROW_HEIGHT as i32 / 2;
+            area.draw(&PathElement::new([(0, rule), (WIDTH as i32, rule)], GRID))?;
             let calm = bar.calm_up_to.min(bar.length);
             for (from, to, colour) in [(0.0, calm, CALM), (calm, bar.length, ALARM)] {
                 if to > from {
@@ -170,7 +173,7 @@ pub(super) fn bars(bars: &[Bar]) -> Result<Markup> {
             if bar.is_limit && bar.calm_up_to <= scale {
                 let at = x(bar.calm_up_to);
                 area.draw(&Rectangle::new(
-                    [(at - 1, y - 11), (at + 1, y + 11)],
+                    [(at - 1, y - 10), (at + 1, y + 10)],
                     INK.filled(),
                 ))?;
             }

@@ -5,7 +5,7 @@ mod charts;
 use crate::{
     profile::{Activity, Population, Profile, TierRow, length},
     replay::{Counts, Replayed},
-    text::{counted, grouped, percent, shortened},
+    text::{counted, grouped, percent, range, shortened},
 };
 use anyhow::Result;
 use charts::{ALARM, Bar, CALM, INK, OUTCOME_COLOURS};
@@ -119,13 +119,10 @@ fn lowest_limits(
     }: &Profile,
 ) -> Markup {
     let tier_limits = || policy.tiers().map(|(_, limit)| limit);
-    let tiers = match (
+    let tiers = range(
         tier_limits().min().unwrap_or(0),
         tier_limits().max().unwrap_or(0),
-    ) {
-        (low, high) if low == high => grouped(low),
-        (low, high) => format!("{} to {} by tier", grouped(low), grouped(high)),
-    };
+    );
     let layers = [
         (
             "lowest-ip-limit",
@@ -203,7 +200,7 @@ fn population(
                         td { (grouped(activity.refused)) " (" (percent(activity.refused, activity.requests)) ")" }
                         @if actions { td { (grouped(activity.refused_by_action)) } }
                         td { (grouped(activity.peak)) }
-                        td { (grouped(activity.limit)) }
+                        td { (activity.limits_text()) }
                         td { (profile.calendar.moment(activity.peak_at)) }
                         td { @if let Some(period) = activity.refusals { (profile.calendar.period(period)) } }
                     }

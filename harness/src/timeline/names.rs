@@ -63,6 +63,9 @@ impl Names {
                 let host = index.and_then(|index| self.hosts.resolve(Name::try_from_usize(index)?));
                 host.map_or_else(|| v4.to_string(), String::from)
             }
+            IpAddr::V6(v6) if v6.is_unspecified() && (32..128).contains(&ipv6_prefix) => {
+                format!("::/{ipv6_prefix} (localhost)")
+            }
             IpAddr::V6(v6) if ipv6_prefix < 128 => format!("{v6}/{ipv6_prefix}"),
             IpAddr::V6(v6) => v6.to_string(),
         }

@@ -1,0 +1,72 @@
+use crate::Folder;
+use ringlimit_harness::input::accounts;
+
+const KEY: &str = "sk-live-0123456789abcdef";
+
+fn with_accounts(accounts: &str) -> crate::Ran {
+    let traffic = "t,key,account\n0,k1,\n0,k2,\n0,k3,\n0,k4,\n0,,keyless\n";
+    let folder = Folder::new().with("t.csv", traffic).with("a.csv", accounts);
+    folder.run("replay t.csv --accounts a.csv --decisions -")
+}
+
+#[test]
+fn keys_spend_and_overrides_hold_from_the_start() {
+    // Spend that each of an account's rows repeats counts once.
+    let file =
+        "Account,Key,Spend,RPM,Plan\na,k1,30,,x\na,k2,30.00,\nb,k3,,5\nb,k3\nkeyless,,2500,\n";
+    let ran = with_accounts(file);
+    assert_eq!(ran.remaining(), "299 298 4 - 2399");
+    ran.assert_warns("and not \"Plan\"");
+}
+
+#[test]
+fn amounts_are_read_as_spreadsheets_write_them() {
+    let spellings = [
+        (',', "1250.5"),
+        (',', "\"$1,250.50\""),
+        (',', "1250.5000000000"),
+        (',', "1.2505E+03"),
+        (';', "1250,5"),
+        (';', "1.250,50"),
+        (';', "1\u{a0}250,50 $"),
+        ('\t', "1,250.50"),
+    ];
+    for (separator, spend) in spellings {
+        let file = format!("account{separator}spend\na{separator}{spend}");
+        let rows = accounts::read(file.as_bytes()).unwrap().rows;
+        assert_eq!(rows[0].spend, "1250.5".parse().ok(), "{spend}");
+    }
+}
+
+#[test]
+fn a_bad_or_conflicting_row_is_named_and_its_key_is_not() {
+    let cases = [
+        (
+            format!("b;{KEY};;"),
+            "****cdef belongs to another account on line 2",
+        ),
+        (
+            "a;k2;11;".into(),
+            "spend of the account \"a\" differs from line 2",
+        ),
+        (
+            "a;k2;;6".into(),
+            "rpm of the account \"a\" differs from line 2",
+        ),
+        (";k2;;".into(), "account is missing"),
+        ("b;;-1;".into(), "negative"),
+        ("b;;0.000000001;".into(), "8 decimals"),
+        ("b;;1e12;".into(), "too large"),
+        ("b;;1.250;".into(), "thousands or decimals"),
+        ("b;;12,34,5;".into(), "no amount"),
+        (format!("b;;{KEY};"), "no amount"),
+        ("b;;;10000001".into(), "rpm is"),
+    ];
+    for (row, cause) in cases {
+        let ran = with_accounts(&format!("account;key;spend;rpm\na;{KEY};10;5\n{row}"));
+        ran.assert_refused(&["a.csv: line 3", cause]);
+        assert!(!ran.stderr.contains("sk-live"), "{ran:?}");
+    }
+    with_accounts("name,key\na,k1").assert_refused(&["a.csv", "column account"]);
+    with_accounts("account,key,KEY\na,k1,k2").assert_refused(&["line 1", "twice"]);
+}

@@ -1,0 +1,133 @@
+//! `replay`, `simulate` and `check-policy`, run as a user runs them.
+
+mod access_logs;
+mod accounts;
+mod commands;
+mod conformance;
+mod manual;
+mod report;
+mod scenarios;
+mod tables;
+mod traces;
+
+use serde_json::Value;
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+use tempfile::TempDir;
+
+/// A scratch folder in which the command runs.
+struct Folder(TempDir);
+
+#[derive(Debug)]
+struct Ran {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Folder {
+    fn new() -> Folder {
+        Folder(TempDir::new().unwrap())
+    }
+
+    fn with(self, name: &str, content: impl AsRef<[u8]>) -> Folder {
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn run(&self, words: &str) -> Ran {
+        self.run_with_input(words, "")
+    }
+
+    fn run_with_input(&self, words: &str, input: &str) -> Ran {
+        let mut child = Command::new(env!("CARGO_BIN_EXE_ringlimit"))
+            .args(words.split_whitespace())
+            .current_dir(self.0.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .unwrap();
+        let output = child.wait_with_output().unwrap();
+        Ran {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+/// Replays one file with these flags.
+fn replay(name: &str, content: impl AsRef<[u8]>, flags: &str) -> Ran {
+    Folder::new()
+        .with(name, content)
+        .run(&format!("replay {name} {flags}"))
+}
+
+impl Ran {
+    #[track_caller]
+    fn output(&self) -> &str {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        &self.stdout
+    }
+
+    #[track_caller]
+    fn json(&self) -> Value {
+        serde_json::from_str(self.output()).unwrap()
+    }
+
+    /// One field of each decision line, by its JSON pointer, between spaces. `-` where absent.
+    #[track_caller]
+    fn each(&self, pointer: &str) -> String {
+        let field = |line| {
+            let decision: Value = serde_json::from_str(line).unwrap();
+            let found = decision.pointer(pointer).map(Value::to_string);
+            found.map_or("-".into(), |value| value.replace('"', ""))
+        };
+        self.output()
+            .lines()
+            .map(field)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    #[track_caller]
+    fn remaining(&self) -> String {
+        self.each("/headers/X-RateLimit-Remaining")
+    }
+
+    #[track_caller]
+    fn assert_warns(&self, warning: &str) {
+        assert!(
+            self.code == Some(0) && self.stderr.contains(warning),
+            "no {warning:?} in {self:?}"
+        );
+    }
+
+    /// It ended as bad input does, with a message that has all these parts.
+    #[track_caller]
+    fn assert_refused(&self, parts: &[&str]) {
+        assert_eq!((self.code, &*self.stdout), (Some(2), ""), "{self:?}");
+        for part in parts {
+            assert!(self.stderr.contains(part), "no {part:?} in {self:?}");
+        }
+    }
+}

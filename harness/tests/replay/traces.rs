@@ -1,0 +1,189 @@
+use crate::{Folder, replay};
+use ringlimit_harness::{generate::SmallTrace, input::trace::parse_line};
+
+fn at(times: &[&str]) -> String {
+    times
+        .iter()
+        .map(|t| format!("{{\"t\": {t}, \"account\": \"a\"}}\n"))
+        .collect()
+}
+
+#[test]
+fn times_are_exact_to_the_nanosecond_from_any_origin() {
+    let times = [
+        "1700000060",
+        "1700000059.999999999",
+        "1.700000000000000002e9",
+        "17000000000000000010E-10",
+        "1700000059.9999999999999999999",
+    ];
+    let ran = replay("t.jsonl", at(&times), "--decisions -");
+    assert_eq!(ran.each("/line"), "4 3 2 5 1");
+    assert_eq!(ran.remaining(), "119 118 117 116 117");
+
+    let far = at(&["9000000000000000000.9", "9000000000000000060"]);
+    assert_eq!(
+        replay("t.jsonl", far, "--decisions -").remaining(),
+        "119 119"
+    );
+    let tiny = at(&["1e-400", "-0.0", "0e999"]);
+    assert_eq!(
+        replay("t.jsonl", tiny, "--decisions -").each("/line"),
+        "1 2 3"
+    );
+}
+
+#[test]
+fn a_trace_spans_up_to_100_years() {
+    let ran = replay(
+        "t.jsonl",
+        at(&["5", "3155759945", "3155760005"]),
+        "--decisions - --report r",
+    );
+    assert_eq!(ran.remaining(), "119 119 119");
+    replay("t.jsonl", at(&["5", "4000000000"]), "")
+        .assert_refused(&["t.jsonl: line 2", "100 years"]);
+}
+
+#[test]
+fn the_largest_repeats_and_costs_are_counted_exactly() {
+    let trace = r#"
+        {"t": 0, "ip": "203.0.113.7", "account": "a", "repeat": 100000000}
+        {"t": 0, "account": "b", "action": "cancel", "repeat": 1e8}
+        {"t": 0, "key": "unknown", "repeat": 100000000}
+        {"t": 0, "repeat": 100000000}
+        {"t": 0, "account": "c", "cost": 9223372036854775808, "repeat": 100000000}"#;
+    let expected = serde_json::json!({
+        "requests": 500_000_000,
+        "admitted": 100_000_150,
+        "unauthorized": 100_000_000,
+        "denied": {"ip": 99_980_000, "api_requests_per_minute": 100_019_880, "action": 99_999_970},
+        "skipped": 0,
+    });
+    assert_eq!(
+        replay("t.jsonl", trace, "--json --report r.html").json(),
+        expected
+    );
+}
+
+#[test]
+fn a_malformed_line_is_named_with_its_cause() {
+    let cases = [
+        (r#"{"t": 0"#, "not valid JSON"),
+        (r#"{"t": 0} {"t": 1}"#, "not valid JSON"),
+        (r#"[0]"#, "not a JSON object"),
+        (r#"{"ip": "203.0.113.7"}"#, "t is missing"),
+        (r#"{"t": -0.5}"#, "negative"),
+        (r#"{"t": -1e-30}"#, "negative"),
+        (r#"{"t": 1e400}"#, "out of range"),
+        (r#"{"t": "5"}"#, "t must be a number"),
+        (r#"{"t": 0, "t": 1}"#, "t is given twice"),
+        (r#"{"t": 0, "acount": "a"}"#, "unknown field \"acount\""),
+        (r#"{"t": 0, "amount": "1"}"#, "unknown field \"amount\""),
+        (r#"{"t": 0, "key": "k", "account": "a"}"#, "never both"),
+        (r#"{"t": 0, "account": 7}"#, "account must be a string"),
+        (r#"{"t": 0, "ip": "203.0.113"}"#, "not an address"),
+        (r#"{"t": 0, "cost": 0}"#, "cost is"),
+        (r#"{"t": 0, "cost": 1.5}"#, "cost is"),
+        (r#"{"t": 0, "cost": 9223372036854775809}"#, "cost is"),
+        (r#"{"t": 0, "repeat": 100000001}"#, "repeat is"),
+        (r#"{"t": 0, "op": "pay"}"#, "op is \"pay\""),
+        (r#"{"t": 0, "op": "key", "key": "k"}"#, "account is missing"),
+        (
+            r#"{"t": 0, "op": "revoke", "key": "k", "repeat": 2}"#,
+            "unknown field",
+        ),
+        (
+            r#"{"t": 0, "op": "spend", "account": "a", "amount": "-1"}"#,
+            "negative",
+        ),
+        (
+            r#"{"t": 0, "op": "refund", "account": "a", "amount": "0.000000001"}"#,
+            "8 decimals",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a"}"#,
+            "rpm is missing",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "rpm": -1}"#,
+            "rpm is",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "rpm": 10000001}"#,
+            "rpm is",
+        ),
+        (
+            r#"{"t": 0, "op": "policy", "toml": "tiers = []"}"#,
+            "tiers is empty",
+        ),
+    ];
+    for (line, cause) in cases {
+        let ran = replay(
+            "t.jsonl",
+            format!("{{\"t\": 0}}\r\n\r\n{line}\r\n"),
+            "--decisions -",
+        );
+        ran.assert_refused(&["t.jsonl: line 3", cause]);
+    }
+}
+
+#[test]
+fn oversized_input_is_refused() {
+    let long = format!("{{\"t\": 0, \"action\": \"{}\"}}", "a".repeat(5 << 20));
+    replay("t.jsonl", long, "").assert_refused(&["line 1", "4 MiB"]);
+    let deep = format!("{{\"t\": 0, \"ip\": {}}}", "[".repeat(500_000));
+    replay("t.jsonl", deep, "").assert_refused(&["line 1"]);
+}
+
+#[test]
+fn a_refused_operation_is_skipped_with_a_warning() {
+    let trace = r#"{"t": 0, "op": "refund", "account": "a", "amount": "1"}
+        {"t": 0, "op": "revoke", "key": "sk-live-0123456789abcdef"}
+        {"t": 0, "op": "policy", "toml": "strict = true"}
+        {"t": 1, "account": "a"}"#;
+    let ran = replay("t.jsonl", trace, "--json");
+    assert_eq!(
+        (&ran.json()["skipped"], &ran.json()["admitted"]),
+        (&3.into(), &1.into())
+    );
+    ran.assert_warns("t.jsonl: line 1: skipped: a refund");
+    ran.assert_warns("line 2: skipped: the key ****cdef is unknown");
+    ran.assert_warns("line 3: skipped: strict");
+}
+
+#[test]
+fn an_idle_account_keeps_its_spend_override_and_keys() {
+    let trace = r#"{"t": 0, "account": "paid"}
+        {"t": 0, "account": "custom"}
+        {"t": 0, "account": "plain"}
+        {"t": 1, "op": "spend", "account": "paid", "amount": "10"}
+        {"t": 1, "op": "override", "account": "custom", "rpm": 7}
+        {"t": 1, "op": "key", "key": "k", "account": "plain"}
+        {"t": 50, "key": "k"}
+        {"t": 70, "key": "k"}
+        {"t": 500, "account": "paid"}
+        {"t": 500, "account": "custom"}
+        {"t": 500, "key": "k"}
+        {"t": 500, "account": "plain"}"#;
+    let remaining = replay("t.jsonl", trace, "--decisions -").remaining();
+    assert_eq!(remaining, "119 119 119 118 118 299 6 119 118");
+}
+
+#[test]
+fn files_merge_by_time_and_then_in_their_order() {
+    let folder = Folder::new()
+        .with("a.jsonl", at(&["2", "1"]))
+        .with("b.csv", "t,account\n1,a\n0,a\n");
+    let ran = folder.run("replay a.jsonl b.csv --decisions -");
+    assert_eq!(ran.each("/file"), "b.csv a.jsonl b.csv a.jsonl");
+    assert_eq!(ran.each("/line"), "3 2 2 1");
+    assert_eq!(ran.remaining(), "119 118 117 116");
+}
+
+#[test]
+fn a_record_reads_back_as_it_prints() {
+    for record in (0..20).flat_map(|seed| SmallTrace::default().generate(seed).1) {
+        assert_eq!(parse_line(record.to_string().as_bytes()).unwrap(), record);
+    }
+}
