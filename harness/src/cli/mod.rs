@@ -1,6 +1,8 @@
 //! The subcommands, and how they end.
 
 mod check_policy;
+#[cfg(feature = "server")]
+mod import;
 mod output;
 mod replay;
 mod simulate;
@@ -48,6 +50,8 @@ macro_rules! subcommands {
 subcommands! {
     Replay(replay::Args),
     Simulate(simulate::Args),
+    #[cfg(feature = "server")]
+    Import(import::Args),
     CheckPolicy(check_policy::Args),
 }
 

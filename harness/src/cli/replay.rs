@@ -29,6 +29,10 @@ pub struct Args {
     /// Existing customers: CSV or TSV with the columns account, key, spend and rpm
     #[arg(long, value_name = "FILE")]
     accounts: Option<PathBuf>,
+    /// Decide in Redis or Valkey, still on the simulated clock; no other data there is touched
+    #[cfg(feature = "server")]
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
@@ -54,6 +58,13 @@ impl Args {
     }
 
     fn backend(&self, policy: &Policy, timeline: &Sorted) -> Result<Box<dyn Backend>> {
+        #[cfg(feature = "server")]
+        if let Some(url) = &self.redis {
+            return Ok(Box::new(crate::replay::Redis::connect(
+                url,
+                policy.clone(),
+            )?));
+        }
         let local = Local::new(policy.clone(), timeline.most_addresses_at_once())?;
         Ok(Box::new(local))
     }

@@ -18,11 +18,11 @@ const HIGHEST_CEILING: usize = 1_000_000_000;
 const IDLE: Duration = Duration::from_secs(62);
 
 pub struct Local {
-    limiter: Limiter,
+    pub(super) limiter: Limiter,
     clock: ManualClock,
     now: Duration,
     /// Each key's account, by name, because an idle account may be dropped and made anew.
-    keys: HashMap<String, String>,
+    pub(super) keys: HashMap<String, String>,
     /// Accounts that requests made, each with the time to see whether it is idle. A log can
     /// name millions, few of them at once.
     passing: VecDeque<(Duration, Account)>,

@@ -2,9 +2,13 @@
 
 mod backend;
 mod local;
+#[cfg(feature = "server")]
+mod redis;
 
 pub use backend::{Applied, Backend, Counts, Denied};
 pub use local::Local;
+#[cfg(feature = "server")]
+pub use redis::Redis;
 
 use crate::{
     profile::{Profile, Recorder},

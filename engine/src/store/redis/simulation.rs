@@ -23,6 +23,9 @@ use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
 pub struct Simulation(RedisStore);
 
 impl Simulation {
+    /// The decision on a key that the caller does not know.
+    pub const UNAUTHORIZED: Decision = Decision::UNAUTHORIZED;
+
     /// Connects, with the clock at zero.
     pub async fn start(url: &str, policy: Policy) -> Result<Simulation, StoreError> {
         let prefix = format!("ringlimit:replay:{}", random_hex::<12>()?);

@@ -1,0 +1,79 @@
+//! `ringlimit import`.
+
+use super::{Exit, warn};
+use crate::{
+    input::{accounts, source_name},
+    text::counted,
+};
+use anyhow::{Context, Result};
+use ringlimit::{
+    Limiter,
+    redis::RedisStore,
+    sqlite::SqliteStore,
+    store::{Import, Imported, StoreError},
+};
+use std::{io::Write, path::PathBuf};
+
+/// Load existing accounts, keys, spend and overrides into a store, all or nothing
+///
+/// Only the hashes of keys are stored. Importing a file again is harmless: an account's total is
+/// set only if it differs from the one last imported, and a revoked key stays revoked. On a Redis
+/// Cluster, a node that fails in mid-import leaves a part loaded; run the command again.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ringlimit import accounts.csv --db ringlimit.db
+  ringlimit import accounts.tsv --redis redis://127.0.0.1:6379")]
+pub struct Args {
+    /// CSV or TSV with the column account and, optionally, key, spend and rpm; - is standard input
+    file: PathBuf,
+    /// The SQLite file, made if there is none. It must not be served meanwhile
+    #[arg(long, value_name = "FILE", default_value = "ringlimit.db")]
+    db: PathBuf,
+    /// A Redis or Valkey server, or any node of a cluster, in place of --db
+    #[arg(long, value_name = "URL", conflicts_with = "db")]
+    redis: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let place = |line| format!("{}: line {line}", source_name(&self.file));
+        let (mut import, mut lines) = (Import::new(), Vec::new());
+        for row in accounts::load(&self.file)? {
+            let added = import.add(&row.account, row.key.as_deref(), row.spend, row.rpm);
+            added.with_context(|| place(row.line))?;
+            lines.push(row.line);
+        }
+        let imported = match &self.redis {
+            None => SqliteStore::open(&self.db, &Limiter::default())?.import(&import),
+            Some(url) => into_redis(url, &import)?,
+        };
+        let imported = imported.map_err(|error| match error.row() {
+            Some(row) => anyhow::Error::new(error).context(place(lines[row])),
+            None => anyhow::Error::new(error).context("the import did not finish; run it again"),
+        })?;
+        if imported.revoked_keys() > 0 {
+            let keys = counted(imported.revoked_keys() as u64, "key");
+            warn(&format!("passed over {keys} that the store has revoked"));
+        }
+        writeln!(
+            std::io::stdout(),
+            "Imported {} and {}.",
+            counted(imported.accounts() as u64, "account"),
+            counted(imported.keys() as u64, "key")
+        )?;
+        Ok(Exit::Success)
+    }
+}
+
+/// The outer error is that of connecting.
+fn into_redis(url: &str, import: &Import) -> Result<Result<Imported, StoreError>> {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build()?.block_on(async {
+        let store = RedisStore::builder(url).connect().await?;
+        for warning in store.warnings().await {
+            warn(&warning);
+        }
+        Ok(store.import(import).await)
+    })
+}

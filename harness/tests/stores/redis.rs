@@ -1,0 +1,99 @@
+//! `replay --redis` and `import --redis`, on a single server and on a cluster.
+
+use crate::{Folder, sample, servers::Redis};
+use std::{fs, path::Path};
+
+fn every_trace_gives_its_expected_decisions(redis: Redis) {
+    let import = Folder::with(&[("a.csv", "account,key,spend\nacme,k1,5000\n")]);
+    import
+        .run(&format!("import a.csv --redis {}", redis.url()))
+        .unwrap();
+    let contents = || {
+        let mut keys: Vec<_> = redis
+            .cli(&["KEYS", "*"])
+            .lines()
+            .map(String::from)
+            .collect();
+        keys.sort();
+        let dump = |key: String| (redis.servers[0].cli(&["-c", "--no-raw", "DUMP", &key]), key);
+        keys.into_iter().map(dump).collect::<Vec<_>>()
+    };
+    let before = contents();
+    let traces = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance");
+    let mut count = 0;
+    for file in fs::read_dir(&traces).unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        let Some(name) = name.strip_suffix(".trace.jsonl") else {
+            continue;
+        };
+        let read = |suffix| fs::read_to_string(traces.join(format!("{name}.{suffix}")));
+        let folder = Folder::with(&[
+            ("t.jsonl", &read("trace.jsonl").unwrap()),
+            ("p.toml", &read("policy.toml").unwrap_or_default()),
+        ]);
+        let command = "replay t.jsonl --policy p.toml";
+        let in_redis = |flags| folder.run(&format!("{command} {flags} --redis {}", redis.url()));
+        let scripts = redis.calls("evalsha");
+        assert_eq!(
+            in_redis("--decisions -"),
+            Ok(read("expected.jsonl").unwrap()),
+            "{name}"
+        );
+        assert!(redis.calls("evalsha") > scripts, "{name}");
+        assert_eq!(
+            in_redis("--json"),
+            folder.run(&format!("{command} --json")),
+            "{name}"
+        );
+        count += 1;
+    }
+    assert!(count >= 19, "only {count} traces were found");
+    assert_eq!(contents(), before);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn every_trace_conforms_on_a_single_server() {
+    every_trace_gives_its_expected_decisions(Redis::single());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn every_trace_conforms_on_a_cluster() {
+    every_trace_gives_its_expected_decisions(Redis::cluster());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_largest_repeat_takes_one_call_for_each_layer() {
+    let redis = Redis::single();
+    let trace = r#"{"t": 0, "op": "policy", "toml": "[ip]\nlimit = 10000000"}
+{"t": 0, "op": "override", "account": "a", "rpm": 10000000}
+{"t": 3155760000, "ip": "10.0.0.1", "account": "a", "cost": 3, "repeat": 100000000}"#;
+    let folder = Folder::with(&[("t.jsonl", trace)]);
+    let summary = folder.run(&format!("replay t.jsonl --json --redis {}", redis.url()));
+    let summary: serde_json::Value = serde_json::from_str(&summary.unwrap()).unwrap();
+    assert_eq!(summary["admitted"], 3_333_333);
+    assert_eq!(summary["denied"]["api_requests_per_minute"], 6_666_667);
+    assert_eq!(summary["denied"]["ip"], 90_000_000);
+    assert_eq!(redis.calls("set"), 2);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_import_names_the_line_of_a_key_that_is_taken() {
+    let mut redis = Redis::single();
+    let folder = Folder::with(&[
+        ("a.csv", sample("csv")),
+        ("b.csv", "account,key\nnew,k\nother,acme-test-77d1\n"),
+    ]);
+    let url = redis.url();
+    let import = |file| folder.run(&format!("import {file} --redis {url}"));
+    assert!(sample("console").ends_with(&import("a.csv").unwrap()));
+    let message = import("b.csv").unwrap_err();
+    assert!(message.contains("b.csv: line 3"), "{message}");
+    assert_eq!(redis.cli(&["KEYS", "*new*"]), "");
+    redis.stop();
+    assert!(import("a.csv").unwrap_err().contains("Redis at 127.0.0.1"));
+    assert!(!folder.0.path().join("ringlimit.db").exists());
+}
