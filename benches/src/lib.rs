@@ -1,1 +1,6 @@
+//! The workloads and limiters that the benchmarks share.
 
+#[cfg(feature = "peers")]
+pub mod limiters;
+#[cfg(feature = "peers")]
+pub mod workload;

@@ -33,6 +33,8 @@ mod headers;
 #[cfg(feature = "tower")]
 pub mod http;
 mod limiter;
+#[cfg(all(test, ringlimit_loom))]
+mod models;
 mod money;
 mod policy;
 #[cfg(feature = "redis")]

@@ -13,12 +13,14 @@ pub(crate) use {
 };
 
 #[cfg(ringlimit_loom)]
+mod preempt;
+#[cfg(ringlimit_loom)]
 mod shim;
 #[cfg(ringlimit_loom)]
 pub(crate) use {
-    loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
     loom::sync::{Mutex, RwLock},
     loom::thread_local,
+    preempt::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
     shim::{ArcSwap, OnceBox},
 };
 

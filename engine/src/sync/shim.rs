@@ -1,7 +1,8 @@
 //! Stand-ins for the two crates that loom cannot see into. Each keeps its values aside and
 //! publishes an index through a loom atomic, with no stronger ordering than the original.
 
-use super::{AcqRel, Acquire, AtomicU8, Relaxed, Release};
+use super::{AcqRel, Acquire, Relaxed, Release};
+use loom::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize};
 
 pub(crate) struct OnceBox<T> {

@@ -1,0 +1,206 @@
+//! The account's step, through the public API.
+
+use super::{Race, Saw, admitted, at, limiter};
+use crate::{Account, Layer, Limiter, Money, Policy};
+use Saw::{Admitted, Denied, Done, Unauthorized, Used};
+
+const TEN: Money = Money::dollars(10);
+const LAST: Saw = Admitted { remaining: 0 };
+
+/// Tier 1 starts at $10 and has ten times the limit.
+fn policy(rpm: u32, cancels: u32) -> Policy {
+    Policy::builder()
+        .tiers([(Money::ZERO, rpm), (TEN, 10 * rpm)])
+        .actions([("cancel", cancels)])
+        .build()
+        .unwrap()
+}
+
+struct Host {
+    limiter: Limiter,
+    account: Account,
+}
+
+impl Host {
+    fn new(rpm: u32, cancels: u32) -> Host {
+        let limiter = limiter(policy(rpm, cancels), 1);
+        Host {
+            account: limiter.account("acme"),
+            limiter,
+        }
+    }
+
+    fn request(&self, second: u64, action: Option<&str>) -> Saw {
+        at(second);
+        self.limiter
+            .check(None, action, || Some(&self.account))
+            .into()
+    }
+
+    fn plain(&self) -> Saw {
+        self.request(0, None)
+    }
+
+    fn cancel(&self) -> Saw {
+        self.request(0, Some("cancel"))
+    }
+
+    fn used(&self) -> Saw {
+        self.account.status().usage().into()
+    }
+
+    fn cancels(&self) -> Saw {
+        self.account.action_usage("cancel").unwrap().into()
+    }
+
+    fn swap(&self, rpm: u32, cancels: u32) -> Saw {
+        self.limiter
+            .set_policy(policy(rpm, cancels))
+            .map(|()| Done)
+            .unwrap()
+    }
+
+    fn deliver(&self) -> Saw {
+        self.account.record_delivery(TEN).map(|_| Done).unwrap()
+    }
+
+    fn refund(&self) -> Saw {
+        Saw::Count(self.account.record_refund(TEN).is_ok().into())
+    }
+}
+
+fn in_tier_1() -> Host {
+    let host = Host::new(1, 1);
+    host.deliver();
+    host
+}
+
+#[test]
+fn the_action_is_given_back_when_the_account_loses() {
+    Race {
+        setup: || Host::new(1, 1),
+        threads: vec![vec![Host::cancel], vec![Host::plain]],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_outcomes(&[
+        [LAST, Denied(Layer::Account), Used(1), Used(1)],
+        [Denied(Layer::Account), LAST, Used(1), Used(0)],
+    ]);
+}
+
+#[test]
+fn the_action_is_given_back_across_a_roll() {
+    let refused = Denied(Layer::Account);
+    Race {
+        setup: || Host::new(1, 2),
+        threads: vec![
+            vec![Host::cancel],
+            vec![|host| host.request(1, Some("cancel"))],
+        ],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_outcomes(&[
+        [LAST, refused, Used(1), Used(1)],
+        [refused, LAST, Used(1), Used(1)],
+    ]);
+}
+
+#[test]
+fn a_refused_action_spends_nothing_of_the_account() {
+    Race {
+        setup: || Host::new(5, 1),
+        threads: vec![vec![Host::cancel], vec![Host::cancel]],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_atomic(|seen| admitted(seen) == 1 && seen[2..] == [Used(1), Used(1)]);
+}
+
+#[test]
+fn a_decision_uses_one_policy_of_a_swap() {
+    // The old tier with the new action limit would admit.
+    Race {
+        setup: || Host::new(5, 0),
+        threads: vec![
+            vec![Host::cancel],
+            vec![|host| host.swap(0, 5), Host::cancel],
+        ],
+        then: vec![Host::plain],
+    }
+    .assert_atomic(|seen| admitted(seen) == 0 && seen[2] == Denied(Layer::Account));
+}
+
+#[test]
+fn a_delivery_holds_from_the_next_request() {
+    Race {
+        setup: || Host::new(2, 1),
+        threads: vec![vec![Host::plain], vec![Host::deliver, Host::plain]],
+        then: vec![Host::plain],
+    }
+    // The racing request may take its limit before the delivery, and charge after it.
+    .assert_outcomes(
+        &[[1, 18], [19, 18], [18, 19], [0, 19]].map(|[racing, next]| {
+            [
+                Admitted { remaining: racing },
+                Done,
+                Admitted { remaining: next },
+                Admitted { remaining: 17 },
+            ]
+        }),
+    );
+}
+
+#[test]
+fn of_two_refunds_of_the_whole_total_one_is_refused() {
+    Race {
+        setup: in_tier_1,
+        threads: vec![vec![Host::plain], vec![Host::refund], vec![Host::refund]],
+        then: vec![Host::plain],
+    }
+    .assert_atomic(|seen| seen[1] != seen[2] && seen[3] == Denied(Layer::Account));
+}
+
+#[test]
+fn a_swap_and_a_delivery_do_not_hide_each_other() {
+    // Each moves the stamp of the cached terms by one.
+    Race {
+        setup: || Host::new(1, 1),
+        threads: vec![
+            vec![Host::plain],
+            vec![|host| host.swap(2, 1)],
+            vec![Host::deliver],
+        ],
+        then: vec![Host::plain],
+    }
+    .assert_atomic(|seen| seen[3] == Admitted { remaining: 18 });
+}
+
+#[test]
+fn clearing_an_account_meets_a_charge() {
+    let setup = || {
+        let host = Host::new(3, 3);
+        host.cancel();
+        host
+    };
+    Race {
+        setup,
+        threads: vec![
+            vec![Host::cancel],
+            vec![|host| host.account.clear().map(|()| Done).unwrap()],
+        ],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_atomic(|seen| seen[2] == seen[3] && seen[2] <= Used(1));
+}
+
+#[test]
+fn removing_an_account_meets_a_charge() {
+    Race {
+        setup: in_tier_1,
+        threads: vec![
+            vec![Host::plain],
+            vec![|host| Saw::Count(host.limiter.remove_account("acme").into())],
+        ],
+        then: vec![Host::plain],
+    }
+    .assert_atomic(|seen| seen[2] == Unauthorized);
+}

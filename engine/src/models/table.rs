@@ -1,0 +1,168 @@
+//! The address table, through the public API. A ceiling of 1 gives one line of two slots, and a
+//! ceiling of 3 gives two levels of one line.
+
+use super::{Race, Saw, admitted, at, limiter};
+use crate::{Layer, Limiter, Policy};
+use Saw::{Admitted, Count, Denied, Done, Used};
+use std::net::{IpAddr, Ipv6Addr};
+
+/// Clients differ in both halves of their key.
+fn address(client: u16) -> IpAddr {
+    Ipv6Addr::new(0x2001, 0xdb8, client / 2, 0, 0, 0, 0, client % 2).into()
+}
+
+/// With these clients charged in second 0.
+fn table(ceiling: usize, limit: u32, clients: &[u16]) -> Limiter {
+    with_prefix(64, ceiling, limit, clients)
+}
+
+fn with_prefix(bits: u8, ceiling: usize, limit: u32, clients: &[u16]) -> Limiter {
+    let limiter = limiter(
+        Policy::builder()
+            .ip_limit(limit)
+            .ipv6_prefix(bits)
+            .build()
+            .unwrap(),
+        ceiling,
+    );
+    assert!(
+        clients
+            .iter()
+            .all(|&client| limiter.check_ip(address(client)).is_admitted())
+    );
+    limiter
+}
+
+/// One line, with nothing in it that still counts in second 2.
+fn emptied() -> Limiter {
+    let limiter = table(1, 1, &[B]);
+    at(2);
+    assert_eq!(tracked(&limiter), Count(0));
+    limiter
+}
+
+fn check(limiter: &Limiter, second: u64, client: u16) -> Saw {
+    at(second);
+    limiter.check_ip(address(client)).into()
+}
+
+fn used(limiter: &Limiter, client: u16) -> Saw {
+    limiter.address_usage(address(client)).unwrap().into()
+}
+
+fn tracked(limiter: &Limiter) -> Saw {
+    Count(limiter.tracked_addresses() as u64)
+}
+
+fn overflowed(limiter: &Limiter) -> Saw {
+    Count(limiter.overflowed_requests())
+}
+
+const A: u16 = 2;
+const B: u16 = 4;
+const C: u16 = 6;
+const D: u16 = 8;
+const FULL: Saw = Denied(Layer::Ip);
+const LAST: Saw = Admitted { remaining: 0 };
+
+#[test]
+fn two_first_sights_of_one_address_share_a_window() {
+    Race {
+        setup: emptied,
+        threads: vec![vec![|l| check(l, 2, A)], vec![|l| check(l, 2, A)]],
+        then: vec![tracked, overflowed],
+    }
+    .assert_atomic(|seen| admitted(seen) == 1 && seen[2..] == [Count(1), Count(0)]);
+}
+
+#[test]
+fn first_sights_in_different_seconds_choose_different_slots() {
+    // In second 1 only the second slot is free; in second 2 the first is too.
+    Race {
+        setup: || table(1, 1, &[B]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 2, A)]],
+        then: vec![|l| check(l, 2, A), overflowed],
+    }
+    // Only by overflow, when the other's claim has taken the one free slot, can both get in.
+    .assert_outcomes(&[
+        [LAST, FULL, FULL, Count(0)],
+        [FULL, LAST, FULL, Count(0)],
+        [LAST, LAST, FULL, Count(1)],
+    ]);
+}
+
+#[test]
+fn first_sights_of_two_addresses_both_find_room() {
+    Race {
+        setup: || table(3, 1, &[C]),
+        threads: vec![vec![|l| check(l, 0, A)], vec![|l| check(l, 0, B)]],
+        then: vec![
+            |l| used(l, A),
+            |l| used(l, B),
+            |l| used(l, C),
+            tracked,
+            overflowed,
+        ],
+    }
+    .assert_outcomes(&[[LAST, LAST, Used(1), Used(1), Used(1), Count(3), Count(0)]]);
+}
+
+#[test]
+fn reclamation_meets_a_charge() {
+    // A's reading is a second behind. If it charges in time its slot still counts; if not, it
+    // starts afresh. Neither charge may land in the other's window.
+    Race {
+        setup: || table(1, 3, &[A]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 2, B)]],
+        then: vec![|l| used(l, A), |l| used(l, B), tracked, overflowed],
+    }
+    .assert_atomic(|seen| {
+        seen[1] == Admitted { remaining: 2 } && seen[2..] == [Used(1), Used(1), Count(2), Count(0)]
+    });
+}
+
+#[test]
+fn a_new_owner_is_not_refused_for_the_old_one() {
+    // The old owner was full, and its key differs from the new one in the lower half only. The
+    // reader is two seconds behind, so it would take the old head for a full window.
+    Race {
+        setup: || with_prefix(128, 1, 2, &[A + 1, A + 1]),
+        threads: vec![vec![|l| used(l, A)], vec![|l| check(l, 2, A)]],
+        then: vec![|l| used(l, A + 1), overflowed],
+    }
+    .assert_atomic(|seen| seen[0] <= Used(1) && seen[2..] == [Used(0), Count(0)]);
+}
+
+#[test]
+fn at_the_ceiling_one_address_gets_the_last_slot() {
+    Race {
+        setup: || table(1, 2, &[C]),
+        threads: vec![vec![|l| check(l, 0, A)], vec![|l| check(l, 0, B)]],
+        then: vec![|l| used(l, A), |l| used(l, B), |l| used(l, C), overflowed],
+    }
+    .assert_atomic(|seen| seen[2] != seen[3] && seen[4..] == [Used(1), Count(1)]);
+}
+
+#[test]
+fn past_the_ceiling_nothing_that_counts_is_evicted() {
+    Race {
+        setup: || table(1, 1, &[C, D]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 1, B)]],
+        then: vec![|l| used(l, C), |l| used(l, D), overflowed],
+    }
+    .assert_atomic(|seen| admitted(seen) == 1 && seen[2..] == [Used(1), Used(1), Count(2)]);
+}
+
+#[test]
+fn clearing_an_address_meets_a_charge() {
+    let clear = |limiter: &Limiter| {
+        limiter.clear_address(address(A));
+        Done
+    };
+    Race {
+        setup: || table(1, 3, &[A]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![clear]],
+        then: vec![|l| check(l, 1, A), |l| check(l, 2, A), overflowed],
+    }
+    .assert_atomic(|seen| seen[2] >= Admitted { remaining: 1 } && seen[4] == Count(0));
+}
