@@ -47,14 +47,13 @@ pub struct Traffic {
     streams: Vec<Vec<Request>>,
 }
 
+#[inline]
+fn api_key(account: usize) -> ApiKey {
+    (account as u128 + 1) * 0x9e37_79b9_7f4a_7c15_f39c_c060
+}
+
 pub fn api_keys(count: usize) -> Vec<ApiKey> {
-    let key = |id| {
-        format!("rl_{id:029}")
-            .into_bytes()
-            .try_into()
-            .expect("32 bytes")
-    };
-    (0..count).map(key).collect()
+    (0..count).map(api_key).collect()
 }
 
 impl Workload {
@@ -127,7 +126,7 @@ impl Traffic {
     /// A limiter that has seen every client, and has decided across the edge of a second.
     pub fn warmed_up(self: &Arc<Self>, limiter: Limiter) -> Runner {
         let runner = limiter.accept(self.clone());
-        runner(1, Until::Elapsed(Duration::from_millis(1500)));
+        runner(THREADS.len(), Until::Elapsed(Duration::from_secs(2)));
         runner
     }
 
@@ -175,14 +174,14 @@ impl Visitor for Arc<Traffic> {
             limiter.address(ip);
         }
         Box::new(move |threads, until| {
-            let key = |request: &Request| &self.keys[usize::from(request.account)];
+            let key = |request: &Request| api_key(request.account.into());
             let action = |request: &Request| request.cancels.then_some("cancel");
             match self.workload {
                 Workload::ThreeLayers => self.run(threads, until, |r| {
-                    limiter.three_layers(r.ip, key(r), action(r))
+                    limiter.three_layers(r.ip, &key(r), action(r))
                 }),
                 Workload::ThreeLayersById => self.run(threads, until, |r| {
-                    limiter.three_layers_by_id(r.ip, key(r), action(r))
+                    limiter.three_layers_by_id(r.ip, &key(r), action(r))
                 }),
                 _ => self.run(threads, until, |r| limiter.address(r.ip)),
             }

@@ -8,29 +8,53 @@ use std::{
     str::FromStr,
 };
 
-/// The IPv4 address inside an IPv4-mapped or NAT64 address, or else the address itself.
-#[inline]
-pub(crate) fn unmap(address: IpAddr) -> IpAddr {
-    const MAPPED: u128 = 0xffff;
-    const NAT64: u128 = 0x0064_ff9b << 64;
-    match address {
-        IpAddr::V6(v6) if matches!(v6.to_bits() >> 32, MAPPED | NAT64) => {
-            Ipv4Addr::from_bits(v6.to_bits() as u32).into()
+/// An address in two registers, with IPv4-mapped and NAT64 addresses turned into IPv4.
+///
+/// An `IpAddr` is 17 unaligned bytes. Each copy of one stalls the processor until earlier cache
+/// misses are over, so a decision converts it once, first of all.
+#[derive(Clone, Copy)]
+pub(crate) struct Address(u128);
+
+const MAPPED: u128 = 0xffff;
+const NAT64: u128 = 0x0064_ff9b << 64;
+
+impl Address {
+    #[inline(always)]
+    pub(crate) fn new(address: &IpAddr) -> Address {
+        let mapped = |v4: u32| Address((MAPPED << 32) + u128::from(v4));
+        match address {
+            IpAddr::V4(v4) => mapped(v4.to_bits()),
+            IpAddr::V6(v6) if v6.to_bits() >> 32 == NAT64 => mapped(v6.to_bits() as u32),
+            IpAddr::V6(v6) => Address(v6.to_bits()),
         }
-        _ => address,
+    }
+
+    #[inline]
+    pub(crate) fn v4(self) -> Option<u32> {
+        (self.0 >> 32 == MAPPED).then_some(self.0 as u32)
+    }
+
+    /// The leading bits of an IPv6 address.
+    #[inline]
+    pub(crate) fn prefix(self, bits: u8) -> u128 {
+        self.0 & !u128::MAX.checked_shr(bits.into()).unwrap_or(0)
+    }
+
+    /// The address that stands for everyone who shares a window with this one.
+    pub(crate) fn client(self, ipv6_prefix: u8) -> IpAddr {
+        match self.v4() {
+            Some(v4) => Ipv4Addr::from_bits(v4).into(),
+            None => Ipv6Addr::from_bits(self.prefix(ipv6_prefix)).into(),
+        }
+    }
+
+    pub(crate) fn whole(self) -> IpAddr {
+        self.client(128)
     }
 }
 
-/// The address that stands for everyone who shares a window with this one.
-#[inline]
-pub(crate) fn client(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
-    match unmap(address) {
-        IpAddr::V6(v6) => {
-            let host = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
-            Ipv6Addr::from_bits(v6.to_bits() & !host).into()
-        }
-        v4 => v4,
-    }
+pub(crate) fn unmap(address: IpAddr) -> IpAddr {
+    Address::new(&address).whole()
 }
 
 /// A range of addresses, such as `10.0.0.0/8`, or a single one.

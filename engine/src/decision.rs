@@ -1,6 +1,6 @@
 //! The answer to a request, and the rule for which layer it reports.
 
-use crate::verdict::{Verdict, Wait};
+use crate::verdict::{Usage, Verdict, Wait};
 
 /// One of the three windows that a request passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,11 +72,8 @@ pub(crate) struct Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a refused request must not reach the handler"]
 pub struct Decision {
+    usage: Usage,
     outcome: Outcome,
-    limit: u32,
-    remaining: u32,
-    /// 0 if no layer is reported.
-    reset: u8,
     wait: Wait,
     tier: u8,
     /// `None` unless the account's step ran.
@@ -87,9 +84,7 @@ impl Decision {
     /// Admitted without meeting a window.
     pub(crate) const UNLIMITED: Decision = Decision {
         outcome: Outcome::Admitted,
-        limit: 0,
-        remaining: 0,
-        reset: 0,
+        usage: Usage::NONE,
         wait: Wait::NONE,
         tier: 0,
         source: None,
@@ -108,9 +103,7 @@ impl Decision {
             } else {
                 Outcome::Denied(layer)
             },
-            limit: verdict.usage.limit(),
-            remaining: verdict.usage.remaining(),
-            reset: verdict.usage.reset() as u8,
+            usage: verdict.usage,
             wait: verdict.wait,
             ..Decision::UNLIMITED
         }
@@ -135,6 +128,11 @@ impl Decision {
             source: Some(terms.source),
             ..reported
         }
+    }
+
+    #[inline]
+    fn usage(&self) -> Option<Usage> {
+        (self.usage != Usage::NONE).then_some(self.usage)
     }
 
     /// What is to become of the request.
@@ -170,19 +168,19 @@ impl Decision {
     /// The reported layer's limit.
     #[inline]
     pub fn limit(&self) -> Option<u32> {
-        self.reset().map(|_| self.limit)
+        self.usage().map(|usage| usage.limit())
     }
 
     /// What still fits in the reported layer.
     #[inline]
     pub fn remaining(&self) -> Option<u32> {
-        self.reset().map(|_| self.remaining)
+        self.usage().map(|usage| usage.remaining())
     }
 
     /// Seconds, rounded up, until [`remaining`](Self::remaining) next rises; 60 where it cannot.
     #[inline]
     pub fn reset(&self) -> Option<u32> {
-        (self.reset != 0).then_some(self.reset.into())
+        self.usage().map(|usage| usage.reset())
     }
 
     /// Seconds, rounded up, until a refused request would fit the layer that refused it.

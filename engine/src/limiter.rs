@@ -3,11 +3,12 @@
 use crate::{
     Account, Clock, Decision, Error, LimiterBuilder, Policy, Usage,
     account::Registry,
+    address::Address,
     builder::DEFAULT_MAX_ADDRESSES,
     rules::LiveRules,
     table::{Key, Table},
     timer::Timer,
-    verdict::{Ask, bounded_cost},
+    verdict::{Ask, Verdict, bounded_cost},
 };
 use std::{borrow::Borrow, fmt, net::IpAddr, sync::Arc};
 
@@ -69,7 +70,7 @@ impl Limiter {
     /// `find_account` runs only once the IP layer has admitted the request, which bounds key
     /// guessing. Its `None` means an unknown key. For another cost, or a lookup that is
     /// asynchronous, use [`admit_ip`](Self::admit_ip).
-    #[inline]
+    #[inline(always)]
     pub fn check<A: Borrow<Account>>(
         &self,
         address: impl Into<Option<IpAddr>>,
@@ -86,16 +87,19 @@ impl Limiter {
     }
 
     /// Decides a request by its address alone.
-    #[inline]
+    #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        let core = &*self.core;
-        if let Some(address) = address.into()
-            && let Some(ask) = core.ask_of(address)
-        {
-            Decision::of_address(core.addresses.charge(core.key(address), ask, &core.timer))
-        } else {
-            Decision::UNLIMITED
-        }
+        let (core, Some(address)) = (&*self.core, address.into().as_ref().map(Address::new)) else {
+            return Decision::UNLIMITED;
+        };
+        let now = core.timer.now();
+        let Some(ask) = core.ask(address, now) else {
+            return Decision::UNLIMITED;
+        };
+        let verdict = core.addresses.try_charge_at_home(core.key(address), ask);
+        Decision::of_address(
+            verdict.unwrap_or_else(|| core.charge_anywhere(address, now, ask.limit)),
+        )
     }
 
     /// The first step of a decision. Only what it admits can go on to the account.
@@ -117,7 +121,7 @@ impl Limiter {
     ///
     /// # Errors
     /// The refusal, if the address's window is full.
-    #[inline]
+    #[inline(always)]
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
         let decision = self.check_ip(address);
         if decision.is_admitted() {
@@ -162,13 +166,16 @@ impl Limiter {
 
     /// An address's window, charging nothing. `None` if the address is exempt.
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
-        let ask = self.core.ask_of(address)?;
+        let address = Address::new(&address);
+        let ask = self.core.ask(address, self.core.timer.now())?;
         Some(self.core.addresses.look(self.core.key(address), ask).usage)
     }
 
     /// Empties an address's window.
     pub fn clear_address(&self, address: IpAddr) {
-        self.core.addresses.clear(self.core.key(address));
+        self.core
+            .addresses
+            .clear(self.core.key(Address::new(&address)));
     }
 
     /// How many addresses have a window that still counts. This reads the whole table, which
@@ -187,20 +194,34 @@ impl Limiter {
 
 impl Core {
     #[inline]
-    fn key(&self, address: IpAddr) -> Key {
+    fn key(&self, address: Address) -> Key {
         Key::new(address, self.ipv6_prefix)
     }
 
     /// `None` if the address is exempt.
     #[inline(always)]
-    fn ask_of(&self, address: IpAddr) -> Option<Ask> {
-        let now = self.timer.now();
+    fn ask(&self, address: Address, now: u32) -> Option<Ask> {
         Some(Ask {
             now,
             span: self.span,
             limit: self.rules.ip_limit(address)?,
             cost: 1,
         })
+    }
+
+    /// Starts from plain values, so that the common case keeps nothing in memory for it.
+    #[inline(never)]
+    fn charge_anywhere(&self, address: Address, now: u32, limit: u32) -> Verdict {
+        self.addresses.charge(
+            self.key(address),
+            Ask {
+                now,
+                span: self.span,
+                limit,
+                cost: 1,
+            },
+            &self.timer,
+        )
     }
 }
 
@@ -226,7 +247,7 @@ pub struct IpAdmitted(pub(crate) Decision);
 impl IpAdmitted {
     /// Charges the cost to the account and, if the policy limits it, to the action: both or
     /// neither. A cost of 0 counts as 1.
-    #[inline]
+    #[inline(always)]
     pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
         // The lookup may have taken any time, so the clock is read again.
         account

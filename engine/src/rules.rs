@@ -2,13 +2,13 @@
 
 use crate::{
     Error, Policy,
+    address::Address,
     size::RING_BUCKETS,
     sync::{Acquire, ArcSwap, AtomicU64, Mutex, Release, thread_local},
 };
 use std::{
     cell::RefCell,
     collections::HashMap,
-    net::IpAddr,
     sync::{Arc, PoisonError, atomic},
 };
 
@@ -155,15 +155,17 @@ impl LiveRules {
 
     /// `None` if the address is exempt.
     #[inline]
-    pub(crate) fn ip_limit(&self, address: IpAddr) -> Option<u32> {
+    pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
         self.summary()
             .ip_limit()
             .or_else(|| self.ip_limit_unless_exempt(address))
     }
 
     #[inline(never)]
-    fn ip_limit_unless_exempt(&self, address: IpAddr) -> Option<u32> {
-        self.with(|Rules { policy, .. }| (!policy.exempts(address)).then_some(policy.ip_limit()))
+    fn ip_limit_unless_exempt(&self, address: Address) -> Option<u32> {
+        self.with(|Rules { policy, .. }| {
+            (!policy.exempts(address.whole())).then_some(policy.ip_limit())
+        })
     }
 
     /// Runs `read` on the rules in force. It must not call the host's code.

@@ -1,6 +1,7 @@
 //! What one window says about one request, wherever that window is kept.
 
 use crate::size::WINDOW;
+use std::fmt;
 
 /// A request, as one window sees it.
 #[derive(Clone, Copy, Debug)]
@@ -42,36 +43,51 @@ impl Wait {
 }
 
 /// The state of one window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Usage {
-    limit: u32,
-    used: u32,
-    reset: u32,
-}
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Usage(u64);
 
 impl Usage {
+    /// Stands where no window was met: no real one resets in 0 seconds.
+    pub(crate) const NONE: Usage = Usage(0);
+
+    /// One word, so that a decision travels in registers.
+    #[inline]
+    fn new(limit: u32, used: u32, reset: u32) -> Usage {
+        Usage((u64::from(used) << 32) + u64::from((reset << 24) + limit))
+    }
+
     /// The window's limit.
     #[inline]
     pub fn limit(&self) -> u32 {
-        self.limit
+        self.0 as u32 % (1 << 24)
     }
 
     /// The sum of the charges that still count. It is above the limit if that was lowered.
     #[inline]
     pub fn used(&self) -> u32 {
-        self.used
+        (self.0 >> 32) as u32
     }
 
     /// What still fits.
     #[inline]
     pub fn remaining(&self) -> u32 {
-        self.limit.saturating_sub(self.used)
+        self.limit().saturating_sub(self.used())
     }
 
     /// Seconds, rounded up, until [`remaining`](Self::remaining) next rises; 60 where it cannot.
     #[inline]
     pub fn reset(&self) -> u32 {
-        self.reset
+        self.0 as u32 >> 24
+    }
+}
+
+impl fmt::Debug for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Usage")
+            .field("limit", &self.limit())
+            .field("used", &self.used())
+            .field("reset", &self.reset())
+            .finish()
     }
 }
 
@@ -87,8 +103,17 @@ impl Verdict {
     #[inline]
     pub(crate) fn charged(limit: u32, used: u32, reset: u32) -> Verdict {
         Verdict {
-            usage: Usage { limit, used, reset },
+            usage: Usage::new(limit, used, reset),
             wait: Wait::NONE,
+        }
+    }
+
+    /// A cost of 1 meets a window that holds exactly its limit, for `left` more seconds.
+    #[inline]
+    pub(crate) fn full(limit: u32, left: u32) -> Verdict {
+        Verdict {
+            usage: Usage::new(limit, limit, left),
+            wait: Wait(left as u8),
         }
     }
 
@@ -111,7 +136,7 @@ impl Verdict {
             excess => Wait(until_freed(excess) as u8),
         };
         Verdict {
-            usage: Usage { limit, used, reset },
+            usage: Usage::new(limit, used, reset),
             wait,
         }
     }

@@ -59,7 +59,7 @@ fn an_address_seen_in_one_second_takes_at_most_128_bytes() {
 #[test]
 fn a_busy_address_takes_at_most_640_bytes() {
     let bytes = peak(5000, 5000, 2, 3);
-    assert!((512 * 5000..=640 * 5000).contains(&bytes), "{bytes}");
+    assert!((256 * 5000..=640 * 5000).contains(&bytes), "{bytes}");
 }
 
 /// Every slot and every shared window is in use. The smallest table shows the fixed part, so
@@ -109,7 +109,7 @@ fn an_account_takes_about_256_bytes_beside_its_rings_and_gives_them_back() {
     assert!(account <= 300, "{account}");
     clock.advance(SECOND);
     let ring = bytes_each(&|name| request(name, None));
-    assert_eq!(ring, 512);
+    assert_eq!(ring, 256);
     let action = bytes_each(&|name| request(name, Some("cancel")));
     assert!(action <= 256, "{action}");
     let freed = -bytes_each(&|name| assert!(limiter.remove_account(name)));

@@ -29,7 +29,8 @@ impl Limits {
     }
 }
 
-pub type ApiKey = [u8; 32];
+/// Short and inline, so that the lookup that all limiters share hides little of their cost.
+pub type ApiKey = u128;
 
 /// The host's table of keys. Every limiter gets the same kind, with what it needs as the value.
 type Keys<V> = HashMap<ApiKey, V, foldhash::fast::RandomState>;

@@ -1,46 +1,52 @@
 //! The action windows that one account has needed.
 
-use crate::{sync::OnceBox, window::ActionWindow};
+use crate::{
+    sync::{AtomicU32, OnceBox, Relaxed},
+    window::ActionWindow,
+};
 use crossbeam_utils::CachePadded;
 
-/// A tree that only grows. The bits of an action's id spell the way down, so it stays shallow.
-#[derive(Default)]
-pub(super) struct ActionWindows(OnceBox<CachePadded<Node>>);
+const UNUSED: u32 = 0;
 
-struct Node {
-    id: u32,
+/// A tree that only grows, with its root inside the account: one action needs no allocation.
+/// The bits of an action's id spell the way down, so the tree stays shallow.
+#[derive(Default)]
+pub(super) struct ActionWindows {
+    /// Set once. Relaxed, because the window is ready before it has an owner.
+    id: AtomicU32,
     window: ActionWindow,
-    below: [ActionWindows; 2],
+    below: OnceBox<CachePadded<[ActionWindows; 2]>>,
 }
 
 impl ActionWindows {
     pub(super) fn get(&self, id: u32) -> Option<&ActionWindow> {
-        self.descend(id, |tree| tree.0.get())
-    }
-
-    pub(super) fn get_or_insert(&self, id: u32) -> &ActionWindow {
-        let node = || {
-            Box::new(CachePadded::new(Node {
-                id,
-                window: ActionWindow::default(),
-                below: Default::default(),
-            }))
-        };
-        self.descend(id, |tree| Some(tree.0.get_or_init(node)))
-            .expect("every step makes its node")
-    }
-
-    #[inline]
-    fn descend<'a>(
-        &'a self,
-        id: u32,
-        step: impl Fn(&'a Self) -> Option<&'a CachePadded<Node>>,
-    ) -> Option<&'a ActionWindow> {
-        let (mut node, mut way) = (step(self)?, id);
-        while node.id != id {
-            node = step(&node.below[way as usize % 2])?;
+        let (mut node, mut way) = (self, id as usize);
+        while node.id.load(Relaxed) != id {
+            node = &node.below.get()?[way % 2];
             way /= 2;
         }
         Some(&node.window)
+    }
+
+    #[inline]
+    pub(super) fn get_or_insert(&self, id: u32) -> &ActionWindow {
+        let (mut node, mut way) = (self, id as usize);
+        while node.owner_or(id) != id {
+            node = &node.below.get_or_init(Box::default)[way % 2];
+            way /= 2;
+        }
+        &node.window
+    }
+
+    #[inline]
+    fn owner_or(&self, id: u32) -> u32 {
+        match self.id.load(Relaxed) {
+            UNUSED => self
+                .id
+                .compare_exchange(UNUSED, id, Relaxed, Relaxed)
+                .err()
+                .unwrap_or(id),
+            owner => owner,
+        }
     }
 }

@@ -14,8 +14,8 @@ impl State {
         if action.is_none()
             && let Some(terms) = self.standing.unchanged_terms(&self.core.rules)
             && let Some(verdict) = self
-                .window()
-                .try_charge_on_head(self.head.load(), self.ask(now, terms.limit, cost))
+                .window
+                .try_charge(self.window.head.load(), self.ask(now, terms.limit, cost))
         {
             return Decision::of_account(terms, verdict, None);
         }
@@ -36,7 +36,7 @@ impl State {
         };
         let ask = self.ask(now, terms.limit, cost);
         match rule {
-            None => Decision::of_account(terms, self.window().charge(ask), None),
+            None => Decision::of_account(terms, self.window.charge(ask), None),
             Some(rule) => self.charge_both(terms, ask, rule),
         }
     }
@@ -45,15 +45,17 @@ impl State {
     #[inline]
     fn charge_both(&self, terms: Terms, ask: Ask, rule: ActionRule) -> Decision {
         // A full account must not take action slots even for a moment.
-        let account = self.window().look(ask);
-        if !account.fits() {
-            return Decision::of_account(terms, account, Some(self.look_at_action(ask, rule)));
+        if !self.window.plainly_fits(ask) {
+            let account = self.window.look(ask);
+            if !account.fits() {
+                return Decision::of_account(terms, account, Some(self.look_at_action(ask, rule)));
+            }
         }
         let action = self.actions.get_or_insert(rule.id);
         match action.charge(action_ask(ask, rule)) {
-            Err(refusal) => Decision::of_account(terms, account, Some(refusal)),
+            Err(refusal) => Decision::of_account(terms, self.window.look(ask), Some(refusal)),
             Ok(receipt) => {
-                let account = self.window().charge(ask);
+                let account = self.window.charge(ask);
                 if !account.fits() {
                     action.give_back(receipt);
                 }

@@ -3,69 +3,41 @@
 mod actions;
 mod charge;
 mod registry;
+mod standing;
 mod status;
-mod terms;
 
 pub(crate) use registry::Registry;
 pub use status::AccountStatus;
 
 use crate::{
-    Error, Money, Usage,
-    limiter::Core,
-    policy::check_limit,
-    rules::MAX_ACTION_SKEW,
-    size::RING_BUCKETS,
-    sync::{Acquire, AtomicU32, Release},
-    timer::LAST_SECOND,
-    verdict::Ask,
-    window::{AtomicHead, LazyRing, Window},
+    Error, Money, Usage, limiter::Core, policy::check_limit, verdict::Ask, window::Window,
 };
 use actions::ActionWindows;
 use crossbeam_utils::CachePadded;
+use smol_str::SmolStr;
+use standing::Standing;
 use std::{fmt, sync::Arc};
-use terms::Standing;
 
-/// How far an account's time may be moved on: 17 million clears.
-const MAX_SKEW: u32 = 1 << 30;
-
-const _: () =
-    assert!(LAST_SECOND < u32::MAX - MAX_SKEW - MAX_ACTION_SKEW - 2 * RING_BUCKETS as u32);
-
-/// What a decision touches comes first, and fills one cache line.
+/// What a decision without an action touches comes first, and fills one cache line.
 #[repr(C)]
 pub(crate) struct State {
-    head: AtomicHead,
     pub(crate) core: Arc<Core>,
-    /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
-    /// so everything expires at once and no head ever repeats.
-    skew: AtomicU32,
-    actions: ActionWindows,
     standing: Standing,
-    ring: LazyRing,
-    name: Box<str>,
+    window: Window,
+    actions: ActionWindows,
+    /// Short names are inline, which spares a lookup by name a cache miss.
+    name: SmolStr,
 }
 
-#[cfg(not(ringlimit_loom))]
-const _: () = assert!(
-    std::mem::offset_of!(State, ring) <= 64
-        && size_of::<State>() <= 128
-        && align_of::<CachePadded<State>>() >= 32
-);
+#[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
+const _: () = assert!(std::mem::offset_of!(State, actions) == 64 && size_of::<State>() == 128);
+const _: () = assert!(size_of::<CachePadded<State>>().is_multiple_of(64));
 
 impl State {
     #[inline]
-    fn window(&self) -> Window<'_> {
-        Window {
-            head: &self.head,
-            ring: &self.ring,
-        }
-    }
-
-    #[inline]
     fn ask(&self, now: u32, limit: u32, cost: u32) -> Ask {
-        // Acquire: pairs with the Release in `Account::clear`.
         Ask {
-            now: now + self.skew.load(Acquire),
+            now: now + self.standing.skew(),
             span: self.core.span,
             limit,
             cost,
@@ -83,11 +55,9 @@ pub struct Account(pub(crate) Arc<CachePadded<State>>);
 impl Account {
     fn new(name: &str, core: Arc<Core>) -> Account {
         Account(Arc::new(CachePadded::new(State {
-            head: AtomicHead::default(),
-            skew: AtomicU32::new(0),
+            window: Window::default(),
             actions: ActionWindows::default(),
             standing: core.rules.with(Standing::new),
-            ring: LazyRing::default(),
             name: name.into(),
             core,
         })))
@@ -140,7 +110,7 @@ impl Account {
             .with(|rules| rules.policy.terms(spend, standing.custom()));
         let usage = self
             .0
-            .window()
+            .window
             .look(self.0.ask(core.timer.now(), terms.limit, 1))
             .usage;
         AccountStatus {
@@ -162,14 +132,7 @@ impl Account {
     /// # Errors
     /// After 17 million clears of this one account. Remove it and make it anew.
     pub fn clear(&self) -> Result<(), Error> {
-        let later = |skew| Some(skew + RING_BUCKETS as u32).filter(|&skew| skew < MAX_SKEW);
-        // Release: pairs with the Acquire in `State::ask`.
-        match self.0.skew.fetch_update(Release, Acquire, later) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Error::conflict(
-                "this account cannot be cleared again; remove it and make it anew",
-            )),
-        }
+        self.0.standing.move_time_on()
     }
 }
 

@@ -105,7 +105,11 @@ impl Windows {
     /// Whether the IP layer would pass over this address.
     pub(super) fn exempts(&self, address: IpAddr) -> bool {
         match &self.0 {
-            Place::Local(limiter) => limiter.core.rules.ip_limit(address).is_none(),
+            Place::Local(limiter) => limiter
+                .core
+                .rules
+                .ip_limit(crate::address::Address::new(&address))
+                .is_none(),
             Place::Shared(store) => store.exempts(address),
         }
     }

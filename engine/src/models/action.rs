@@ -82,7 +82,7 @@ fn a_give_back_resumes_after_a_full_turn_of_the_ring() {
         threads: vec![
             vec![|w| charge_and_give_back(w, ask(1, 99, 16))],
             vec![|w| {
-                (2..=5)
+                (2..=4)
                     .map(|now| charge(w, ask(now, 99, 1 << (now - 2))))
                     .sum()
             }],

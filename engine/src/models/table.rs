@@ -1,5 +1,5 @@
 //! The address table, through the public API. A ceiling of 1 gives one line of two slots, and a
-//! ceiling of 3 gives two levels of one line.
+//! ceiling of 2 gives two levels of one line.
 
 use super::{Race, Saw, admitted, at, limiter};
 use crate::{Layer, Limiter, Policy};
@@ -83,18 +83,13 @@ fn first_sights_in_different_seconds_choose_different_slots() {
         threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 2, A)]],
         then: vec![|l| check(l, 2, A), overflowed],
     }
-    // Only by overflow, when the other's claim has taken the one free slot, can both get in.
-    .assert_outcomes(&[
-        [LAST, FULL, FULL, Count(0)],
-        [FULL, LAST, FULL, Count(0)],
-        [LAST, LAST, FULL, Count(1)],
-    ]);
+    .assert_atomic(|seen| admitted(seen) == 1 && seen[3] == Count(0));
 }
 
 #[test]
 fn first_sights_of_two_addresses_both_find_room() {
     Race {
-        setup: || table(3, 1, &[C]),
+        setup: || table(2, 1, &[C]),
         threads: vec![vec![|l| check(l, 0, A)], vec![|l| check(l, 0, B)]],
         then: vec![
             |l| used(l, A),

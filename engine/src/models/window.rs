@@ -4,12 +4,11 @@
 use super::Race;
 use crate::{
     verdict::{Ask, Verdict},
-    window::{AtomicHead, LazyRing, Window},
+    window::Window,
 };
 
 struct Subject {
-    head: AtomicHead,
-    ring: LazyRing,
+    window: Window,
     span: u32,
     limit: u32,
 }
@@ -26,8 +25,7 @@ impl Subject {
     /// With these charges made, as pairs of second and cost.
     fn new(span: u32, limit: u32, charges: &[(u32, u32)]) -> Subject {
         let subject = Subject {
-            head: AtomicHead::default(),
-            ring: LazyRing::default(),
+            window: Window::default(),
             span,
             limit,
         };
@@ -39,13 +37,9 @@ impl Subject {
         subject
     }
 
-    fn ask<'a>(&'a self, now: u32, cost: u32, how: fn(Window<'a>, Ask) -> Verdict) -> Seen {
-        let window = Window {
-            head: &self.head,
-            ring: &self.ring,
-        };
+    fn ask(&self, now: u32, cost: u32, how: fn(&Window, Ask) -> Verdict) -> Seen {
         let verdict = how(
-            window,
+            &self.window,
             Ask {
                 now,
                 span: self.span,

@@ -7,7 +7,7 @@ mod file;
 
 pub use builder::PolicyBuilder;
 
-use crate::{Error, Money, Network, Source, address, decision::Terms, size::WINDOW};
+use crate::{Error, Money, Network, Source, address::Address, decision::Terms, size::WINDOW};
 use actions::Actions;
 use std::net::IpAddr;
 
@@ -102,7 +102,7 @@ impl Policy {
     /// The address under which this one is counted: its IPv4 address or its IPv6 prefix.
     /// `None` if it is exempt.
     pub fn client(&self, address: IpAddr) -> Option<IpAddr> {
-        (!self.exempts(address)).then(|| address::client(address, self.ipv6_prefix))
+        (!self.exempts(address)).then(|| Address::new(&address).client(self.ipv6_prefix))
     }
 
     pub(crate) fn has_exemptions(&self) -> bool {

@@ -1,7 +1,6 @@
 //! A client's address as the table stores it: whole, so that no two clients ever collide.
 
-use crate::address;
-use std::net::IpAddr;
+use crate::address::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Family {
@@ -19,19 +18,20 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    #[inline]
-    pub(crate) fn new(address: IpAddr, ipv6_prefix: u8) -> Key {
-        match address::client(address, ipv6_prefix) {
-            IpAddr::V4(v4) => Key {
+    #[inline(always)]
+    pub(crate) fn new(address: Address, ipv6_prefix: u8) -> Key {
+        if let Some(v4) = address.v4() {
+            return Key {
                 family: Family::V4,
-                word: u32::from_ne_bytes(v4.octets()).into(),
+                word: v4.into(),
                 tail: None,
-            },
-            IpAddr::V6(v6) => Key {
-                family: Family::V6,
-                word: (v6.to_bits() >> 64) as u64,
-                tail: (ipv6_prefix > 64).then_some(v6.to_bits() as u64),
-            },
+            };
+        }
+        let prefix = address.prefix(ipv6_prefix);
+        Key {
+            family: Family::V6,
+            word: (prefix >> 64) as u64,
+            tail: (ipv6_prefix > 64).then_some(prefix as u64),
         }
     }
 

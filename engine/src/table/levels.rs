@@ -3,7 +3,7 @@
 //! Slots never move, so the table grows by opening a larger level beside the old ones.
 
 use crate::size::{
-    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_100_ADDRESSES, SPARE_LINES,
+    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_ADDRESS, SPARE_LINES,
 };
 
 /// A run of lines: its first (upper 32 bits) and its length. Later levels compare greater.
@@ -13,8 +13,7 @@ pub(super) struct Level(pub(super) u64);
 impl Level {
     /// The levels for a ceiling, smallest first.
     pub(super) fn all(ceiling: usize) -> Box<[Level]> {
-        let slots = (ceiling as u64 * SLOTS_PER_100_ADDRESSES as u64).div_ceil(100) as usize;
-        let total = slots.div_ceil(LINE_SLOTS) + SPARE_LINES;
+        let total = (ceiling * SLOTS_PER_ADDRESS).div_ceil(LINE_SLOTS) + SPARE_LINES;
         let (mut levels, mut first, mut lines) = (Vec::new(), 0, FIRST_LEVEL_LINES);
         while first < total {
             if total - first < lines + lines * LEVEL_GROWTH {

@@ -13,13 +13,13 @@ mod slot;
 pub(crate) use key::Key;
 
 use crate::{
-    size::{CHUNK_LINES, GATES, LINE_SLOTS},
+    size::{CHUNK_LINES, EARLY_PROBES, GATES, LINE_SLOTS, PROBES},
     sync::{AtomicU64, OnceBox, Relaxed, keyed_hasher},
     timer::Timer,
     verdict::{Ask, Verdict},
     window::Head,
 };
-use chunk::{CHUNK_SLOTS, Chunk};
+use chunk::Chunk;
 use gate::{Claim, Gate};
 use levels::Level;
 use overflow::Overflow;
@@ -52,21 +52,17 @@ impl Table {
         }
     }
 
+    /// One attempt at the place where most addresses are. After `None`, call `charge`.
     #[inline(always)]
-    pub(crate) fn charge(&self, key: Key, ask: Ask, timer: &Timer) -> Verdict {
-        let hash = key.hash(&self.hasher);
-        let home = self.newest().home(hash);
-        if let Some(slot) = self.chunk(home).map(|chunk| chunk.guess(home, key))
-            && let Some(seen) = slot.head_for(key)
-            && let Some(verdict) = slot.window().try_charge_on_head(seen, ask)
-        {
-            return verdict;
-        }
-        self.charge_anywhere(key, hash, ask, timer)
+    pub(crate) fn try_charge_at_home(&self, key: Key, ask: Ask) -> Option<Verdict> {
+        let home = self.newest().home(key.hash(&self.hasher));
+        let slot = self.chunk(home)?.guess(home, key);
+        slot.window().try_charge(slot.head_for(key)?, ask)
     }
 
-    #[inline(never)]
-    fn charge_anywhere(&self, key: Key, hash: u64, ask: Ask, timer: &Timer) -> Verdict {
+    #[inline]
+    pub(crate) fn charge(&self, key: Key, ask: Ask, timer: &Timer) -> Verdict {
+        let hash = key.hash(&self.hasher);
         loop {
             match self.search(key, hash) {
                 Some((slot, seen)) => {
@@ -103,10 +99,9 @@ impl Table {
 
     /// The addresses whose windows count at `now`. Reads the whole table.
     pub(crate) fn tracked(&self, now: u32, span: u32) -> usize {
-        let slots = |chunk| (0..CHUNK_SLOTS).map(move |index| Slot { chunk, index });
-        let chunks = self.chunks.iter().filter_map(OnceBox::get);
-        chunks
-            .flat_map(slots)
+        let lines = (0..self.newest().end()).filter_map(|line| Some(self.chunk(line)?.slots(line)));
+        lines
+            .flatten()
             .filter(|slot| slot.counts_at(now, span))
             .count()
     }
@@ -129,14 +124,8 @@ impl Table {
         self.chunks[line / CHUNK_LINES].get_or_init(Chunk::boxed)
     }
 
-    fn slot(&self, slot: usize) -> Slot<'_> {
-        Slot {
-            chunk: self.make_chunk(slot / LINE_SLOTS),
-            index: slot % CHUNK_SLOTS,
-        }
-    }
-
     /// The key's live slot and its head. It may miss a slot that is being activated.
+    #[inline]
     fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
         let newest = self.newest();
         for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
@@ -145,14 +134,17 @@ impl Table {
                 continue;
             };
             for (probe, line) in level.probes(hash).enumerate() {
-                if let Some(chunk) = self.chunk(line)
-                    && let Some(found) = chunk
-                        .candidates(line, key)
-                        .find_map(|slot| Some((slot, slot.head_for(key)?)))
-                {
-                    return Some(found);
+                let slots = self
+                    .chunk(line)
+                    .into_iter()
+                    .flat_map(|chunk| chunk.slots(line));
+                for slot in slots.filter(|slot| slot.may_hold(key)) {
+                    if let Some(head) = slot.head_for(key) {
+                        return Some((slot, head));
+                    }
                 }
-                if probe >= home_chunk.reach(home) {
+                // The next line is likelier to hold the key than the reach is to be in the cache.
+                if probe > 0 && probe >= home_chunk.reach(home) {
                     break;
                 }
             }
@@ -162,12 +154,14 @@ impl Table {
 
     /// Gives the key a live slot, unless another first sight at its gate wins. Either way the
     /// caller searches again. False if there is no room.
+    #[inline(never)]
     fn make_room(&self, key: Key, hash: u64, span: u32, timer: &Timer) -> bool {
         let gate = &self.gates[hash as usize % GATES];
         let latest = gate.latest();
-        if let Some(claim) = latest {
+        if let Some(Claim { second, slot }) = latest {
             // Its thread may have stalled, and it may be this very key's.
-            self.slot(claim.slot as usize).activate(claim.second);
+            let (line, place) = (slot as usize / LINE_SLOTS, slot as usize % LINE_SLOTS);
+            self.make_chunk(line).slots(line)[place].activate(second);
         }
         if self.search(key, hash).is_some() {
             return true;
@@ -181,39 +175,42 @@ impl Table {
             latest,
             Claim {
                 second,
-                slot: slot as u32,
+                slot: slot.number as u32,
             },
         ) {
-            self.slot(slot).activate(second);
+            slot.activate(second);
         } else {
-            self.slot(slot).abandon();
+            slot.abandon();
         }
         true
     }
 
     /// Tries the newest level, then opens later ones, and last goes back to the older ones.
-    fn claim(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<usize> {
+    fn claim(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<Slot<'_>> {
         let newest = self.newest();
         let (older, later) = self
             .levels
             .split_at(self.levels.partition_point(|&level| level < newest));
-        later.iter().chain(older.iter().rev()).find_map(|&level| {
-            if level > newest {
+        later.iter().chain(older.iter().rev()).find_map(|level| {
+            if *level > newest {
                 self.newest.fetch_max(level.0, Relaxed);
             }
-            level.probes(hash).enumerate().find_map(|(probe, line)| {
-                let chunk = self.make_chunk(line);
-                let slot = (line * LINE_SLOTS..(line + 1) * LINE_SLOTS).find(|slot| {
-                    Slot {
-                        chunk,
-                        index: slot % CHUNK_SLOTS,
-                    }
-                    .claim(key, now, span)
-                })?;
-                let home = level.home(hash);
-                self.make_chunk(home).extend_reach(home, probe);
-                Some(slot)
-            })
+            let probes = if Some(level) == self.levels.last() {
+                PROBES
+            } else {
+                EARLY_PROBES
+            };
+            level
+                .probes(hash)
+                .take(probes)
+                .enumerate()
+                .find_map(|(probe, line)| {
+                    let slots = self.make_chunk(line).slots(line);
+                    let slot = slots.into_iter().find(|slot| slot.claim(key, now, span))?;
+                    let home = level.home(hash);
+                    self.make_chunk(home).extend_reach(home, probe);
+                    Some(slot)
+                })
         })
     }
 }

@@ -4,14 +4,13 @@ use crate::{
     size::OVERFLOW_WINDOWS,
     sync::{AtomicU64, OnceBox, Relaxed},
     verdict::{Ask, Verdict},
-    window::{AtomicHead, LazyRing, Window},
+    window::Window,
 };
 use crossbeam_utils::CachePadded;
 
 #[derive(Default)]
 struct Shared {
-    head: AtomicHead,
-    ring: LazyRing,
+    window: Window,
     requests: AtomicU64,
 }
 
@@ -25,11 +24,7 @@ impl Overflow {
     pub(super) fn charge(&self, hash: u64, ask: Ask) -> Verdict {
         let shared = self.0[hash as usize % OVERFLOW_WINDOWS].get_or_init(Box::default);
         shared.requests.fetch_add(1, Relaxed);
-        Window {
-            head: &shared.head,
-            ring: &shared.ring,
-        }
-        .charge(ask)
+        shared.window.charge(ask)
     }
 
     pub(super) fn requests(&self) -> u64 {

@@ -5,7 +5,7 @@
 //! while live, so a live head never repeats and a stale swap fails.
 
 use super::{
-    chunk::Chunk,
+    chunk::{Chunk, Entry},
     key::{Family, Key},
 };
 use crate::{
@@ -20,8 +20,9 @@ const PENDING: u8 = 3;
 #[derive(Clone, Copy)]
 pub(super) struct Slot<'a> {
     pub(super) chunk: &'a Chunk,
-    /// Within the chunk.
-    pub(super) index: usize,
+    pub(super) entry: &'a Entry,
+    /// Counted over the whole table.
+    pub(super) number: usize,
 }
 
 fn is_live(head: Head) -> bool {
@@ -31,27 +32,31 @@ fn is_live(head: Head) -> bool {
 impl<'a> Slot<'a> {
     #[inline]
     fn head(self) -> &'a AtomicHead {
-        self.chunk.head(self.index)
+        &self.entry.window.head
     }
 
     #[inline]
-    pub(super) fn window(self) -> Window<'a> {
-        Window {
-            head: self.head(),
-            ring: self.chunk.ring(self.index),
-        }
+    pub(super) fn window(self) -> &'a Window {
+        &self.entry.window
+    }
+
+    #[inline]
+    pub(super) fn may_hold(self, key: Key) -> bool {
+        // Acquire: pairs with the Release in `claim`, so a new key comes with a changed head, and
+        // with the second in which the old key was replaced.
+        self.entry.word.load(Acquire) == key.word
     }
 
     /// The head, if the slot is this key's. That holds for as long as the head stays the same.
     #[inline]
     pub(super) fn head_for(self, key: Key) -> Option<Head> {
         let head = self.head().load();
-        // Acquire: pairs with the Release in `claim`, so a new key comes with a changed head.
+        // Acquire: as in `may_hold`.
         let same = head.tag() == key.family as u8
-            && self.chunk.word(self.index).load(Acquire) == key.word
+            && self.may_hold(key)
             && key
                 .tail
-                .is_none_or(|tail| self.chunk.tail(self.index).load(Acquire) == tail);
+                .is_none_or(|tail| self.chunk.tail(self.number).load(Acquire) == tail);
         same.then_some(head)
     }
 
@@ -80,10 +85,10 @@ impl<'a> Slot<'a> {
                 break;
             }
         }
-        // Release: pairs with the Acquire in `head_for` and in `Chunk::candidates`.
-        self.chunk.word(self.index).store(key.word, Release);
+        // Release: pairs with the Acquire in `may_hold` and `head_for`.
+        self.entry.word.store(key.word, Release);
         if let Some(tail) = key.tail {
-            self.chunk.tail(self.index).store(tail, Release);
+            self.chunk.tail(self.number).store(tail, Release);
         }
         true
     }

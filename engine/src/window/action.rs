@@ -1,7 +1,10 @@
 //! The window of a limited action, whose charge is given back if the account then refuses.
 
-use super::{AtomicHead, Head, LazyRing, Ring, counting, counts, reaching, total};
-use crate::verdict::{Ask, Verdict};
+use super::{AtomicHead, Carry, Closed, Head, counting, ring::Ring};
+use crate::{
+    sync::OnceBox,
+    verdict::{Ask, Verdict},
+};
 
 const OPEN: u8 = 0;
 /// The second is over and its count is settled, but may not have reached the ring yet.
@@ -13,7 +16,8 @@ const SEALED: u8 = 1;
 #[derive(Default)]
 pub(crate) struct ActionWindow {
     head: AtomicHead,
-    ring: LazyRing,
+    carry: Carry,
+    ring: OnceBox<Ring>,
 }
 
 /// A charge that can still be given back.
@@ -22,7 +26,15 @@ pub(crate) struct Receipt {
     cost: u32,
 }
 
+impl Closed for ActionWindow {
+    #[inline]
+    fn count(&self, second: u32) -> Option<u32> {
+        self.ring.get()?.count(second)
+    }
+}
+
 impl ActionWindow {
+    #[inline]
     pub(crate) fn charge(&self, ask: Ask) -> Result<Receipt, Verdict> {
         loop {
             let seen = self.head.load();
@@ -30,12 +42,12 @@ impl ActionWindow {
                 self.roll(seen, ask);
                 continue;
             }
-            let carry = match seen.age() {
-                0 => Some(0),
-                _ => self.ring.get().and_then(|ring| ring.carry(seen.second())),
-            };
             // The carry knows nothing of later give-backs, so it can admit but not refuse.
-            if !carry.is_some_and(|carry| ask.fits(carry + seen.sum())) {
+            if !self
+                .carry
+                .of(seen)
+                .is_some_and(|carry| ask.fits(carry + seen.sum()))
+            {
                 match self.try_look(seen, ask) {
                     Some(verdict) if verdict.fits() => {}
                     Some(refusal) => return Err(refusal),
@@ -51,6 +63,7 @@ impl ActionWindow {
         }
     }
 
+    #[cold]
     pub(crate) fn give_back(&self, Receipt { second, cost }: Receipt) {
         loop {
             let seen = self.head.load();
@@ -78,23 +91,22 @@ impl ActionWindow {
         }
     }
 
+    #[inline(never)]
     fn try_look(&self, seen: Head, ask: Ask) -> Option<Verdict> {
         let now = ask.now.max(seen.second());
         if seen.is_idle(now, ask.span) {
             return Some(Verdict::of_empty(ask));
         }
-        let ring = self.ring.get();
-        let closed = || counts(ring, counting(seen, now, ask.span));
-        let newest = ring
-            .and_then(|ring| ring.count(seen.second()))
-            .unwrap_or(seen.sum());
-        let verdict = Verdict::uncharged(ask.limit, total(closed()) + newest, ask.cost, |amount| {
-            reaching(closed(), amount).unwrap_or(seen.second()) + ask.span - now
+        let closed = counting(seen, now, ask.span);
+        let used = self.total(closed.clone()) + self.count(seen.second()).unwrap_or(seen.sum());
+        let verdict = Verdict::uncharged(ask.limit, used, ask.cost, |amount| {
+            self.reaching(closed.clone(), amount) + ask.span - now
         });
         (self.head.load() == seen).then_some(verdict)
     }
 
     /// Takes the head one step toward a later second. Any thread can take either step.
+    #[inline(never)]
     fn roll(&self, seen: Head, ask: Ask) {
         // A sealed head shows that someone has read a later second, even if this caller has not.
         let now = ask.now.max(seen.second() + 1);
@@ -106,16 +118,11 @@ impl ActionWindow {
                 Head::new(seen.second(), SEALED, seen.age(), seen.sum()),
             );
         } else {
-            if seen.sum() > 0 {
-                self.close(seen);
-            }
-            let ring = self.ring.get();
-            let closed = || counts(ring, counting(seen, now, ask.span).start..seen.second() + 1);
-            let (carry, oldest) = (total(closed()), reaching(closed(), 1).unwrap_or(now));
-            if self.head.swap(seen, Head::new(now, OPEN, now - oldest, 0))
-                && let Some(ring) = ring
-            {
-                ring.note_carry(now, carry);
+            self.close(seen);
+            let closed = counting(seen, now, ask.span).start..seen.second() + 1;
+            let (carry, oldest) = (self.total(closed.clone()), self.reaching(closed, 1));
+            if self.head.swap(seen, Head::new(now, OPEN, now - oldest, 0)) {
+                self.carry.note(now, carry);
             }
         }
     }

@@ -1,22 +1,23 @@
-//! Rolling windows: a head word for the newest second, and a ring for those before it.
+//! Rolling windows: a head word for the newest second, and a ring for those before it. A window
+//! gets its ring once it has counted in two seconds.
 
 mod action;
 mod head;
+mod paired;
 mod ring;
 mod rising;
 
 pub(crate) use action::ActionWindow;
 pub(crate) use head::Head;
-pub(crate) use ring::Ring;
 pub(crate) use rising::Window;
 
-use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
 use std::ops::Range;
 
 /// A [`Head`] that threads share.
 ///
 /// Swaps are AcqRel and loads Acquire, and pair with each other: whoever sees a head also sees
-/// the buckets that were closed, and the key that was written, before it.
+/// the seconds that were closed, and the key that was written, before it.
 #[derive(Default)]
 pub(crate) struct AtomicHead(AtomicU64);
 
@@ -35,35 +36,64 @@ impl AtomicHead {
     }
 }
 
-/// A ring, once the window has counted in two seconds.
-pub(crate) type LazyRing = OnceBox<Ring>;
+/// What earlier seconds added to the window when the head's second began. It spares a walk over
+/// the ring and nothing more. It names its second, so it is Relaxed, and a late write only
+/// makes it go missing.
+#[derive(Default)]
+struct Carry(AtomicU64);
 
-/// The seconds of `range`, oldest first, each with its count.
-fn counts(ring: Option<&Ring>, range: Range<u32>) -> impl Iterator<Item = (u32, u32)> {
-    range.map(move |second| {
-        (
-            second,
-            ring.and_then(|ring| ring.count(second)).unwrap_or(0),
-        )
-    })
+impl Carry {
+    #[inline]
+    fn of(&self, head: Head) -> Option<u32> {
+        match head.age() {
+            0 => Some(0),
+            _ => value_at(self.0.load(Relaxed), head.second()),
+        }
+    }
+
+    #[inline]
+    fn note(&self, second: u32, carry: u32) {
+        self.0.store(dated(second, carry), Relaxed);
+    }
 }
 
-fn total(counts: impl Iterator<Item = (u32, u32)>) -> u32 {
-    counts.map(|(_, count)| count).sum()
+/// A value in one word with the time that it belongs to. Later times compare greater.
+#[inline]
+fn dated(time: u32, value: u32) -> u64 {
+    (u64::from(time) << 32) + u64::from(value)
 }
 
-/// The second with which the counts reach `amount`.
-fn reaching(mut counts: impl Iterator<Item = (u32, u32)>, amount: u32) -> Option<u32> {
-    let mut sum = 0;
-    counts.find_map(|(second, count)| {
-        sum += count;
-        (sum >= amount).then_some(second)
-    })
+#[inline]
+fn value_at(word: u64, time: u32) -> Option<u32> {
+    ((word >> 32) as u32 == time).then_some(word as u32)
+}
+
+/// A window's closed seconds. These are consistent only while its head stays the same.
+trait Closed {
+    fn count(&self, second: u32) -> Option<u32>;
+
+    #[inline]
+    fn total(&self, seconds: Range<u32>) -> u32 {
+        seconds.filter_map(|second| self.count(second)).sum()
+    }
+
+    /// The second with which the counts reach `amount`, or else the end of the range.
+    #[inline]
+    fn reaching(&self, seconds: Range<u32>, amount: u32) -> u32 {
+        let mut sum = 0;
+        let reached = |&second: &u32| {
+            sum += self.count(second).unwrap_or(0);
+            sum >= amount
+        };
+        seconds.clone().find(reached).unwrap_or(seconds.end)
+    }
 }
 
 /// The closed seconds of `head` that still count at `now`.
+#[inline]
 fn counting(head: Head, now: u32, span: u32) -> Range<u32> {
     (now + 1)
         .saturating_sub(span)
-        .clamp(head.oldest(), head.second())..head.second()
+        .max(head.oldest())
+        .min(head.second())..head.second()
 }

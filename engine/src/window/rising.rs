@@ -1,22 +1,35 @@
 //! The window of an address or an account. Its charges are final, so its head never repeats.
 
-use super::{AtomicHead, Head, LazyRing, Ring, counting, counts, reaching, total};
-use crate::verdict::{Ask, Verdict};
+use super::{AtomicHead, Carry, Closed, Head, counting, paired::PairedRing};
+use crate::{
+    sync::OnceBox,
+    verdict::{Ask, Verdict},
+};
+use crossbeam_utils::CachePadded;
 
 /// The head's sum is everything that counted at its second, and its age is exact. Admitting is
 /// one swap of the head. Refusing writes nothing.
 ///
 /// The `try_` methods start from a head that the caller has loaded, and give `None` if another
 /// thread has changed it since: that thread made progress, and the caller starts again.
-#[derive(Clone, Copy)]
-pub(crate) struct Window<'a> {
-    pub(crate) head: &'a AtomicHead,
-    pub(crate) ring: &'a LazyRing,
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Window {
+    pub(crate) head: AtomicHead,
+    carry: Carry,
+    ring: OnceBox<CachePadded<PairedRing>>,
 }
 
-impl Window<'_> {
+impl Closed for Window {
     #[inline]
-    pub(crate) fn charge(self, ask: Ask) -> Verdict {
+    fn count(&self, second: u32) -> Option<u32> {
+        self.ring.get()?.count(second)
+    }
+}
+
+impl Window {
+    #[inline]
+    pub(crate) fn charge(&self, ask: Ask) -> Verdict {
         loop {
             if let Some(verdict) = self.try_charge(self.head.load(), ask) {
                 return verdict;
@@ -24,7 +37,7 @@ impl Window<'_> {
         }
     }
 
-    pub(crate) fn look(self, ask: Ask) -> Verdict {
+    pub(crate) fn look(&self, ask: Ask) -> Verdict {
         loop {
             if let Some(verdict) = self.try_look(self.head.load(), ask) {
                 return verdict;
@@ -32,88 +45,95 @@ impl Window<'_> {
         }
     }
 
+    /// True only if the cost fits, without a look at the ring: it is false if that would need
+    /// old charges to have left.
     #[inline]
-    pub(crate) fn try_charge(self, seen: Head, ask: Ask) -> Option<Verdict> {
-        self.try_charge_on_head(seen, ask)
-            .or_else(|| self.try_charge_with_ring(seen, ask))
+    pub(crate) fn plainly_fits(&self, ask: Ask) -> bool {
+        ask.fits(self.head.load().sum())
     }
 
-    /// The two common cases, in which the head tells all: room in the current second, and a
-    /// full window that waits for its oldest charge. Also `None` in any other case.
+    /// The two common cases need only the head: room in the current second, and a full window
+    /// that waits for its oldest charge.
     #[inline(always)]
-    pub(crate) fn try_charge_on_head(self, seen: Head, ask: Ask) -> Option<Verdict> {
+    pub(crate) fn try_charge(&self, seen: Head, ask: Ask) -> Option<Verdict> {
         if ask.fits(seen.sum()) {
-            let charged = seen.plus(ask.cost);
-            (ask.now <= seen.second() && self.head.swap(seen, charged))
-                .then(|| admitted(charged, ask))
-        } else {
-            let left = (seen.oldest() + ask.span).saturating_sub(ask.now.max(seen.second()));
-            (seen.sum() == ask.limit && ask.cost == 1 && left > 0 && self.head.load() == seen)
-                .then(|| Verdict::uncharged(ask.limit, ask.limit, 1, |_| left))
+            if ask.now <= seen.second() {
+                let charged = seen.plus(ask.cost);
+                return self
+                    .head
+                    .swap(seen, charged)
+                    .then(|| admitted(charged, ask));
+            }
+        } else if seen.sum() == ask.limit
+            && ask.cost == 1
+            && ask.now < seen.oldest() + ask.span
+            && ask.limit > 0
+        {
+            let left = seen.oldest() + ask.span - ask.now.max(seen.second());
+            return (self.head.load() == seen).then(|| Verdict::full(ask.limit, left));
         }
+        self.try_roll(seen, ask.now, ask.span, ask.limit, ask.cost)
     }
 
+    /// Takes the request apart, so that the common cases can keep it in registers.
     #[inline(never)]
-    fn try_charge_with_ring(self, seen: Head, ask: Ask) -> Option<Verdict> {
-        let now = ask.now.max(seen.second());
-        let (used, oldest) = self.remainder(seen, now, ask.span);
+    fn try_roll(&self, seen: Head, now: u32, span: u32, limit: u32, cost: u32) -> Option<Verdict> {
+        let ask = Ask {
+            now: now.max(seen.second()),
+            span,
+            limit,
+            cost,
+        };
+        let (used, oldest) = self.remainder(seen, ask);
         if !ask.fits(used) {
             return self.try_look(seen, ask).filter(|verdict| !verdict.fits());
         }
-        if now == seen.second() {
-            return None;
+        if used > 0 {
+            let carry = self
+                .carry
+                .of(seen)
+                .unwrap_or_else(|| self.total(seen.oldest()..seen.second()));
+            // Under a later head the ring may have turned, and a wrong count must not be closed.
+            if self.head.load() != seen {
+                return None;
+            }
+            self.ring
+                .get_or_init(PairedRing::boxed)
+                .close(seen.second(), seen.sum() - carry);
         }
-        let rolled = Head::new(now, seen.tag(), now - oldest, used + ask.cost);
-        if used == 0 {
-            return self.head.swap(seen, rolled).then(|| admitted(rolled, ask));
-        }
-
-        let ring = self.ring.get_or_init(Ring::boxed);
-        let carry = match seen.age() {
-            0 => 0,
-            _ => ring
-                .carry(seen.second())
-                .unwrap_or_else(|| total(counts(Some(ring), seen.oldest()..seen.second()))),
-        };
-        // Under a later head the ring may have turned, and a wrong count must not be closed.
-        if self.head.load() != seen {
-            return None;
-        }
-        ring.close_rising(seen.second(), seen.sum() - carry);
+        let rolled = Head::new(ask.now, seen.tag(), ask.now - oldest, used + cost);
         self.head.swap(seen, rolled).then(|| {
-            ring.note_carry(now, used);
+            self.carry.note(ask.now, used);
             admitted(rolled, ask)
         })
     }
 
-    pub(crate) fn try_look(self, seen: Head, ask: Ask) -> Option<Verdict> {
+    #[inline(never)]
+    pub(crate) fn try_look(&self, seen: Head, ask: Ask) -> Option<Verdict> {
         let now = ask.now.max(seen.second());
-        let (used, oldest) = self.remainder(seen, now, ask.span);
+        let (used, oldest) = self.remainder(seen, Ask { now, ..ask });
         let verdict = Verdict::uncharged(ask.limit, used, ask.cost, |amount| {
-            let second = match amount {
-                1 => oldest,
-                _ => reaching(counts(self.ring.get(), oldest..seen.second()), amount)
-                    .unwrap_or(seen.second()),
-            };
-            (second + ask.span).saturating_sub(now)
+            self.reaching(oldest..seen.second(), amount) + ask.span - now
         });
         (self.head.load() == seen).then_some(verdict)
     }
 
-    /// What still counts at `now`, and the oldest second of that, or `now` if nothing does.
-    fn remainder(self, seen: Head, now: u32, span: u32) -> (u32, u32) {
+    /// What still counts, and the oldest second of that, or the present one if nothing does.
+    #[inline(always)]
+    fn remainder(&self, seen: Head, Ask { now, span, .. }: Ask) -> (u32, u32) {
         if seen.sum() == 0 || seen.is_idle(now, span) {
             return (0, now);
         }
-        let counting = counting(seen, now, span);
-        if counting.start == seen.oldest() {
+        if now < seen.oldest() + span {
             return (seen.sum(), seen.oldest());
         }
         // The newest second is never empty, because only a charge rolls the head.
-        let ring = self.ring.get();
-        let expired = total(counts(ring, seen.oldest()..counting.start));
-        let oldest = reaching(counts(ring, counting), 1).unwrap_or(seen.second());
-        (seen.sum().saturating_sub(expired), oldest)
+        let counting = counting(seen, now, span);
+        let expired = self.total(seen.oldest()..counting.start);
+        (
+            seen.sum().saturating_sub(expired),
+            self.reaching(counting, 1),
+        )
     }
 }
 

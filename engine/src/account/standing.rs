@@ -1,14 +1,21 @@
-//! An account's spend and override, and the limit that follows from them.
+//! What a host sets on an account, and the limit that follows from it.
 
 use crate::{
     Error, Money, Source,
     decision::Terms,
     policy::MAX_TIERS,
-    rules::{LiveRules, Rules},
+    rules::{LiveRules, MAX_ACTION_SKEW, Rules},
+    size::RING_BUCKETS,
     sync::{Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release},
+    timer::LAST_SECOND,
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;
+/// How far an account's time may be moved on: 17 million clears.
+const MAX_SKEW: u32 = 1 << 30;
+
+const _: () =
+    assert!(LAST_SECOND < u32::MAX - MAX_SKEW - MAX_ACTION_SKEW - 2 * RING_BUCKETS as u32);
 
 /// [`Terms`] as a word: a stamp (32 bits), the tier (7), the source (1) and the limit (24).
 ///
@@ -52,11 +59,12 @@ fn stamp(generation: u64, revision: u32) -> u32 {
     (generation as u32).wrapping_add(revision)
 }
 
-/// The last three fields are Relaxed, because `revision` publishes them.
-#[repr(C)]
 pub(super) struct Standing {
     cached: AtomicU64,
-    /// Rises after each change to the fields below.
+    /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
+    /// so everything expires at once and no head ever repeats. Relaxed: it publishes nothing.
+    skew: AtomicU32,
+    /// Rises after each change to the fields below, which are Relaxed because this publishes them.
     revision: AtomicU32,
     custom: AtomicU32,
     spend: AtomicU64,
@@ -68,11 +76,25 @@ impl Standing {
         let terms = rules.policy.terms(Money::ZERO, None);
         Standing {
             cached: AtomicU64::new(Cached::new(stamp(rules.generation, 0), terms).0),
+            skew: AtomicU32::new(0),
             revision: AtomicU32::new(0),
             custom: AtomicU32::new(NO_OVERRIDE),
             spend: AtomicU64::new(0),
             removed: AtomicBool::new(false),
         }
+    }
+
+    #[inline]
+    pub(super) fn skew(&self) -> u32 {
+        self.skew.load(Relaxed)
+    }
+
+    pub(super) fn move_time_on(&self) -> Result<(), Error> {
+        let later = |skew| Some(skew + RING_BUCKETS as u32).filter(|&skew| skew < MAX_SKEW);
+        let moved = self.skew.fetch_update(Relaxed, Relaxed, later);
+        moved.map(drop).map_err(|_| {
+            Error::conflict("this account cannot be cleared again; remove it and make it anew")
+        })
     }
 
     pub(super) fn spend(&self) -> Money {
