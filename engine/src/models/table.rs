@@ -2,8 +2,8 @@
 //! ceiling of 2 gives two levels of one line.
 
 use super::{Race, Saw, admitted, at, limiter};
-use crate::{Layer, Limiter, Policy};
-use Saw::{Admitted, Count, Denied, Done, Used};
+use crate::{Limiter, Policy};
+use Saw::{Admitted, Count, Done, Used};
 use std::net::{IpAddr, Ipv6Addr};
 
 /// Clients differ in both halves of their key.
@@ -62,7 +62,7 @@ const A: u16 = 2;
 const B: u16 = 4;
 const C: u16 = 6;
 const D: u16 = 8;
-const FULL: Saw = Denied(Layer::Ip);
+
 const LAST: Saw = Admitted { remaining: 0 };
 
 #[test]

@@ -110,7 +110,7 @@ impl ActionWindow {
     fn roll(&self, seen: Head, ask: Ask) {
         // A sealed head shows that someone has read a later second, even if this caller has not.
         let now = ask.now.max(seen.second() + 1);
-        if seen.is_idle(now, ask.span) {
+        if seen.is_idle(now, ask.span) || (seen.sum() == 0 && seen.age() == 0) {
             let _ = self.head.swap(seen, Head::new(now, OPEN, 0, 0));
         } else if seen.tag() == OPEN {
             let _ = self.head.swap(

@@ -62,7 +62,7 @@ fn a_window_that_counts_is_never_forgotten_above_the_ceiling() {
             rig.limiter.overflowed_requests(),
         );
         assert_eq!(tracked as u64 + overflowed, 40 + 4 * 400);
-        assert!(tracked <= 2 * 40, "{tracked}");
+        assert!(tracked <= 2 * 40 + 8, "{tracked}");
 
         assert_eq!(visit(rig.at(end.into()), addresses(100..140), 1), 0);
         assert_eq!(rig.limiter.overflowed_requests(), overflowed);

@@ -169,7 +169,7 @@ impl Stage {
     fn half_charged(&self) -> Victim<Decision> {
         assert_eq!(self.burst(None, 1), 1);
         self.advance(1);
-        let victim = self.parked(1, cancel);
+        let victim = self.parked(0, cancel);
         assert_eq!(self.cancels(), 1);
         victim
     }
