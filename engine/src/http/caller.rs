@@ -99,7 +99,8 @@ impl Caller {
         Caller(Answer::Unavailable)
     }
 
-    /// Sets the account's lifetime spend, from this request on.
+    /// Gives the account's lifetime spend. A [`Limiter`] keeps it for later requests. With Redis
+    /// it holds for this request only, and one without it goes by what Redis holds.
     pub fn with_spend(mut self, total: Money) -> Caller {
         if let Answer::Known(known) = &mut self.0 {
             known.spend = Some(total);
@@ -107,8 +108,8 @@ impl Caller {
         self
     }
 
-    /// Sets the account's override, or with `None` clears it, from this request on. A limit
-    /// above [`MAX_LIMIT`] counts as that.
+    /// Gives the account's override, or `None` for its tier's limit. It holds as long as
+    /// [spend](Self::with_spend) does. A limit above [`MAX_LIMIT`] counts as that.
     pub fn with_override(mut self, requests_per_minute: Option<u32>) -> Caller {
         if let Answer::Known(known) = &mut self.0 {
             known.custom = Some(requests_per_minute.map(|limit| limit.min(MAX_LIMIT)));

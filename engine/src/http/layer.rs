@@ -20,7 +20,7 @@ pub(super) enum Resolver {
     Sync(Hook<Caller>),
     Async(Hook<BoxFuture<'static, Caller>>),
     /// The shared store holds the keys.
-    #[allow(dead_code, reason = "only a store's feature makes one")]
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Store,
 }
 

@@ -16,6 +16,8 @@ mod layer;
 mod open;
 mod params;
 mod peer;
+#[cfg(feature = "redis")]
+mod redis;
 mod refusal;
 mod reply;
 mod service;

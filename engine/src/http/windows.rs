@@ -12,7 +12,7 @@ pub struct Windows(pub(super) Place);
 #[derive(Clone)]
 pub(super) enum Place {
     Local(Limiter),
-    #[allow(dead_code, reason = "only a store's feature makes one")]
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Shared(Arc<dyn SharedWindows>),
 }
 
@@ -63,7 +63,7 @@ pub(super) trait SharedStep: Send {
 pub(super) enum Payer<'a> {
     Known(Known),
     /// The store checks the key in the same step.
-    #[allow(dead_code, reason = "only a store's feature reads it")]
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Key(&'a str),
 }
 
