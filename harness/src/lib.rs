@@ -11,6 +11,10 @@ pub mod cli;
 pub mod generate;
 #[doc(hidden)]
 pub mod input;
+#[cfg(feature = "server")]
+mod load;
+#[cfg(feature = "server")]
+mod net;
 #[doc(hidden)]
 pub mod profile;
 #[doc(hidden)]
@@ -19,6 +23,8 @@ pub mod record;
 pub mod replay;
 #[doc(hidden)]
 pub mod report;
+#[cfg(feature = "server")]
+mod serve;
 mod summary;
 #[doc(hidden)]
 pub mod text;

@@ -53,6 +53,10 @@ subcommands! {
     #[cfg(feature = "server")]
     Import(import::Args),
     CheckPolicy(check_policy::Args),
+    #[cfg(feature = "server")]
+    Serve(crate::serve::Args),
+    #[cfg(feature = "server")]
+    Load(crate::load::Args),
 }
 
 /// The exit status. A subcommand that returns an error ends with [`Exit::BadInput`].

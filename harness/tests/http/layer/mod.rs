@@ -1,0 +1,7 @@
+//! The layer, embedded in a host.
+
+mod addresses;
+mod bodies;
+mod decisions;
+pub mod frameworks;
+mod parameters;

@@ -1,0 +1,8 @@
+//! The layer, `serve` and `load`, over real sockets on loopback.
+
+mod layer;
+mod load;
+#[cfg(unix)]
+mod redis;
+mod serve;
+mod support;
