@@ -89,17 +89,13 @@ impl Limiter {
     /// Decides a request by its address alone.
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        let (core, Some(address)) = (&*self.core, address.into().as_ref().map(Address::new)) else {
-            return Decision::UNLIMITED;
+        // IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
+        let verdict = match &address.into() {
+            None => None,
+            Some(v4 @ IpAddr::V4(_)) => self.core.charge(Address::new(v4)),
+            Some(v6) => self.core.charge_out_of_line(Address::new(v6)),
         };
-        let now = core.timer.now();
-        let Some(ask) = core.ask(address, now) else {
-            return Decision::UNLIMITED;
-        };
-        let verdict = core.addresses.try_charge_at_home(core.key(address), ask);
-        Decision::of_address(
-            verdict.unwrap_or_else(|| core.charge_anywhere(address, now, ask.limit)),
-        )
+        verdict.map_or(Decision::UNLIMITED, Decision::of_address)
     }
 
     /// The first step of a decision. Only what it admits can go on to the account.
@@ -209,6 +205,19 @@ impl Core {
         })
     }
 
+    /// `None` if the address is exempt.
+    #[inline(always)]
+    fn charge(&self, address: Address) -> Option<Verdict> {
+        let ask = self.ask(address, self.timer.now())?;
+        let verdict = self.addresses.try_charge_at_home(self.key(address), ask);
+        Some(verdict.unwrap_or_else(|| self.charge_anywhere(address, ask.now, ask.limit)))
+    }
+
+    #[inline(never)]
+    fn charge_out_of_line(&self, address: Address) -> Option<Verdict> {
+        self.charge(address)
+    }
+
     /// Starts from plain values, so that the common case keeps nothing in memory for it.
     #[inline(never)]
     fn charge_anywhere(&self, address: Address, now: u32, limit: u32) -> Verdict {
@@ -249,10 +258,7 @@ impl IpAdmitted {
     /// neither. A cost of 0 counts as 1.
     #[inline(always)]
     pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
-        // The lookup may have taken any time, so the clock is read again.
-        account
-            .0
-            .decide(account.0.core.timer.now(), action, bounded_cost(cost))
+        account.0.decide(action, bounded_cost(cost))
     }
 
     /// Admits a request that needs no account. The decision reports its address's window.

@@ -65,14 +65,21 @@ impl Timer {
 
     #[inline]
     pub(crate) fn now(&self) -> u32 {
+        Timer::now_of(|| self)
+    }
+
+    /// Finds the timer only after the coarse clock is read, in case that takes a cache miss.
+    #[inline(always)]
+    pub(crate) fn now_of<'a>(find: impl FnOnce() -> &'a Timer) -> u32 {
+        let (coarse, timer) = (coarse(), find());
         // Acquire: pairs with the Release in `trust`, so `latest` is at least the trusted second.
-        let trusted = coarse().is_some_and(|(seconds, nanos)| {
-            pack(seconds, nanos) < self.trusted_until.load(Acquire)
+        let trusted = coarse.is_some_and(|(seconds, nanos)| {
+            pack(seconds, nanos) < timer.trusted_until.load(Acquire)
         });
         if trusted {
-            self.latest()
+            timer.latest()
         } else {
-            self.read_source()
+            timer.read_source()
         }
     }
 

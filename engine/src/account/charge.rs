@@ -5,12 +5,15 @@ use crate::{
     Decision,
     decision::Terms,
     rules::ActionRule,
+    timer::Timer,
     verdict::{Ask, Verdict},
 };
 
 impl State {
     #[inline(always)]
-    pub(crate) fn decide(&self, now: u32, action: Option<&str>, cost: u32) -> Decision {
+    pub(crate) fn decide(&self, action: Option<&str>, cost: u32) -> Decision {
+        // The key's lookup may have taken any time, so the clock is read again.
+        let now = Timer::now_of(|| &self.core.timer);
         if action.is_none()
             && let Some(terms) = self.standing.unchanged_terms(&self.core.rules)
             && let Some(verdict) = self

@@ -13,25 +13,29 @@ use crate::{
     Error, Money, Usage, limiter::Core, policy::check_limit, verdict::Ask, window::Window,
 };
 use actions::ActionWindows;
-use crossbeam_utils::CachePadded;
+
 use smol_str::SmolStr;
 use standing::Standing;
 use std::{fmt, sync::Arc};
 
-/// What a decision without an action touches comes first, and fills one cache line.
+/// Padded by its own cold fields. Aligning it as well makes the allocator spread accounts over
+/// more than twice the pages, which cost a fifth of the throughput at 10,000 accounts.
 #[repr(C)]
 pub(crate) struct State {
-    pub(crate) core: Arc<Core>,
     standing: Standing,
+    core: Arc<Core>,
     window: Window,
     actions: ActionWindows,
     /// Short names are inline, which spares a lookup by name a cache miss.
     name: SmolStr,
 }
 
+// However the allocation falls, the line of the head that threads fight over lies inside it.
 #[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
-const _: () = assert!(std::mem::offset_of!(State, actions) == 64 && size_of::<State>() == 128);
-const _: () = assert!(size_of::<CachePadded<State>>().is_multiple_of(64));
+const _: () = {
+    let (counts, head) = (2 * size_of::<usize>(), std::mem::offset_of!(State, window));
+    assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 128);
+};
 
 impl State {
     #[inline]
@@ -50,17 +54,17 @@ impl State {
 /// Clones are cheap and share one window. Keep one beside each of the account's keys, and a
 /// decision needs no lookup by name. Every change holds from the next request.
 #[derive(Clone)]
-pub struct Account(pub(crate) Arc<CachePadded<State>>);
+pub struct Account(pub(crate) Arc<State>);
 
 impl Account {
     fn new(name: &str, core: Arc<Core>) -> Account {
-        Account(Arc::new(CachePadded::new(State {
+        Account(Arc::new(State {
+            standing: core.rules.with(Standing::new),
+            core,
             window: Window::default(),
             actions: ActionWindows::default(),
-            standing: core.rules.with(Standing::new),
             name: name.into(),
-            core,
-        })))
+        }))
     }
 
     /// The name under which the account was made.
@@ -103,7 +107,7 @@ impl Account {
 
     /// The account's spend, tier and window, charging nothing.
     pub fn status(&self) -> AccountStatus {
-        let State { core, standing, .. } = &**self.0;
+        let State { core, standing, .. } = &*self.0;
         let spend = standing.spend();
         let terms = core
             .rules

@@ -59,16 +59,18 @@ fn stamp(generation: u64, revision: u32) -> u32 {
     (generation as u32).wrapping_add(revision)
 }
 
+/// What every decision reads comes last, next to the account's head.
+#[repr(C)]
 pub(super) struct Standing {
-    cached: AtomicU64,
+    spend: AtomicU64,
+    custom: AtomicU32,
+    removed: AtomicBool,
+    /// Rises after each change to the fields above, which are Relaxed because this publishes them.
+    revision: AtomicU32,
     /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
     /// so everything expires at once and no head ever repeats. Relaxed: it publishes nothing.
     skew: AtomicU32,
-    /// Rises after each change to the fields below, which are Relaxed because this publishes them.
-    revision: AtomicU32,
-    custom: AtomicU32,
-    spend: AtomicU64,
-    removed: AtomicBool,
+    cached: AtomicU64,
 }
 
 impl Standing {

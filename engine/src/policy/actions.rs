@@ -15,15 +15,20 @@ pub(super) struct Actions {
     index: HashTable<usize>,
 }
 
-/// Only the operator adds names, so the hash needs no key. It reads a bounded number of bytes
+/// Only the operator adds names, so the hash needs no key. It samples the length and four bytes
 /// of what a client sends, and ignores ASCII case.
 #[inline]
 fn hash(name: &str) -> u64 {
-    let tail = name.bytes().rev().take(16);
-    let mixed = tail.fold(name.len() as u64, |hash, byte| {
-        hash.rotate_left(7) ^ u64::from(byte | 0x20)
-    });
-    let spread = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let byte = |at: usize| name.as_bytes().get(at).map_or(0, |byte| byte | 0x20);
+    let length = name.len();
+    let sample = [
+        byte(0),
+        byte(length / 2),
+        byte(length.wrapping_sub(2)),
+        byte(length.wrapping_sub(1)),
+    ];
+    let spread = (u64::from(u32::from_le_bytes(sample)) + ((length as u64) << 32))
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15);
     spread ^ spread >> 32
 }
 
@@ -64,7 +69,11 @@ impl Actions {
     #[inline]
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
         let name = name.trim_ascii();
-        let same = |&at: &usize| self.entries[at].0.eq_ignore_ascii_case(name);
+        let same = |&at: &usize| {
+            // The plain comparison is several times faster, and is the one that usually holds.
+            let known = &*self.entries[at].0;
+            known == name || known.eq_ignore_ascii_case(name)
+        };
         self.index.find(hash(name), same).copied()
     }
 

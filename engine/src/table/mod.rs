@@ -125,7 +125,7 @@ impl Table {
     }
 
     /// The key's live slot and its head. It may miss a slot that is being activated.
-    #[inline]
+    #[inline(always)]
     fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
         let newest = self.newest();
         for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
@@ -134,13 +134,10 @@ impl Table {
                 continue;
             };
             for (probe, line) in level.probes(hash).enumerate() {
-                let slots = self
-                    .chunk(line)
-                    .into_iter()
-                    .flat_map(|chunk| chunk.slots(line));
-                for slot in slots.filter(|slot| slot.may_hold(key)) {
-                    if let Some(head) = slot.head_for(key) {
-                        return Some((slot, head));
+                if let Some(chunk) = self.chunk(line) {
+                    let [first, second] = chunk.slots(line);
+                    if let Some(found) = first.if_holding(key).or_else(|| second.if_holding(key)) {
+                        return Some(found);
                     }
                 }
                 // The next line is likelier to hold the key than the reach is to be in the cache.
@@ -191,7 +188,7 @@ impl Table {
         let (older, later) = self
             .levels
             .split_at(self.levels.partition_point(|&level| level < newest));
-        later.iter().chain(older.iter().rev()).find_map(|level| {
+        for level in later.iter().chain(older.iter().rev()) {
             if *level > newest {
                 self.newest.fetch_max(level.0, Relaxed);
             }
@@ -200,17 +197,15 @@ impl Table {
             } else {
                 EARLY_PROBES
             };
-            level
-                .probes(hash)
-                .take(probes)
-                .enumerate()
-                .find_map(|(probe, line)| {
-                    let slots = self.make_chunk(line).slots(line);
-                    let slot = slots.into_iter().find(|slot| slot.claim(key, now, span))?;
+            for (probe, line) in level.probes(hash).take(probes).enumerate() {
+                let slots = self.make_chunk(line).slots(line);
+                if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, now, span)) {
                     let home = level.home(hash);
                     self.make_chunk(home).extend_reach(home, probe);
-                    Some(slot)
-                })
-        })
+                    return Some(slot);
+                }
+            }
+        }
+        None
     }
 }

@@ -41,7 +41,7 @@ impl<'a> Slot<'a> {
     }
 
     #[inline]
-    pub(super) fn may_hold(self, key: Key) -> bool {
+    fn may_hold(self, key: Key) -> bool {
         // Acquire: pairs with the Release in `claim`, so a new key comes with a changed head, and
         // with the second in which the old key was replaced.
         self.entry.word.load(Acquire) == key.word
@@ -58,6 +58,13 @@ impl<'a> Slot<'a> {
                 .tail
                 .is_none_or(|tail| self.chunk.tail(self.number).load(Acquire) == tail);
         same.then_some(head)
+    }
+
+    /// Like `head_for`, but reads the head only of a slot that may be the key's.
+    #[inline]
+    pub(super) fn if_holding(self, key: Key) -> Option<(Slot<'a>, Head)> {
+        self.may_hold(key)
+            .then(|| Some((self, self.head_for(key)?)))?
     }
 
     pub(super) fn counts_at(self, now: u32, span: u32) -> bool {
