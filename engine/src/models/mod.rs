@@ -107,11 +107,12 @@ impl<State: Send + Sync + 'static, Seen: Clone + Debug + Ord + Send + 'static> R
     /// invariant. What steps do one at a time is checked against the reference model elsewhere.
     fn assert_atomic(&self, invariant: fn(&[Seen]) -> bool) {
         let outcomes = self.outcomes();
-        assert!(outcomes.len() > 1, "the threads do not race: {outcomes:?}");
+
         for outcome in &outcomes {
             assert!(invariant(outcome), "the invariant fails in {outcome:?}");
         }
         assert_eq!(outcomes, self.serial_outcomes());
+        assert!(outcomes.len() > 1, "the threads do not race: {outcomes:?}");
     }
 
     fn assert_outcomes<const N: usize>(&self, expected: &[[Seen; N]]) {

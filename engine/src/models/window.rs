@@ -118,10 +118,13 @@ fn a_roll_builds_on_the_one_before() {
 fn a_strict_roll_overwrites_what_another_is_reading() {
     Race {
         setup: || Subject::new(3, 99, &[(1, 1), (2, 2), (3, 4)]),
-        threads: vec![vec![|w| w.charge(4, 8)], vec![|w| w.charge(4, 16)]],
-        then: vec![|w| w.look(4), |w| w.look(5), |w| w.look(6)],
+        threads: vec![
+            vec![|w| w.charge(4, 8)],
+            vec![|w| w.charge(4, 16), |w| w.charge(5, 32)],
+        ],
+        then: vec![|w| w.look(5), |w| w.look(6), |w| w.look(8)],
     }
-    .assert_atomic(|seen| seen[2..].iter().map(|seen| seen.used).eq([30, 28, 24]));
+    .assert_atomic(|seen| seen[3..].iter().map(|seen| seen.used).eq([60, 56, 0]));
 }
 
 #[test]
