@@ -25,6 +25,13 @@ struct Brake {
     resume: AtomicBool,
     /// The test wants nothing more of the thread.
     dismissed: AtomicBool,
+    gave_up: AtomicBool,
+}
+
+impl Brake {
+    fn assert_patient(&self) {
+        assert!(!self.gave_up.load(SeqCst), "a parked thread held up others");
+    }
 }
 
 thread_local! {
@@ -49,7 +56,9 @@ fn wait_until(done: impl Fn() -> bool) -> bool {
 fn park() {
     if let Some(brake) = BRAKE.get() {
         brake.parked.store(true, SeqCst);
-        wait_until(|| brake.resume.load(SeqCst) || brake.dismissed.load(SeqCst));
+        if !wait_until(|| brake.resume.load(SeqCst) || brake.dismissed.load(SeqCst)) {
+            brake.gave_up.store(true, SeqCst);
+        }
         brake.parked.store(false, SeqCst);
         brake.resume.store(false, SeqCst);
     }
@@ -110,13 +119,14 @@ impl<T: Send + 'static> Victim<T> {
 
     pub fn resume(&self) {
         let brake = self.leash.0;
-        assert!(brake.parked.load(SeqCst), "a parked thread held up others");
+        brake.assert_patient();
         brake.resume.store(true, SeqCst);
         assert!(wait_until(|| !brake.resume.load(SeqCst)));
     }
 
     /// Lets the thread run to its end, without parking again.
     pub fn finish(self) -> T {
+        self.leash.0.assert_patient();
         drop(self.leash);
         self.thread.join().unwrap()
     }
