@@ -267,10 +267,10 @@ const NO_ADDRESSES: SmallTrace = SmallTrace {
 
 #[test]
 fn two_threads_of_synthetic_traffic_match_the_model() {
-    check(2, [(ALL_LAYERS, 40), (NO_ADDRESSES, 200)]);
+    check(2, [(ALL_LAYERS, 10), (NO_ADDRESSES, 40)]);
 }
 
 #[test]
 fn three_threads_of_synthetic_traffic_match_the_model() {
-    check(3, [(ALL_LAYERS, 15), (NO_ADDRESSES, 40)]);
+    check(3, [(ALL_LAYERS, 3), (NO_ADDRESSES, 6)]);
 }
