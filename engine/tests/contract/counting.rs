@@ -162,3 +162,25 @@ fn the_highest_limit_counts_exactly_and_no_cost_wraps_around() {
         assert_eq!(rig.charge(action, highest).retry_after(), Some(60));
     }
 }
+
+/// A ring keeps a second's count in 16 bits while that fits.
+#[test]
+fn large_and_small_seconds_side_by_side_each_free_what_they_took() {
+    let costs = [
+        0xfffe, 0xffff, 1, 0x1_0000, 0x1_0001, 2, 3, 0xffff, 0x2_0000,
+    ];
+    for start in [0, 1] {
+        let rig = Rig::new(Policy::builder().tiers([(Money::ZERO, MAX_LIMIT)]));
+        for (second, cost) in (start..).zip(costs) {
+            assert!(
+                rig.at(second.into())
+                    .charge(None, cost.into())
+                    .is_admitted()
+            );
+        }
+        for gone in 0..=costs.len() {
+            let status = rig.at(f64::from(start + 59 + gone as u32)).acme.status();
+            assert_eq!(status.usage().used(), costs[gone..].iter().sum::<u32>());
+        }
+    }
+}

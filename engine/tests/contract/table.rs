@@ -100,13 +100,13 @@ fn every_level_of_the_built_in_table_finds_its_addresses_again() {
     assert_eq!(rig.limiter.overflowed_requests(), 0);
 }
 
-/// This table has two levels, and the later alone is smaller than the ceiling.
+/// This table has two levels, and the later has 131,240 slots.
 #[test]
 fn an_older_level_is_used_again_when_the_newest_is_full() {
-    const CEILING: u32 = 141_000;
-    let rig = Rig::with_ceiling(Policy::builder(), CEILING as usize);
+    const CROWD: u32 = 135_000;
+    let rig = Rig::with_ceiling(Policy::builder(), 82_000);
     assert_eq!(visit(&rig, addresses(0..33_000), 1), 0);
-    let crowd = || addresses(CEILING..2 * CEILING);
+    let crowd = || addresses(CROWD..2 * CROWD);
     assert!(visit(rig.at(60.0), crowd(), 1) <= BAD_LUCK);
     assert!(rig.limiter.overflowed_requests() <= BAD_LUCK);
     assert!(visit(&rig, crowd().step_by(17), 2) <= BAD_LUCK);

@@ -8,7 +8,7 @@ use super::{
 use std::{net::IpAddr, time::Duration};
 
 const MAX: u32 = ringlimit::MAX_LIMIT;
-const LIMITS: [u32; 12] = [3, 0, 1, 2, 4, 5, 7, 10, 20, 45, 100, MAX];
+const LIMITS: [u32; 13] = [3, 0, 1, 2, 4, 5, 7, 10, 20, 45, 100, 200_000, MAX];
 const AMOUNTS: [u64; 6] = [DOLLAR, 0, 1, DOLLAR - 1, 2 * DOLLAR, i64::MAX as u64];
 const ACTIONS: [&str; 6] = ["cancel", "export", " CanCel\t", "a", "b", "c"];
 /// A limiter's time stops after 101 years.
@@ -78,7 +78,9 @@ impl Dice<'_> {
                 0..5 => 1,
                 5 => 2,
                 6 => 3,
-                _ => self.pick(&rare_costs),
+                _ if self.below(2) == 0 => self.pick(&rare_costs),
+                // Around the most that fits in half a word of a ring.
+                _ => 0xfffd + self.below(5) as u64,
             },
         }
     }
