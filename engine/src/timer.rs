@@ -125,3 +125,26 @@ impl Timer {
         }
     }
 }
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+
+    fn trusted_until(coarse_millis: u64, elapsed_millis: u64) -> u64 {
+        let timer = Timer::new(None);
+        timer.trust(Duration::from_millis(coarse_millis), Duration::from_millis(elapsed_millis));
+        timer.trusted_until.load(Relaxed)
+    }
+
+    #[test]
+    fn a_second_is_trusted_until_20_ms_before_its_end() {
+        assert_eq!(trusted_until(500_000, 7_000), pack(500, 980_000_000));
+        assert_eq!(trusted_until(500_900, 7_300), pack(501, 580_000_000));
+        assert_eq!(trusted_until(500_900, 7_981), 0);
+    }
+
+    #[test]
+    fn packed_times_compare_as_times_do() {
+        assert!(pack(500, 999_999_999) < pack(501, 0) && pack(501, 0) < pack(501, 1));
+    }
+}

@@ -30,3 +30,22 @@ mod summary;
 pub mod text;
 #[doc(hidden)]
 pub mod timeline;
+
+/// Runs the examples of the manual.
+#[cfg(all(doctest, feature = "server"))]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => {$(
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $name {}
+        )*};
+    }
+
+    pages! {
+        readme: "README.md",
+        embedding: "docs/embedding.md",
+        http: "docs/http.md",
+        policy: "docs/policy.md",
+        stores: "docs/stores.md",
+    }
+}
