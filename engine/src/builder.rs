@@ -38,7 +38,8 @@ impl LimiterBuilder {
 
     /// How many addresses a minute have room for a window of their own: a million unless set.
     ///
-    /// Memory is taken as it is needed, up to 640 B times this ceiling, plus 250 KB. Addresses
+    /// Memory is taken as it is needed, up to 640 B times this ceiling, plus 250 KB (512 B more
+    /// in each slot that counts 65,535 requests in one second). Addresses
     /// that find no room share windows, and [`Limiter::overflowed_requests`] counts them.
     pub fn max_addresses(self, max_addresses: usize) -> Self {
         Self {

@@ -168,6 +168,10 @@ impl Limiter {
     }
 
     /// Empties an address's window.
+    ///
+    /// This is for an administrator, not for every request. The address's slot rests until the
+    /// next second, so one that is cleared dozens of times in a second runs out of room and
+    /// shares an overflow window for the rest of that second.
     pub fn clear_address(&self, address: IpAddr) {
         self.core
             .addresses

@@ -20,8 +20,8 @@ pub(crate) const MAX_ACTION_SKEW: u32 = 1 << 24;
 pub(crate) struct ActionRule {
     /// The same for a name under every policy, so that usage outlasts a swap.
     pub(crate) id: u32,
-    /// Added to the time. It rises by a whole window when a swap drops the action, which makes
-    /// every account's usage expire without visiting any.
+    /// Added to the time. It rises by a whole window when a dropped action comes back, so that
+    /// every account's old usage has expired without a visit to any.
     pub(crate) skew: u32,
     pub(crate) limit: u32,
 }

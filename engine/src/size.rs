@@ -1,5 +1,5 @@
 //! The sizes of rings and tables. The model checker gets tiny ones, so that a few operations
-//! reach every rare path of the same code.
+//! reach the rare paths of the same code.
 
 const fn pick(shipped: usize, modelled: usize) -> usize {
     if cfg!(ringlimit_loom) {

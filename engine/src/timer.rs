@@ -1,24 +1,30 @@
 //! The limiter's current second, as cheaply as it can be had without a thread.
 //!
-//! Linux's coarse clock is several times cheaper to read than a precise one, but is up to one
-//! kernel tick behind. So it only vouches that the cached second has not ended; near that end,
+//! Linux's coarse clock is several times cheaper to read than a precise one, but is a kernel tick
+//! or two behind. So it only vouches that the cached second has not ended; near that end,
 //! and on other systems, every decision reads quanta.
 
 use crate::{
     Clock,
     sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
 };
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// Twice the longest kernel tick.
-const MARGIN: Duration = Duration::from_millis(20);
+/// Three of the longest kernel ticks.
+const MARGIN: Duration = Duration::from_millis(30);
+/// How far quanta may fall behind the kernel before it is overruled.
+const DRIFT: Duration = Duration::from_secs(1);
 /// Later than the second 0 of an untouched slot.
 const FIRST_SECOND: u32 = 1;
 /// 101 years. The seconds above are left for windows whose time has been moved on.
 pub(crate) const LAST_SECOND: u32 = 3_187_317_600;
 
 enum Source {
-    System { clock: quanta::Clock, origin: u64 },
+    System {
+        clock: quanta::Clock,
+        origin: u64,
+        started: Instant,
+    },
     Injected(Box<dyn Clock>),
 }
 
@@ -54,6 +60,7 @@ impl Timer {
             Source::System {
                 origin: clock.raw(),
                 clock,
+                started: Instant::now(),
             }
         });
         Timer {
@@ -93,14 +100,21 @@ impl Timer {
     fn read_source(&self) -> u32 {
         match &self.source {
             Source::Injected(clock) => self.raise(clock.now()),
-            Source::System { clock, origin } => {
-                // Read first, so that a stall between the two readings shortens the trust.
+            Source::System {
+                clock,
+                origin,
+                started,
+            } => {
+                // Read first, so that a stall between the readings shortens the trust.
                 let before = coarse();
-                let elapsed = clock.delta(*origin, clock.raw());
+                let counted = clock.delta(*origin, clock.raw());
+                let Some((seconds, nanos)) = before else {
+                    return self.raise(counted);
+                };
+                // quanta stands still if the processor's counter is reset, as by a VM's restore.
+                let elapsed = counted.max(started.elapsed().saturating_sub(DRIFT));
                 let second = self.raise(elapsed);
-                if let Some((seconds, nanos)) = before {
-                    self.trust(Duration::new(seconds, nanos), elapsed);
-                }
+                self.trust(Duration::new(seconds, nanos), elapsed);
                 second
             }
         }
@@ -132,15 +146,36 @@ mod tests {
 
     fn trusted_until(coarse_millis: u64, elapsed_millis: u64) -> u64 {
         let timer = Timer::new(None);
-        timer.trust(Duration::from_millis(coarse_millis), Duration::from_millis(elapsed_millis));
+        timer.trust(
+            Duration::from_millis(coarse_millis),
+            Duration::from_millis(elapsed_millis),
+        );
         timer.trusted_until.load(Relaxed)
     }
 
     #[test]
-    fn a_second_is_trusted_until_20_ms_before_its_end() {
-        assert_eq!(trusted_until(500_000, 7_000), pack(500, 980_000_000));
-        assert_eq!(trusted_until(500_900, 7_300), pack(501, 580_000_000));
-        assert_eq!(trusted_until(500_900, 7_981), 0);
+    fn a_second_is_trusted_until_30_ms_before_its_end() {
+        assert_eq!(trusted_until(500_000, 7_000), pack(500, 970_000_000));
+        assert_eq!(trusted_until(500_900, 7_300), pack(501, 570_000_000));
+        assert_eq!(trusted_until(500_900, 7_971), 0);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn time_goes_on_after_the_processors_counter_is_reset() {
+        let source = Source::System {
+            clock: quanta::Clock::new(),
+            origin: u64::MAX,
+            started: Instant::now() - Duration::from_secs(5),
+        };
+        assert!(
+            Timer {
+                source,
+                ..Timer::new(None)
+            }
+            .now()
+                >= FIRST_SECOND + 4
+        );
     }
 
     #[test]

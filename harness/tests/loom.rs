@@ -2,8 +2,7 @@
 //! model must explain the result of every schedule that loom tries.
 //!
 //! ```text
-//! RUSTFLAGS="--cfg ringlimit_loom" cargo test --release -p ringlimit-harness \
-//!     --no-default-features --test loom --target-dir target/loom
+//! .ci/run loom
 //! ```
 
 #![cfg(ringlimit_loom)]

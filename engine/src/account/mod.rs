@@ -108,10 +108,8 @@ impl Account {
     /// The account's spend, tier and window, charging nothing.
     pub fn status(&self) -> AccountStatus {
         let State { core, standing, .. } = &*self.0;
-        let spend = standing.spend();
-        let terms = core
-            .rules
-            .with(|rules| rules.policy.terms(spend, standing.custom()));
+        let (spend, custom) = standing.spend_and_override();
+        let terms = core.rules.with(|rules| rules.policy.terms(spend, custom));
         let usage = self
             .0
             .window
@@ -131,7 +129,8 @@ impl Account {
         Some(self.0.look_at_action(ask, rule).usage)
     }
 
-    /// Empties the account's window and those of its actions. Spend and override stay.
+    /// Empties the account's window and those of its actions. Spend and override stay. A request
+    /// that is being decided meanwhile may still count, in either window.
     ///
     /// # Errors
     /// After 17 million clears of this one account. Remove it and make it anew.

@@ -65,7 +65,7 @@ pub(super) struct Standing {
     spend: AtomicU64,
     custom: AtomicU32,
     removed: AtomicBool,
-    /// Rises after each change to the fields above, which are Relaxed because this publishes them.
+    /// Rises after each change to the fields above, and publishes them.
     revision: AtomicU32,
     /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
     /// so everything expires at once and no head ever repeats. Relaxed: it publishes nothing.
@@ -99,12 +99,17 @@ impl Standing {
         })
     }
 
-    pub(super) fn spend(&self) -> Money {
-        Money(self.spend.load(Relaxed))
-    }
-
-    pub(super) fn custom(&self) -> Option<u32> {
-        Some(self.custom.load(Relaxed)).filter(|&limit| limit != NO_OVERRIDE)
+    /// A spend and an override that held together.
+    pub(super) fn spend_and_override(&self) -> (Money, Option<u32>) {
+        loop {
+            let revision = self.revision();
+            // Acquire: pairs with the Release of each write, so that a later write comes with the
+            // revisions before it.
+            let (spend, custom) = (self.spend.load(Acquire), self.custom.load(Acquire));
+            if self.revision() == revision {
+                return (Money(spend), (custom != NO_OVERRIDE).then_some(custom));
+            }
+        }
     }
 
     pub(super) fn change_spend(
@@ -112,11 +117,14 @@ impl Standing {
         change: impl Fn(Money) -> Result<Money, Error>,
     ) -> Result<Money, Error> {
         loop {
-            let before = self.spend();
+            let before = Money(self.spend.load(Relaxed));
+
             let after = change(before)?;
+            // Release, here and below: pairs with the Acquire in `spend_and_override`.
+
             if self
                 .spend
-                .compare_exchange(before.0, after.0, Relaxed, Relaxed)
+                .compare_exchange(before.0, after.0, Release, Relaxed)
                 .is_ok()
             {
                 self.revise();
@@ -126,12 +134,12 @@ impl Standing {
     }
 
     pub(super) fn set_spend(&self, total: Money) {
-        self.spend.store(total.0, Relaxed);
+        self.spend.store(total.0, Release);
         self.revise();
     }
 
     pub(super) fn set_custom(&self, limit: Option<u32>) {
-        self.custom.store(limit.unwrap_or(NO_OVERRIDE), Relaxed);
+        self.custom.store(limit.unwrap_or(NO_OVERRIDE), Release);
         self.revise();
     }
 
@@ -170,8 +178,8 @@ impl Standing {
     pub(super) fn terms_under(&self, cached: Cached, rules: &Rules) -> Option<Terms> {
         let stamp = stamp(rules.generation, self.revision());
         cached.at(stamp).or_else(|| {
-            let terms = (!self.removed.load(Relaxed))
-                .then(|| rules.policy.terms(self.spend(), self.custom()))?;
+            let (spend, custom) = self.spend_and_override();
+            let terms = (!self.removed.load(Relaxed)).then(|| rules.policy.terms(spend, custom))?;
             // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
             self.cached.store(Cached::new(stamp, terms).0, Release);
             Some(terms)

@@ -175,6 +175,45 @@ fn a_swap_and_a_delivery_do_not_hide_each_other() {
 }
 
 #[test]
+fn a_decision_uses_a_spend_and_an_override_that_held_together() {
+    // The old spend without the override would admit.
+    let setup = || {
+        let host = Host::new(1, 1);
+        host.plain();
+        host.deliver();
+        host.account.set_override(Some(1)).unwrap();
+        host
+    };
+    let demote = |host: &Host| {
+        host.account.set_spend(Money::ZERO);
+        host.account.set_override(None).map(|()| Done).unwrap()
+    };
+    Race {
+        setup,
+        threads: vec![vec![Host::plain], vec![demote]],
+        then: vec![Host::used],
+    }
+    .assert_outcomes(&[[Denied(Layer::Account), Done, Used(1)]]);
+}
+
+#[test]
+fn the_first_uses_of_two_actions_get_a_window_each() {
+    let setup = || {
+        let host = Host::new(5, 1);
+        let policy = Policy::builder().actions([("cancel", 1), ("export", 1)]);
+        host.limiter.set_policy(policy.build().unwrap()).unwrap();
+        host
+    };
+    let export = |host: &Host| host.request(0, Some("export"));
+    Race {
+        setup,
+        threads: vec![vec![Host::cancel], vec![export]],
+        then: vec![Host::cancel, export],
+    }
+    .assert_atomic(|seen| admitted(seen) == 2 && seen[2..] == [Denied(Layer::Action); 2]);
+}
+
+#[test]
 fn clearing_an_account_meets_a_charge() {
     let setup = || {
         let host = Host::new(3, 3);

@@ -1,7 +1,7 @@
 //! Stand-ins for the two crates that loom cannot see into. Each keeps its values aside and
 //! publishes an index through a loom atomic, with no stronger ordering than the original.
 
-use super::{AcqRel, Acquire, Relaxed, Release};
+use super::{Acquire, Relaxed, Release};
 use loom::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize};
 
@@ -36,7 +36,7 @@ impl<T> OnceBox<T> {
             let index = self.offered.fetch_add(1, Relaxed);
             self.candidates[index].get_or_init(make);
             let mine = index as u8 + 1;
-            let lost = self.winner.compare_exchange(0, mine, AcqRel, Acquire);
+            let lost = self.winner.compare_exchange(0, mine, Release, Acquire);
             self.candidate(lost.err().unwrap_or(mine)).unwrap()
         })
     }

@@ -6,12 +6,14 @@ use crate::{
     size::{LARGE_COUNT, RING_BUCKETS},
     sync::{Acquire, AtomicU64, OnceBox, Release},
 };
-use crossbeam_utils::CachePadded;
 
 const PAIRS: usize = RING_BUCKETS.div_ceil(2);
 
 /// A word is the number of a pair of seconds (the upper 32 bits) and a 16-bit count for each.
 /// The pair and both counts only rise. The orderings are those of [`Ring`].
+///
+/// Four cache lines long, but not aligned: it is written once a second, and glibc spends 190 B
+/// on aligning each.
 pub(super) struct PairedRing {
     pairs: [AtomicU64; PAIRS],
     /// Holds the seconds whose count reads [`LARGE_COUNT`] here.
@@ -19,7 +21,7 @@ pub(super) struct PairedRing {
 }
 
 #[cfg(not(ringlimit_loom))]
-const _: () = assert!(size_of::<CachePadded<PairedRing>>() == 256);
+const _: () = assert!(size_of::<PairedRing>() == 256);
 
 #[inline]
 fn shift(second: u32) -> u32 {
@@ -28,12 +30,12 @@ fn shift(second: u32) -> u32 {
 
 impl PairedRing {
     #[cold]
-    pub(super) fn boxed() -> Box<CachePadded<PairedRing>> {
+    pub(super) fn boxed() -> Box<PairedRing> {
         let pairs = std::array::from_fn(|_| AtomicU64::new(0));
-        Box::new(CachePadded::new(PairedRing {
+        Box::new(PairedRing {
             pairs,
             large: OnceBox::default(),
-        }))
+        })
     }
 
     #[inline]

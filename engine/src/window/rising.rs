@@ -5,7 +5,6 @@ use crate::{
     sync::OnceBox,
     verdict::{Ask, Verdict},
 };
-use crossbeam_utils::CachePadded;
 
 /// The head's sum is everything that counted at its second, and its age is exact. Admitting is
 /// one swap of the head. Refusing writes nothing.
@@ -17,7 +16,7 @@ use crossbeam_utils::CachePadded;
 pub(crate) struct Window {
     pub(crate) head: AtomicHead,
     carry: Carry,
-    ring: OnceBox<CachePadded<PairedRing>>,
+    ring: OnceBox<PairedRing>,
 }
 
 impl Closed for Window {
