@@ -1,19 +1,15 @@
 //! Access logs in Common and Combined Log Format.
 
-use super::{Options, lines, time};
+use super::{
+    Options, lines,
+    log_line::{Line, Times},
+};
 use crate::{
     record::{Caller, Request},
     timeline::Timeline,
 };
 use anyhow::{Result, ensure};
-use ringlimit::Network;
-use std::{
-    borrow::Cow,
-    io::BufRead,
-    net::{IpAddr, SocketAddr},
-    str::FromStr,
-    time::Duration,
-};
+use std::{borrow::Cow, io::BufRead, net::IpAddr, str::FromStr};
 
 /// How many of a file's skipped lines are named.
 const NAMED_SKIPS: usize = 5;
@@ -77,7 +73,8 @@ pub(super) fn read(text: impl BufRead, options: &Options, timeline: &mut Timelin
             return Ok(());
         };
         let address = line.address(&options.trusted_proxy);
-        let (caller, action) = (line.caller(address, options), line.parameter("action"));
+        let caller = caller(&line, address, options).unwrap_or(Caller::Anonymous);
+        let action = line.parameter("action");
         named_callers |= caller != Caller::Anonymous;
         let request = Request {
             ip: Some(address.map_or_else(|| timeline.address_of_host(line.client), Ok)?),
@@ -110,129 +107,26 @@ pub(super) fn read(text: impl BufRead, options: &Options, timeline: &mut Timelin
     Ok(())
 }
 
-/// An address as logs write it: perhaps with a port, brackets or a zone.
-pub(super) fn address(text: &str) -> Option<IpAddr> {
-    let bare = || {
-        text.trim_matches(['[', ']'])
-            .split('%')
-            .next()?
-            .parse()
-            .ok()
-    };
-    let with_port = || text.parse().ok().map(|socket: SocketAddr| socket.ip());
-    text.parse().ok().or_else(with_port).or_else(bare)
-}
-
-/// Remembers the last time read, which most lines repeat.
-#[derive(Default)]
-struct Times(String, Option<Duration>);
-
-impl Times {
-    fn read(&mut self, text: &str) -> Option<Duration> {
-        if self.0 != text {
-            text.clone_into(&mut self.0);
-            self.1 = time::from_date(text).ok();
-        }
-        self.1
+fn caller<'a>(
+    line: &Line<'a>,
+    address: Option<IpAddr>,
+    options: &Options,
+) -> Option<Caller<Cow<'a, str>>> {
+    if let Some(QueryParameter(name)) = &options.key_from {
+        return line.parameter(name).map(Caller::Key);
     }
-}
-
-/// `client ident user [time] "request" status bytes "referrer" "agent" "forwarded for"`
-struct Line<'a> {
-    client: &'a str,
-    user: &'a str,
-    t: Duration,
-    /// All after the time.
-    rest: &'a str,
-}
-
-impl<'a> Line<'a> {
-    fn parse(text: &'a str, times: &mut Times) -> Option<Line<'a>> {
-        // A user's name can hold brackets, so the first pair need not be the time.
-        let mut brackets = text.match_indices('[').take(8);
-        let (head, t, rest) = brackets.find_map(|(at, _)| {
-            let (time, rest) = text[at + 1..].split_once(']')?;
-            Some((text[..at].trim_ascii_end(), times.read(time)?, rest))
-        })?;
-
-        let mut words = head.splitn(3, ' ');
-        let (mut client, mut user) = (words.next()?, words.nth(1).unwrap_or("-"));
-        // A virtual host, or what syslog adds, may stand before the client.
-        let mut last_words = head.rsplit(' ');
-        if let (Some(last), Some(third_last)) = (last_words.next(), last_words.nth(1))
-            && third_last != client
-            && address(third_last).is_some()
-            && !user.starts_with(third_last)
+    let account = match (options.account_from.as_ref()?, address) {
+        // A bare IPv4 address has only one spelling.
+        (AccountFrom::Client, Some(_))
+            if address == line.peer && !line.client.contains([':', '[', '%']) =>
         {
-            (client, user) = (third_last, last);
+            line.client.into()
         }
-        let in_host = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte);
-        let is_host = client.starts_with(char::is_alphanumeric) && client.bytes().all(in_host);
-        (is_host || address(client).is_some()).then_some(Line {
-            client,
-            user,
-            t,
-            rest,
-        })
-    }
-
-    /// The quoted fields, still escaped. The last may be cut short.
-    fn quoted_fields(&self) -> impl Iterator<Item = &'a str> {
-        let mut rest = self.rest;
-        std::iter::from_fn(move || {
-            let field = rest.split_once('"')?.1;
-            let closes = |&at: &usize| (at - field[..at].trim_end_matches('\\').len()) % 2 == 0;
-            let end = memchr::memchr_iter(b'"', field.as_bytes()).find(closes);
-            rest = end.map_or("", |end| &field[end + 1..]);
-            Some(&field[..end.unwrap_or(field.len())])
-        })
-    }
-
-    /// A parameter of the query, its name matched as `serve` matches it.
-    fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
-        let query = self.quoted_fields().next()?.split_once('?')?.1;
-        let query = query.split([' ', '#']).next()?;
-        form_urlencoded::parse(query.as_bytes())
-            .find(|(found, value)| {
-                found.trim_ascii().eq_ignore_ascii_case(name) && !value.is_empty()
-            })
-            .map(|(_, value)| value)
-    }
-
-    /// The first hop from the right that is not trusted. `None` for a host name.
-    fn address(&self, proxies: &[Network]) -> Option<IpAddr> {
-        let trusted = |hop| proxies.iter().any(|range| range.contains(hop));
-        let mut client = address(self.client)?;
-        if trusted(client) {
-            let hops = self.quoted_fields().nth(3).unwrap_or_default().rsplit(',');
-            let hops = hops.map(str::trim_ascii).filter(|hop| !hop.is_empty());
-            for hop in hops.map_while(address) {
-                client = hop;
-                if !trusted(hop) {
-                    break;
-                }
-            }
-        }
-        Some(client)
-    }
-
-    fn caller(&self, address: Option<IpAddr>, options: &Options) -> Caller<Cow<'a, str>> {
-        let account = |from: &AccountFrom| match (from, address) {
-            (AccountFrom::Client, Some(address)) => Some(address.to_canonical().to_string().into()),
-            (AccountFrom::Client, None) => Some(self.client.to_ascii_lowercase().into()),
-            (AccountFrom::User, _) => {
-                (!matches!(self.user, "-" | "\"\"")).then(|| self.user.into())
-            }
-            (AccountFrom::Query(QueryParameter(name)), _) => self.parameter(name),
-        };
-        let key = |QueryParameter(name): &_| self.parameter(name).map(Caller::Key);
-        let by_account = options
-            .account_from
-            .as_ref()
-            .and_then(account)
-            .map(Caller::Account);
-        by_account
-            .or_else(|| options.key_from.as_ref().and_then(key))
-            .unwrap_or(Caller::Anonymous)
-    }
+        (AccountFrom::Client, Some(address)) => address.to_canonical().to_string().into(),
+        (AccountFrom::Client, None) => line.client.to_ascii_lowercase().into(),
+        (AccountFrom::User, _) if matches!(line.user, "-" | "\"\"") => return None,
+        (AccountFrom::User, _) => line.user.into(),
+        (AccountFrom::Query(QueryParameter(name)), _) => line.parameter(name)?,
+    };
+    Some(Caller::Account(account))
 }

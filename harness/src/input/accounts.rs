@@ -35,7 +35,7 @@ pub struct AccountsFile {
     pub ignored_columns: Vec<String>,
 }
 
-/// Reads a file, and warns of columns that it ignores. An error names the file and the line.
+/// Reads a file, and warns of what may be a slip. An error names the file and the line.
 pub fn load(path: &Path) -> Result<Vec<AccountRow>> {
     let name = source_name(path);
     let file = read(open(path)?).context(name.clone())?;
@@ -50,7 +50,24 @@ pub fn load(path: &Path) -> Result<Vec<AccountRow>> {
             ignored.join(", ")
         ));
     }
+    if let Some((first, second)) = differing_in_case(&file.rows) {
+        warn(&format!(
+            "{name}: line {}: {} is another account than {} on line {}, because letter case counts",
+            second.line,
+            quoted(&second.account),
+            quoted(&first.account),
+            first.line
+        ));
+    }
     Ok(file.rows)
+}
+
+fn differing_in_case(rows: &[AccountRow]) -> Option<(&AccountRow, &AccountRow)> {
+    let mut seen = HashMap::new();
+    rows.iter().find_map(|row| {
+        let first = *seen.entry(row.account.to_lowercase()).or_insert(row);
+        (first.account != row.account).then_some((first, row))
+    })
 }
 
 /// Reads CSV or TSV. Rows that contradict each other are an error.

@@ -2,7 +2,7 @@
 
 use super::{
     Options,
-    access_log::address,
+    log_line::address,
     number::{Decimal, Notation},
     time,
 };
@@ -12,12 +12,14 @@ use crate::{
     timeline::Timeline,
 };
 use anyhow::{Context, Result, bail};
-use std::str::FromStr;
+use std::{ops::Range, str::FromStr};
 
 /// The account of a file that names no address, key or account.
 pub(super) const SOLE_ACCOUNT: &str = "all";
 /// As seconds since 1970 this is the year 5138; as milliseconds, 1973.
 const UNLIKELY_SECONDS: u64 = 100_000_000_000;
+/// The numbers that spreadsheets give the days from 2009 to 2050.
+const DAY_NUMBERS: Range<u64> = 40_000..55_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field {
@@ -96,7 +98,8 @@ pub(super) struct Columns<'a> {
     /// The names under which each field is looked for.
     pub(super) names: [Vec<&'a str>; 6],
     first_record: usize,
-    has_unlikely_times: bool,
+    earliest_second: u64,
+    latest_second: u64,
 }
 
 impl<'a> Columns<'a> {
@@ -122,7 +125,8 @@ impl<'a> Columns<'a> {
             options,
             names,
             first_record: timeline.len(),
-            has_unlikely_times: false,
+            earliest_second: u64::MAX,
+            latest_second: 0,
         }
     }
 
@@ -174,7 +178,8 @@ impl<'a> Columns<'a> {
             Some(_) => time::from_number(&t, self.options.time_unit.unwrap_or_default())?,
             None => time::from_date(&t)?,
         };
-        self.has_unlikely_times |= t.as_secs() >= UNLIKELY_SECONDS;
+        self.earliest_second = self.earliest_second.min(t.as_secs());
+        self.latest_second = self.latest_second.max(t.as_secs());
         let read_ip = |ip| {
             address(ip).with_context(|| format!("ip is {}, which is not an address", quoted(ip)))
         };
@@ -202,10 +207,16 @@ impl<'a> Columns<'a> {
                  \"{SOLE_ACCOUNT}\"; --field names such a column"
             ));
         }
-        if self.has_unlikely_times && self.options.time_unit.is_none() {
-            timeline.warn_of_file(
-                "its times were read as seconds, but look like a smaller unit; see --time-unit",
-            );
-        }
+        let doubt = match (self.earliest_second, self.latest_second) {
+            _ if self.options.time_unit.is_some() => return,
+            (_, UNLIKELY_SECONDS..) => "a smaller unit; see --time-unit",
+            (first, last) if DAY_NUMBERS.contains(&first) && DAY_NUMBERS.contains(&last) => {
+                "a spreadsheet's day numbers; save them as ISO 8601, or confirm with --time-unit s"
+            }
+            _ => return,
+        };
+        timeline.warn_of_file(&format!(
+            "its times were read as seconds, but look like {doubt}"
+        ));
     }
 }

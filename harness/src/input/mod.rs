@@ -6,6 +6,7 @@ mod columns;
 mod json;
 mod json_log;
 mod lines;
+mod log_line;
 mod number;
 mod sheet;
 mod source;

@@ -42,9 +42,13 @@ pub(super) fn from_number(text: &str, unit: TimeUnit) -> Result<Duration> {
 /// A date and time in a spelling that can mean only one moment; UTC unless it has an offset.
 pub(super) fn from_date(text: &str) -> Result<Duration> {
     let (local, offset) = iso(text).or_else(|| spelled(text)).with_context(|| {
+        let doubt = match text.split_once('/') {
+            Some((first, _)) if first.len() <= 2 => "; the order of day and month is not guessed",
+            _ => "",
+        };
         format!(
             "the time {} is neither seconds nor an ISO 8601 date and time such as \
-             2025-01-29T13:05:09Z",
+             2025-01-29T13:05:09Z{doubt}",
             quoted(text)
         )
     })?;
@@ -66,13 +70,15 @@ fn iso(text: &str) -> Option<(DateTime, Option<Offset>)> {
 
 /// As web servers, databases and spreadsheets write times. Day and month are never guessed.
 fn spelled(text: &str) -> Option<(DateTime, Option<Offset>)> {
-    const FORMATS: [&str; 7] = [
+    const FORMATS: [&str; 9] = [
         "%d/%b/%Y:%H:%M:%S%.f %z",
         "%d/%b/%Y:%H:%M:%S%.f",
         "%Y-%m-%d %H:%M:%S%.f %z",
         "%Y-%m-%d %H:%M:%S%.f %:z",
         "%Y-%m-%d %H:%M:%S%.f",
         "%Y/%m/%d %H:%M:%S%.f",
+        "%d.%m.%Y %H:%M:%S%.f",
+        "%d %b %Y %H:%M:%S%.f",
         "%a, %d %b %Y %H:%M:%S GMT",
     ];
     let text = text.strip_suffix(" UTC").unwrap_or(text);

@@ -4,6 +4,7 @@ use super::{Activity, rolling::Rolling};
 use crate::timeline::Name;
 use indexmap::IndexSet;
 use std::collections::HashMap;
+use string_interner::Symbol;
 
 /// One record's requests that reached an account.
 pub(super) struct Call {
@@ -42,7 +43,9 @@ pub(super) fn study(
     strict: bool,
     mut visit: impl FnMut(Name, Activity, u128),
 ) {
-    calls.sort_unstable_by_key(|call| (call.account, call.order));
+    calls.sort_unstable_by_key(|call| {
+        (call.account.to_usize() as u64) << 32 | u64::from(call.order)
+    });
     let mut asked = Rolling::new(strict);
     let mut unlimited = Unlimited {
         account: Rolling::new(strict),

@@ -3,11 +3,24 @@
 use super::{Activity, Population, ranking::Ranking, rolling::Rolling};
 use crate::timeline::Names;
 use ringlimit::Policy;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
+
+/// An address as one number, which sorts much faster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Client(u128);
+
+impl From<IpAddr> for Client {
+    fn from(address: IpAddr) -> Client {
+        match address {
+            IpAddr::V4(v4) => Client(v4.to_ipv6_mapped().to_bits()),
+            IpAddr::V6(v6) => Client(v6.to_bits()),
+        }
+    }
+}
 
 /// One record's requests at the IP layer.
 pub(super) struct Visit {
-    pub(super) client: IpAddr,
+    pub(super) client: Client,
     pub(super) second: u32,
     pub(super) requests: u32,
     pub(super) refused: u32,
@@ -16,9 +29,10 @@ pub(super) struct Visit {
 
 /// Sorting in place takes no memory for each client, of which there may be millions.
 pub(super) fn study(mut visits: Vec<Visit>, policy: &Policy, names: &Names) -> Population {
-    visits.sort_unstable_by_key(|visit| (visit.client, visit.second));
+    visits.sort_unstable_by_key(|visit| visit.client);
     let (mut ranking, mut asked) = (Ranking::new(), Rolling::new(policy.is_strict()));
-    for visits in visits.chunk_by(|a, b| a.client == b.client) {
+    for visits in visits.chunk_by_mut(|a, b| a.client == b.client) {
+        visits.sort_unstable_by_key(|visit| visit.second);
         let mut activity = Activity::default();
         asked.clear();
         for &Visit {
@@ -27,7 +41,7 @@ pub(super) fn study(mut visits: Vec<Visit>, policy: &Policy, names: &Names) -> P
             refused,
             limit,
             ..
-        } in visits
+        } in &*visits
         {
             activity.add(
                 second,
@@ -39,5 +53,10 @@ pub(super) fn study(mut visits: Vec<Visit>, policy: &Policy, names: &Names) -> P
         }
         ranking.add(visits[0].client, activity, activity.peak);
     }
-    ranking.finish(|client| names.client_label(client, policy.ipv6_prefix()))
+    ranking.finish(|Client(bits)| {
+        names.client_label(
+            Ipv6Addr::from_bits(bits).to_canonical(),
+            policy.ipv6_prefix(),
+        )
+    })
 }

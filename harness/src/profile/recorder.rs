@@ -13,9 +13,12 @@ use crate::{
     timeline::{Name, Names, Sorted},
 };
 use ringlimit::Policy;
-use std::{collections::HashMap, net::IpAddr};
+use std::net::IpAddr;
+use string_interner::DefaultHashBuilder;
 
 const MAX_BUCKETS: u32 = 200;
+
+type HashMap<K, V> = std::collections::HashMap<K, V, DefaultHashBuilder>;
 
 pub struct Recorder {
     first_policy: Policy,
@@ -68,10 +71,10 @@ impl Recorder {
             first_policy: policy.clone(),
             policy: policy.clone(),
             swaps: 0,
-            actions: HashMap::new(),
+            actions: HashMap::default(),
             action_windows: 0,
-            keys: HashMap::new(),
-            standings: HashMap::new(),
+            keys: HashMap::default(),
+            standings: HashMap::default(),
             series: Series {
                 start: -i64::from(lead),
                 bucket_seconds,
@@ -138,7 +141,7 @@ impl Recorder {
         let (requests, refused) = (request.repeat, counts.denied.ip as u32);
         let limit = self.policy.ip_limit();
         self.visits.extend(client.map(|client| Visit {
-            client,
+            client: client.into(),
             second,
             requests,
             refused,

@@ -179,7 +179,11 @@ fn population(
         .any(|(_, activity)| activity.refused_by_action > 0);
     Ok(html! {
         h2 { "The busiest " (lower) "s against the " (layer) " limit" }
-        p.note { "The most that each asked for in one minute, admitted or not, and its limit at that time." }
+        p.note {
+            "The most that each asked for in one minute, admitted or not, and its limit at that time. "
+            "A limit far above every bar is not drawn."
+            @if actions { " What an action's limit refused counts here, though the account is not charged for it." }
+        }
         (legend(&[(CALM, "Within the limit"), (ALARM, "Above it"), (INK, "The limit")]))
         .wide { (charts::bars(&bars)?) }
         h3 {

@@ -14,8 +14,8 @@ fn log(lines: &[&str]) -> String {
 #[test]
 fn a_client_and_a_time_make_a_request() {
     let mut lines = log(&[
-        r#"203.0.113.7 - - [T] "GET / HTTP/1.1" 200 5"#,
-        r#"203.0.113.7 - - [T] "\x16\x03\x01" 400 0 "-" "-""#,
+        "\x00\x00203.0.113.7 - - [T] \"GET / HTTP/1.1\" 200 5",
+        r#"203.0.113.7 - a 198.51.100.1 b c [T] "\x16\x03\x01" 400 0 "-" "-""#,
         r#"203.0.113.7 - - [T] "GET /cut"#,
         r#"203.0.113.7 - ann [x] lee [T]"#,
         r#"::ffff:203.0.113.7 - - [T] "-" 408 -"#,
@@ -29,6 +29,22 @@ fn a_client_and_a_time_make_a_request() {
     assert_eq!(
         remaining,
         "19999 19998 19997 19996 19995 19994 19993 19992 19991"
+    );
+}
+
+#[test]
+fn each_line_has_its_own_offset() {
+    let times = [
+        "09:00:59 +0000",
+        "09:00:58 -0001",
+        "09:00:00 +0000",
+        "09:00:00.5 +0000",
+        "09:00:61 +0000",
+    ];
+    let lines = times.map(|time| format!("203.0.113.7 - - [04/Mar/2025:{time}]\n"));
+    assert_eq!(
+        replay("a.log", lines.concat(), "--decisions -").each("/line"),
+        "3 4 1 2"
     );
 }
 

@@ -20,6 +20,13 @@ fn keys_spend_and_overrides_hold_from_the_start() {
 }
 
 #[test]
+fn names_that_differ_in_case_are_two_accounts_and_draw_a_warning() {
+    let ran = with_accounts("account,key\nacme,k1\nAcme,k2");
+    assert_eq!(ran.remaining(), "119 119 - - 119");
+    ran.assert_warns("line 3: \"Acme\" is another account");
+}
+
+#[test]
 fn amounts_are_read_as_spreadsheets_write_them() {
     let spellings = [
         (',', "1250.5"),

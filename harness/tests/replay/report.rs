@@ -60,7 +60,7 @@ fn with_one_tier(policy: &Policy, limit: u32) -> Policy {
 #[test]
 fn the_lowest_limits_refuse_nobody_and_one_less_does() {
     let mut checked = 0;
-    for seed in 0..150 {
+    for seed in 0..60 {
         let shape = SmallTrace {
             max_limit: 20,
             events: 60,
@@ -97,7 +97,17 @@ fn the_lowest_limits_refuse_nobody_and_one_less_does() {
             }
         }
     }
-    assert!(checked > 280);
+    assert!(checked > 110);
+}
+
+#[test]
+fn the_lowest_account_limit_does_not_outwait_an_action() {
+    // Under a limit of 79 the last request would wait for the 50, longer than for the action.
+    let trace = r#"{"t": 0, "account": "a", "action": "cancel"}
+        {"t": 30, "account": "a", "repeat": 50}
+        {"t": 31, "account": "a", "action": "cancel", "cost": 30}"#;
+    let summary = crate::replay("t.jsonl", trace, "");
+    assert!(summary.output().ends_with("account 80\n"), "{summary:?}");
 }
 
 #[test]

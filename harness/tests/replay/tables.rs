@@ -51,6 +51,8 @@ fn spellings_of_one_moment_tie() {
         "2025/3/4 9:00:00.5",
         "20250304T090000.5Z",
         "04/Mar/2025:09:00:00.5 +0000",
+        "04.03.2025 09:00:00.5",
+        "4 Mar 2025 09:00:00.5",
         "2025-03-04T09:00:00.499999999",
     ];
     let ran = replay(
@@ -58,9 +60,9 @@ fn spellings_of_one_moment_tie() {
         format!("timestamp\n{}", times.join("\n")),
         "--decisions -",
     );
-    assert_eq!(ran.each("/line"), "13 3 4 5 6 7 8 9 10 11 12 2");
+    assert_eq!(ran.each("/line"), "15 3 4 5 6 7 8 9 10 11 12 13 14 2");
     ran.assert_warns("all rows are the one account");
-    assert!(ran.remaining().ends_with("109 108"));
+    assert!(ran.remaining().ends_with("107 106"));
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn lines_are_those_of_the_file() {
 fn a_row_that_cannot_be_read_is_named_with_its_cause() {
     let cases: [(&[u8], &str); 11] = [
         (b"soon,,,", "neither seconds nor an ISO 8601"),
-        (b"01/02/2025 10:00:00,,,", "ISO 8601"),
+        (b"01/02/2025 10:00:00,,,", "order of day and month"),
         (b"01/02/25 10:00:00,,,", "ISO 8601"),
         (b"2025-03-04,,,", "date and time"),
         (b"-1,,,", "negative"),
@@ -118,6 +120,14 @@ fn milliseconds_draw_a_warning_and_have_a_flag() {
         replay("t.csv", table, "--time-unit ms --decisions -").remaining(),
         "119 118 118"
     );
+}
+
+#[test]
+fn a_spreadsheets_day_numbers_draw_a_warning() {
+    let table = "t,account\n45720.375,a\n45720.37523,a\n";
+    replay("t.csv", table, "").assert_warns("day numbers");
+    assert_eq!(replay("t.csv", table, "--time-unit s").stderr, "");
+    assert_eq!(replay("t.csv", format!("{table}7,a"), "").stderr, "");
 }
 
 #[test]
