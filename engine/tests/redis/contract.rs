@@ -202,4 +202,7 @@ async fn a_clock_that_is_set_back_gives_no_free_quota_and_no_long_block() {
         let (count, last) = answer.unwrap();
         assert_eq!((count, last.retry_after()), (admitted, Some(wait)));
     }
+    // A simulated window must outlast a slow run.
+    let ttl = redis.cli(&["TTL", &redis.cli(&["KEYS", "*"])]);
+    assert!(ttl.parse::<i32>().unwrap() > 86_400);
 }

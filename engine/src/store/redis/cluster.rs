@@ -36,7 +36,9 @@ pub(super) struct Cluster {
     nodes: Mutex<HashMap<(String, u16), Arc<Node>>>,
     /// In the order of their slots.
     masters: ArcSwap<Vec<(RangeInclusive<u16>, Arc<Node>)>>,
-    refreshed: Arc<tokio::sync::Mutex<Instant>>,
+    /// Held by a refresh.
+    refreshing: Arc<tokio::sync::Mutex<()>>,
+    refresh_began: ArcSwap<Instant>,
 }
 
 impl Cluster {
@@ -45,7 +47,8 @@ impl Cluster {
             seed,
             nodes: Mutex::default(),
             masters: ArcSwap::default(),
-            refreshed: Arc::new(Instant::now().into()),
+            refreshing: Arc::default(),
+            refresh_began: ArcSwap::from_pointee(Instant::now()),
         };
         cluster.ask_for_slots().await?;
         Ok(Arc::new(cluster))
@@ -92,21 +95,23 @@ impl Cluster {
 
     /// Begins to ask where the slots are, unless that is under way or has just been done.
     pub(super) fn refresh(self: &Arc<Self>) {
-        if let Ok(mut refreshed) = self.refreshed.clone().try_lock_owned()
-            && refreshed.elapsed() >= REFRESH_GAP
+        if self.refresh_began.load().elapsed() >= REFRESH_GAP
+            && let Ok(refreshing) = self.refreshing.clone().try_lock_owned()
         {
+            self.refresh_began.store(Arc::new(Instant::now()));
             let cluster = self.clone();
             tokio::spawn(async move {
                 // If no node answers, the old slots are the best there is.
                 let _ = cluster.ask_for_slots().await;
-                *refreshed = Instant::now();
+                drop(refreshing);
             });
         }
     }
 
     /// Waits for a refresh that is under way.
     pub(super) async fn refreshed(&self, deadline: Deadline) {
-        let _ = tokio::time::timeout_at(deadline.at, self.refreshed.lock()).await;
+        let began = **self.refresh_began.load();
+        let _ = deadline.join(began, self.refreshing.lock()).await;
     }
 
     async fn ask_for_slots(&self) -> Result<(), Failure> {

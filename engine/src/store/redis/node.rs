@@ -25,7 +25,7 @@ const SILENT: &str = "no answer within the deadline";
 /// The time that one call may take.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {
-    pub(super) at: Instant,
+    at: Instant,
     length: Duration,
 }
 
@@ -37,6 +37,14 @@ impl Deadline {
 
     pub(super) fn has_passed(self) -> bool {
         self.at <= Instant::now()
+    }
+
+    /// Waits for work that many calls share. Once it has hung for a whole deadline, they give up
+    /// at once instead of each waiting.
+    pub(super) async fn join<T>(self, began: Instant, work: impl Future<Output = T>) -> Option<T> {
+        timeout_at(self.at.min(began + self.length), work)
+            .await
+            .ok()
     }
 }
 
@@ -53,6 +61,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Unsent(cause) | Failure::Lost(cause) => f.write_str(cause),
+            Failure::Refused(error) if error.code() == Some("NOAUTH") => {
+                f.write_str("it wants a password; give it as redis://[USER]:PASSWORD@HOST")
+            }
             Failure::Refused(error) => error.fmt(f),
         }
     }
@@ -90,14 +101,11 @@ impl Node {
         deadline: Deadline,
     ) -> Result<Value, Failure> {
         let line = self.line();
-        // Once an attempt has hung for a whole deadline, calls fail at once instead of each waiting.
-        let patience = deadline.at.min(line.started + deadline.length);
         let connection = match line.connection.get() {
-            Some(connection) => connection,
-            None => timeout_at(patience, line.connection.wait())
-                .await
-                .map_err(|_| Failure::Unsent(SILENT.into()))?,
+            None => deadline.join(line.started, line.connection.wait()).await,
+            made => made,
         };
+        let connection = connection.ok_or_else(|| Failure::Unsent(SILENT.into()))?;
         let connection = connection.clone().map_err(Failure::Unsent)?;
         let replies = line.replies.load(Relaxed);
         match timeout_at(deadline.at, exchange(connection, before, command)).await {
