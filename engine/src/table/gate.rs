@@ -39,3 +39,17 @@ impl Gate {
             .is_ok()
     }
 }
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_claims_from_one_reading_the_first_passes() {
+        let (gate, first) = (Gate::default(), Claim { second: 7, slot: 3 });
+        let second = Claim { second: 7, slot: 4 };
+        assert!(gate.pass(None, first) && !gate.pass(None, second));
+        assert!(gate.latest() == Some(first));
+        assert!(gate.pass(Some(first), second));
+    }
+}

@@ -9,6 +9,8 @@ mod key;
 mod levels;
 mod overflow;
 mod slot;
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests;
 
 pub(crate) use key::Key;
 
