@@ -8,6 +8,7 @@
 use axum::{
     Router,
     http::{HeaderName, HeaderValue},
+    response::Response,
     routing::get,
 };
 use ringlimit::{Limiter, MAX_LIMIT, Policy, http::RateLimitLayer};
@@ -23,6 +24,7 @@ use tokio::{
     net::TcpListener,
     runtime::{Builder, Runtime},
 };
+use tower::util::MapResponseLayer;
 use tower_governor::{GovernorLayer, governor::GovernorConfigBuilder};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -32,30 +34,37 @@ const REQUESTS_PER_ROUND: usize = 100 * CONNECTIONS;
 const HELLO: &str = "Hello, World!";
 const KEY: &str = "rl_0123456789abcdef0123456789abcdef0123456789abcdef";
 
-fn constant_headers() -> Router {
-    let header = |name, value| (name, HeaderValue::from_static(value));
-    Router::new().route(
-        "/",
-        get(async move || {
-            let headers = [
-                header(
-                    const { HeaderName::from_static("x-ratelimit-limit") },
-                    "10000000",
-                ),
-                header(
-                    const { HeaderName::from_static("x-ratelimit-remaining") },
-                    "9999999",
-                ),
-                header(const { HeaderName::from_static("x-ratelimit-reset") }, "60"),
-                header(const { HeaderName::from_static("x-ratelimit-tier") }, "0"),
-                header(
-                    const { HeaderName::from_static("x-ratelimit-source") },
-                    "custom",
-                ),
-            ];
-            (headers, HELLO)
-        }),
+#[allow(
+    clippy::declare_interior_mutable_const,
+    reason = "each use wants a copy"
+)]
+const HEADERS: [(HeaderName, HeaderValue); 5] = [
+    header("x-ratelimit-limit", "10000000"),
+    header("x-ratelimit-remaining", "9999999"),
+    header("x-ratelimit-reset", "60"),
+    header("x-ratelimit-tier", "0"),
+    header("x-ratelimit-source", "custom"),
+];
+
+const fn header(name: &'static str, value: &'static str) -> (HeaderName, HeaderValue) {
+    (
+        HeaderName::from_static(name),
+        HeaderValue::from_static(value),
     )
+}
+
+fn constants_in_the_handler() -> Router {
+    Router::new().route("/", get(async || (HEADERS, HELLO)))
+}
+
+/// Shows what axum charges for any layer at all.
+fn constants_in_a_layer() -> Router {
+    hello().layer(MapResponseLayer::new(|mut response: Response| {
+        for (name, value) in HEADERS {
+            response.headers_mut().insert(name, value);
+        }
+        response
+    }))
 }
 
 fn hello() -> Router {
@@ -174,7 +183,12 @@ fn main() -> Result<()> {
         .enable_all()
         .build()?;
     let mut apps = [
-        App::start(&server, "constant headers", constant_headers())?,
+        App::start(
+            &server,
+            "constants in the handler",
+            constants_in_the_handler(),
+        )?,
+        App::start(&server, "constants in a layer", constants_in_a_layer())?,
         App::start(&server, "ringlimit", ringlimit()?)?,
         App::start(&server, "tower-governor", tower_governor()?)?,
     ];
@@ -200,5 +214,11 @@ fn main() -> Result<()> {
             app.share_of(&apps[0], |round| round.server_cpu),
         );
     }
+    let [_, layer, ringlimit, _] = &apps;
+    println!(
+        "\nOf the constants in a layer, ringlimit keeps {}, and by CPU time {}.",
+        ringlimit.share_of(layer, |round| round.elapsed),
+        ringlimit.share_of(layer, |round| round.server_cpu),
+    );
     Ok(())
 }
