@@ -1,6 +1,6 @@
 //! The answer to a request, and the rule for which layer it reports.
 
-use crate::verdict::{Usage, Verdict, Wait};
+use crate::verdict::{Usage, Verdict};
 
 /// One of the three windows that a request passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,9 +72,9 @@ pub(crate) struct Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a refused request must not reach the handler"]
 pub struct Decision {
-    usage: Usage,
+    /// Of the reported layer.
+    verdict: Option<Verdict>,
     outcome: Outcome,
-    wait: Wait,
     tier: u8,
     /// `None` unless the account's step ran.
     source: Option<Source>,
@@ -84,8 +84,7 @@ impl Decision {
     /// Admitted without meeting a window.
     pub(crate) const UNLIMITED: Decision = Decision {
         outcome: Outcome::Admitted,
-        usage: Usage::NONE,
-        wait: Wait::NONE,
+        verdict: None,
         tier: 0,
         source: None,
     };
@@ -103,8 +102,7 @@ impl Decision {
             } else {
                 Outcome::Denied(layer)
             },
-            usage: verdict.usage,
-            wait: verdict.wait,
+            verdict: Some(verdict),
             ..Decision::UNLIMITED
         }
     }
@@ -118,7 +116,7 @@ impl Decision {
     #[inline]
     pub(crate) fn of_account(terms: Terms, account: Verdict, action: Option<Verdict>) -> Decision {
         let reported = match action {
-            Some(action) if !action.fits() && action.wait >= account.wait => {
+            Some(action) if !action.fits() && action.wait() >= account.wait() => {
                 Decision::reporting(Layer::Action, action)
             }
             _ => Decision::reporting(Layer::Account, account),
@@ -132,7 +130,7 @@ impl Decision {
 
     #[inline]
     fn usage(&self) -> Option<Usage> {
-        (self.usage != Usage::NONE).then_some(self.usage)
+        self.verdict.map(Verdict::usage)
     }
 
     /// What is to become of the request.
@@ -187,7 +185,7 @@ impl Decision {
     /// `None` if it was not refused, or never will fit.
     #[inline]
     pub fn retry_after(&self) -> Option<u32> {
-        self.wait.seconds()
+        self.verdict?.wait().seconds()
     }
 
     /// The tier that the account has earned, also under an override.

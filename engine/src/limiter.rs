@@ -164,7 +164,12 @@ impl Limiter {
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
         let address = Address::new(&address);
         let ask = self.core.ask(address, self.core.timer.now())?;
-        Some(self.core.addresses.look(self.core.key(address), ask).usage)
+        Some(
+            self.core
+                .addresses
+                .look(self.core.key(address), ask)
+                .usage(),
+        )
     }
 
     /// Empties an address's window.
@@ -212,9 +217,16 @@ impl Core {
     /// `None` if the address is exempt.
     #[inline(always)]
     fn charge(&self, address: Address) -> Option<Verdict> {
+        // The slot is sought first, so that the clock is read while its line is on the way.
+        let key = self.key(address);
+        let slot = self.addresses.guess(key);
         let ask = self.ask(address, self.timer.now())?;
-        let verdict = self.addresses.try_charge_at_home(self.key(address), ask);
-        Some(verdict.unwrap_or_else(|| self.charge_anywhere(address, ask.now, ask.limit)))
+        if let Some(slot) = slot
+            && let Some(verdict) = slot.try_charge(key, ask)
+        {
+            return Some(verdict);
+        }
+        Some(self.charge_anywhere(address, ask.now, ask.limit))
     }
 
     #[inline(never)]

@@ -1,7 +1,7 @@
 //! What one window says about one request, wherever that window is kept.
 
 use crate::size::WINDOW;
-use std::fmt;
+use std::{fmt, num::NonZeroU64};
 
 /// A request, as one window sees it.
 #[derive(Clone, Copy, Debug)]
@@ -47,25 +47,16 @@ impl Wait {
 pub struct Usage(u64);
 
 impl Usage {
-    /// Stands where no window was met: no real one resets in 0 seconds.
-    pub(crate) const NONE: Usage = Usage(0);
-
-    /// One word, so that a decision travels in registers.
-    #[inline]
-    fn new(limit: u32, used: u32, reset: u32) -> Usage {
-        Usage((u64::from(used) << 32) + u64::from((reset << 24) + limit))
-    }
-
     /// The window's limit.
     #[inline]
     pub fn limit(&self) -> u32 {
-        self.0 as u32 % (1 << 24)
+        (self.0 >> 16) as u32 % (1 << 24)
     }
 
     /// The sum of the charges that still count. It is above the limit if that was lowered.
     #[inline]
     pub fn used(&self) -> u32 {
-        (self.0 >> 32) as u32
+        (self.0 >> 40) as u32
     }
 
     /// What still fits.
@@ -77,7 +68,7 @@ impl Usage {
     /// Seconds, rounded up, until [`remaining`](Self::remaining) next rises; 60 where it cannot.
     #[inline]
     pub fn reset(&self) -> u32 {
-        self.0 as u32 >> 24
+        u32::from(self.0 as u8 >> 1)
     }
 }
 
@@ -91,30 +82,49 @@ impl fmt::Debug for Usage {
     }
 }
 
-/// A window's answer, and its state afterwards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Verdict {
-    pub(crate) usage: Usage,
-    pub(crate) wait: Wait,
+/// A window's answer, and its state afterwards. From the top: used (24 bits), the limit (24), the
+/// wait (8), the reset (7) and a 1.
+///
+/// One word, even in an `Option`. Anything larger goes through the stack in pieces, and reading
+/// it back stalls the processor until all earlier cache misses are over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Verdict(NonZeroU64);
+
+impl fmt::Debug for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.usage(), self.wait()).fmt(f)
+    }
 }
 
 impl Verdict {
+    #[inline]
+    fn new(limit: u32, used: u32, reset: u32, Wait(wait): Wait) -> Verdict {
+        let low = (u32::from(wait) << 8) + u32::from((reset << 1) as u8);
+        Verdict(
+            NonZeroU64::MIN | ((u64::from(used) << 40) + (u64::from(limit) << 16) + u64::from(low)),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn usage(self) -> Usage {
+        Usage(self.0.get() & !0xff00)
+    }
+
+    #[inline]
+    pub(crate) fn wait(self) -> Wait {
+        Wait((self.0.get() >> 8) as u8)
+    }
+
     /// The cost was charged, and `used` includes it. The oldest charge leaves in `reset` seconds.
     #[inline]
     pub(crate) fn charged(limit: u32, used: u32, reset: u32) -> Verdict {
-        Verdict {
-            usage: Usage::new(limit, used, reset),
-            wait: Wait::NONE,
-        }
+        Verdict::new(limit, used, reset, Wait::NONE)
     }
 
     /// A cost of 1 meets a window that holds exactly its limit, for `left` more seconds.
     #[inline]
     pub(crate) fn full(limit: u32, left: u32) -> Verdict {
-        Verdict {
-            usage: Usage::new(limit, limit, left),
-            wait: Wait(left as u8),
-        }
+        Verdict::new(limit, limit, left, Wait(left as u8))
     }
 
     /// Nothing was charged. `until_freed(n)` gives the seconds until `n` of `used` have left.
@@ -135,10 +145,8 @@ impl Verdict {
             _ if cost > limit => Wait::ENDLESS,
             excess => Wait(until_freed(excess) as u8),
         };
-        Verdict {
-            usage: Usage::new(limit, used, reset),
-            wait,
-        }
+        // A sum that still holds charges on their way back can be above every limit.
+        Verdict::new(limit, used.min(crate::MAX_LIMIT), reset, wait)
     }
 
     /// What a window that counts nothing would say.
@@ -148,6 +156,6 @@ impl Verdict {
 
     #[inline]
     pub(crate) fn fits(&self) -> bool {
-        self.wait == Wait::NONE
+        self.wait() == Wait::NONE
     }
 }

@@ -114,7 +114,7 @@ impl Account {
             .0
             .window
             .look(self.0.ask(core.timer.now(), terms.limit, 1))
-            .usage;
+            .usage();
         AccountStatus {
             spend,
             terms,
@@ -126,7 +126,7 @@ impl Account {
     pub fn action_usage(&self, action: &str) -> Option<Usage> {
         let rule = self.0.core.rules.with(|rules| rules.action(action))?;
         let ask = self.0.ask(self.0.core.timer.now(), rule.limit, 1);
-        Some(self.0.look_at_action(ask, rule).usage)
+        Some(self.0.look_at_action(ask, rule).usage())
     }
 
     /// Empties the account's window and those of its actions. Spend and override stay. A request

@@ -26,7 +26,7 @@ fn charge_and_give_back(window: &ActionWindow, ask: Ask) -> u32 {
 }
 
 fn used(window: &ActionWindow, now: u32) -> u32 {
-    window.look(ask(now, 99, 1)).usage.used()
+    window.look(ask(now, 99, 1)).usage().used()
 }
 
 fn with_one_charge() -> ActionWindow {

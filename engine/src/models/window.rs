@@ -49,9 +49,9 @@ impl Subject {
         );
         Seen {
             fits: verdict.fits(),
-            used: verdict.usage.used(),
-            reset: verdict.usage.reset(),
-            wait: verdict.wait.seconds(),
+            used: verdict.usage().used(),
+            reset: verdict.usage().reset(),
+            wait: verdict.wait().seconds(),
         }
     }
 

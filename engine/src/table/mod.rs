@@ -54,12 +54,11 @@ impl Table {
         }
     }
 
-    /// One attempt at the place where most addresses are. After `None`, call `charge`.
+    /// The slot in which most addresses are found. If it is not this key's, call `charge`.
     #[inline(always)]
-    pub(crate) fn try_charge_at_home(&self, key: Key, ask: Ask) -> Option<Verdict> {
+    pub(crate) fn guess(&self, key: Key) -> Option<Slot<'_>> {
         let home = self.newest().home(key.hash(&self.hasher));
-        let slot = self.chunk(home)?.guess(home, key);
-        slot.window().try_charge(slot.head_for(key)?, ask)
+        Some(self.chunk(home)?.guess(home, key))
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     sync::{Acquire, Release},
+    verdict::{Ask, Verdict},
     window::{AtomicHead, Head, Window},
 };
 
@@ -18,7 +19,7 @@ const VACANT: u8 = 0;
 const PENDING: u8 = 3;
 
 #[derive(Clone, Copy)]
-pub(super) struct Slot<'a> {
+pub(crate) struct Slot<'a> {
     pub(super) chunk: &'a Chunk,
     pub(super) entry: &'a Entry,
     /// Counted over the whole table.
@@ -58,6 +59,12 @@ impl<'a> Slot<'a> {
                 .tail
                 .is_none_or(|tail| self.chunk.tail(self.number).load(Acquire) == tail);
         same.then_some(head)
+    }
+
+    /// `None` if the slot is not this key's, or another thread came between.
+    #[inline(always)]
+    pub(crate) fn try_charge(self, key: Key, ask: Ask) -> Option<Verdict> {
+        self.window().try_charge(self.head_for(key)?, ask)
     }
 
     /// Like `head_for`, but reads the head only of a slot that may be the key's.

@@ -21,7 +21,7 @@ fn key(number: u128) -> Key {
 fn fill(table: &Table, numbers: std::ops::Range<u128>) {
     let timer = Timer::new(Some(Box::new(ManualClock::new())));
     for number in numbers {
-        assert_eq!(table.charge(key(number), ASK, &timer).usage.used(), 1);
+        assert_eq!(table.charge(key(number), ASK, &timer).usage().used(), 1);
     }
 }
 
@@ -63,8 +63,14 @@ fn a_tiny_level_is_walked_whole() {
 fn nine_in_ten_addresses_are_found_at_the_first_attempt() {
     let table = Table::new(1_000_000);
     fill(&table, 0..4000);
-    let at_home = (0..4000).filter_map(|number| table.try_charge_at_home(key(number), ASK));
-    assert!(at_home.filter(|verdict| verdict.usage.used() == 2).count() > 3600);
+    let at_home =
+        (0..4000).filter_map(|number| table.guess(key(number))?.try_charge(key(number), ASK));
+    assert!(
+        at_home
+            .filter(|verdict| verdict.usage().used() == 2)
+            .count()
+            > 3600
+    );
 }
 
 #[test]
@@ -82,4 +88,31 @@ fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
         let (slot, _) = table.search(key, key.hash(&table.hasher)).unwrap();
         assert!((16_384..81_920).contains(&(slot.number / LINE_SLOTS)));
     }
+}
+
+#[test]
+fn a_slot_is_claimed_again_only_when_no_head_can_repeat() {
+    let chunk = Chunk::boxed();
+    let [slot, _] = chunk.slots(0);
+    assert!(slot.claim(key(1), 5, 60));
+    assert!(!slot.claim(key(2), 500, 60), "pending");
+    slot.abandon();
+    assert!(!slot.claim(key(2), 4, 60) && slot.claim(key(2), 5, 60));
+    slot.activate(5);
+    assert!(slot.vacate(slot.head_for(key(2)).unwrap()));
+    assert!(!slot.claim(key(2), 5, 60) && slot.claim(key(2), 6, 60));
+}
+
+#[test]
+fn a_first_sight_activates_the_slot_of_a_winner_that_has_stalled() {
+    let table = Table::new(1000);
+    let hash = key(1).hash(&table.hasher);
+    let slot = table.claim(key(1), hash, 1, 60).unwrap();
+    let claim = Claim {
+        second: 1,
+        slot: slot.number as u32,
+    };
+    assert!(table.gates[hash as usize % GATES].pass(None, claim));
+    fill(&table, 1..2);
+    assert_eq!(slot.head_for(key(1)).map(Head::sum), Some(1));
 }

@@ -6,6 +6,8 @@ mod head;
 mod paired;
 mod ring;
 mod rising;
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests;
 
 pub(crate) use action::ActionWindow;
 pub(crate) use head::Head;

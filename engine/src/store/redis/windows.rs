@@ -191,7 +191,7 @@ fn read_account(
             status: AccountStatus {
                 spend: spend.unwrap_or_default(),
                 terms,
-                usage: account.usage,
+                usage: account.usage(),
             },
         },
     })
