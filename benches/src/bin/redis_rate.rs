@@ -110,7 +110,7 @@ impl Client {
                 charged.map(|charged| charged.decision())
             }
             _ => {
-                let account = HostAccount::new(name).spend(spend());
+                let account = HostAccount::new(name).with_spend(spend());
                 Some(admitted.charge(account, None, 1).await?.decision())
             }
         };

@@ -89,10 +89,10 @@ impl SharedStep for Admitted<'_> {
 fn host_account(known: &Known) -> HostAccount<'_> {
     let mut account = HostAccount::new(known.name.as_str());
     if let Some(total) = known.spend {
-        account = account.spend(total);
+        account = account.with_spend(total);
     }
     if let Some(custom) = known.custom {
-        account = account.limit_override(custom);
+        account = account.with_override(custom);
     }
     account
 }

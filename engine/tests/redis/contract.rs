@@ -153,13 +153,13 @@ async fn what_the_host_brings_holds_for_its_request_only() {
     let redis = Redis::single();
     let (store, acme) = (node(&redis).await, HostAccount::new("acme"));
     let limit = async |account| by_name(&store, account, None).await.map(|it| it.limit());
-    assert_eq!(limit(acme.spend(Money::MAX)).await, Ok(Some(2400)));
+    assert_eq!(limit(acme.with_spend(Money::MAX)).await, Ok(Some(2400)));
     assert_eq!(limit(acme).await, Ok(Some(120)));
     store.set_override("acme", Some(7)).await.unwrap();
     assert_eq!(limit(acme).await, Ok(Some(7)));
-    assert_eq!(limit(acme.limit_override(None)).await, Ok(Some(120)));
-    assert_eq!(limit(acme.limit_override(Some(0))).await, Ok(Some(0)));
-    assert!(limit(acme.limit_override(Some(u32::MAX))).await.is_err());
+    assert_eq!(limit(acme.with_override(None)).await, Ok(Some(120)));
+    assert_eq!(limit(acme.with_override(Some(0))).await, Ok(Some(0)));
+    assert!(limit(acme.with_override(Some(u32::MAX))).await.is_err());
 }
 
 #[tokio::test]

@@ -58,7 +58,7 @@ async fn a_node_decides_alone_for_keys_that_it_has_met(mut redis: Redis) {
     for key in ["unmet", "revoked"] {
         assert_eq!(by_key(&store, key).await.unwrap_err().kind(), Unavailable);
     }
-    let named = HostAccount::new("globex").limit_override(Some(5));
+    let named = HostAccount::new("globex").with_override(Some(5));
     assert_eq!(
         by_name(&store, named, None).await.unwrap().remaining(),
         Some(4)

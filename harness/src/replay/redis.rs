@@ -36,8 +36,8 @@ impl Redis {
             return HostAccount::new(name);
         };
         let custom = (status.source() == Source::Custom).then(|| status.usage().limit());
-        let account = HostAccount::new(name).spend(status.spend());
-        account.limit_override(custom)
+        let account = HostAccount::new(name).with_spend(status.spend());
+        account.with_override(custom)
     }
 
     /// Each layer takes all the repeats that reach it in one call. It admits the first of them,

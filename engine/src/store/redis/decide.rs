@@ -45,13 +45,13 @@ impl<'a> HostAccount<'a> {
     }
 
     /// Its lifetime spend.
-    pub fn spend(self, total: Money) -> Self {
+    pub fn with_spend(self, total: Money) -> Self {
         let spend = Some(total);
         Self { spend, ..self }
     }
 
     /// Its override, or `None` for its tier's limit.
-    pub fn limit_override(self, requests_per_minute: Option<u32>) -> Self {
+    pub fn with_override(self, requests_per_minute: Option<u32>) -> Self {
         let custom = Some(requests_per_minute);
         Self { custom, ..self }
     }

@@ -11,7 +11,7 @@
 //! let decision = match store.admit_ip(Some(peer), None).await? {
 //!     Err(refusal) => refusal,
 //!     Ok(admitted) => {
-//!         let account = HostAccount::new("acme").spend("12.50".parse()?);
+//!         let account = HostAccount::new("acme").with_spend("12.50".parse()?);
 //!         admitted.charge(account, Some("cancel"), 1).await?.decision()
 //!     }
 //! };

@@ -36,8 +36,8 @@ impl Standby {
     pub(super) fn follow_account(&self, answer: &Charged, charge: Charge<'_>) {
         let AccountStatus { spend, terms, .. } = answer.status;
         let custom = (terms.source == Source::Custom).then_some(terms.limit);
-        let standing = HostAccount::new(&answer.account).spend(spend);
-        if let Ok(account) = self.account(standing.limit_override(custom))
+        let standing = HostAccount::new(&answer.account).with_spend(spend);
+        if let Ok(account) = self.account(standing.with_override(custom))
             && charge.times > 0
             && answer.decision.is_admitted()
         {
