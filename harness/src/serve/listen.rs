@@ -1,9 +1,10 @@
 //! Accepting connections, and ending those that are idle or are told to stop.
 
-use super::{log::Throttle, socket::Socket};
+use super::{flow::Flow, log::Throttle, socket::Socket};
 use anyhow::{Context, Result};
 use axum::{BoxError, body::Bytes};
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -14,7 +15,10 @@ use std::{
     io,
     net::SocketAddr,
     pin::pin,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio::{
@@ -96,10 +100,17 @@ async fn converse(
 ) {
     // Relaxed: only this task touches it.
     let was_used = AtomicBool::new(false);
+    let flow = Arc::new(Flow::default());
     let service = service_fn(|mut request: Request<Incoming>| {
         was_used.store(true, Relaxed);
         request.extensions_mut().insert(peer);
-        app.clone().oneshot(request)
+        let (app, flow) = (app.clone(), flow.clone());
+        async move {
+            let unanswered = flow.begin(request.version());
+            let Ok(response) = app.oneshot(request).await;
+            drop(unanswered);
+            Ok::<_, Infallible>(response.map(|body| body.inspect_frame(move |_| flow.moved())))
+        }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     (builder.http1().timer(TokioTimer::new())).header_read_timeout(timeout);
@@ -122,5 +133,8 @@ async fn converse(
         _ = stopping.changed() => {}
     }
     connection.as_mut().graceful_shutdown();
-    let _ = connection.await;
+    tokio::select! {
+        _ = connection => {}
+        () = flow.stuck(timeout) => {}
+    }
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod answer;
 mod args;
+mod flow;
 mod front;
 mod hop;
 mod listen;

@@ -6,15 +6,20 @@ use crate::{
 };
 use axum::{Router, body::Body};
 use http_body_util::{BodyExt, Empty};
+use hyper::body::Incoming;
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::{Value, json};
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
+    runtime::Runtime,
 };
 use tonic::{Code, service::Routes, transport::server::TcpIncoming};
 
@@ -150,8 +155,8 @@ fn slow_clients_time_out() {
     }
 }
 
-#[test]
-fn a_client_that_does_not_read_is_dropped() {
+/// An upstream whose answer never ends, and whether the server has let go of it.
+fn endless() -> (Host, Arc<AtomicBool>) {
     let dropped = Arc::new(AtomicBool::new(false));
     let flag = dropped.clone();
     let upstream = scripted(move |mut stream| {
@@ -163,10 +168,54 @@ fn a_client_that_does_not_read_is_dropped() {
             flag.store(true, Relaxed);
         }
     });
+    (upstream, dropped)
+}
+
+/// The answer's head, from a client that answers pings for as long as the answer is held.
+fn get_by_http2(runtime: &Runtime, server: &Server) -> http::Response<Incoming> {
+    let url = format!("http://{}/?key=k1", server.at);
+    let response = runtime.block_on(async {
+        let mut client = Client::builder(TokioExecutor::new());
+        let client = client.http2_only(true).build_http::<Empty<&[u8]>>();
+        client.get(url.parse().unwrap()).await
+    });
+    response.unwrap()
+}
+
+#[test]
+fn a_client_that_does_not_read_is_dropped() {
+    let (upstream, dropped) = endless();
     let server = impatient(&upstream);
     let mut connection = Connection::open(server.at);
     connection.write(get("/").key("k1").bytes());
     wait_until("the upstream is let go", || dropped.load(Relaxed));
+}
+
+#[test]
+fn an_http2_client_that_never_opens_its_window_is_dropped() {
+    let (upstream, dropped) = endless();
+    let server = impatient(&upstream);
+    let unread = get_by_http2(&upstream.runtime, &server);
+    assert_eq!(unread.status(), 200);
+    wait_until("the upstream is let go", || dropped.load(Relaxed));
+}
+
+#[test]
+fn an_http2_answer_that_moves_outlasts_every_timeout() {
+    let upstream = scripted(|mut stream| async move {
+        let head = b"HTTP/1.1 200 OK\r\nContent-Length: 70\r\n\r\n";
+        stream.write_all(head).await.unwrap();
+        for _ in 0..70 {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            stream.write_all(b".").await.unwrap();
+        }
+    });
+    let server = impatient(&upstream);
+    let body = get_by_http2(&upstream.runtime, &server).collect();
+    assert_eq!(
+        upstream.runtime.block_on(body).unwrap().to_bytes().len(),
+        70
+    );
 }
 
 #[test]
