@@ -22,6 +22,8 @@
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
+// The model checker has tables of size 1.
+#![cfg_attr(ringlimit_loom, allow(clippy::modulo_one))]
 
 mod account;
 mod address;
