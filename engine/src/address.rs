@@ -53,6 +53,7 @@ impl Address {
     }
 }
 
+#[inline]
 pub(crate) fn unmap(address: IpAddr) -> IpAddr {
     Address::new(&address).whole()
 }

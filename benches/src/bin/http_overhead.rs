@@ -11,12 +11,11 @@ use axum::{
     response::Response,
     routing::get,
 };
-use ringlimit::{Limiter, MAX_LIMIT, Policy, http::RateLimitLayer};
+use ringlimit::{Account, Limiter, MAX_LIMIT, Policy, http::RateLimitLayer};
 use rustix::time::{ClockId, clock_gettime};
 use std::{
-    collections::HashMap,
     error::Error,
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::{SocketAddr, TcpStream},
     time::{Duration, Instant},
 };
@@ -30,7 +29,8 @@ use tower_governor::{GovernorLayer, governor::GovernorConfigBuilder};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const CONNECTIONS: usize = 32;
-const REQUESTS_PER_ROUND: usize = 100 * CONNECTIONS;
+/// The limit of the highest tier.
+const REQUESTS_PER_ROUND: usize = 2400;
 const HELLO: &str = "Hello, World!";
 const KEY: &str = "rl_0123456789abcdef0123456789abcdef0123456789abcdef";
 
@@ -39,11 +39,11 @@ const KEY: &str = "rl_0123456789abcdef0123456789abcdef0123456789abcdef";
     reason = "each use wants a copy"
 )]
 const HEADERS: [(HeaderName, HeaderValue); 5] = [
-    header("x-ratelimit-limit", "10000000"),
-    header("x-ratelimit-remaining", "9999999"),
+    header("x-ratelimit-limit", "2400"),
+    header("x-ratelimit-remaining", "1200"),
     header("x-ratelimit-reset", "60"),
-    header("x-ratelimit-tier", "0"),
-    header("x-ratelimit-source", "custom"),
+    header("x-ratelimit-tier", "6"),
+    header("x-ratelimit-source", "tier"),
 ];
 
 const fn header(name: &'static str, value: &'static str) -> (HeaderName, HeaderValue) {
@@ -71,14 +71,15 @@ fn hello() -> Router {
     Router::new().route("/", get(async || HELLO))
 }
 
-/// The address, a key lookup and the account, with limits that admit everything.
-fn ringlimit() -> Result<Router> {
+/// The address, a key lookup and an account of the highest tier.
+fn ringlimit(custom: Option<u32>) -> Result<(Router, Account)> {
     let limiter = Limiter::new(Policy::builder().ip_limit(MAX_LIMIT).build()?);
     let account = limiter.account("acme");
-    account.set_override(Some(MAX_LIMIT))?;
-    let keys = HashMap::from([(KEY, account)]);
+    account.set_spend("2500".parse()?);
+    account.set_override(custom)?;
+    let keys = foldhash::HashMap::from_iter([(KEY, account.clone())]);
     let layer = RateLimitLayer::new(limiter, move |call| keys.get(call.key()?).cloned());
-    Ok(hello().layer(layer))
+    Ok((hello().layer(layer), account))
 }
 
 /// The address alone, with its two headers.
@@ -110,7 +111,10 @@ impl App {
         let address = listener.local_addr()?;
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
         server.spawn(axum::serve(listener, service).into_future());
-        let connections = (0..CONNECTIONS).map(|_| TcpStream::connect(address));
+        let connections = (0..CONNECTIONS).map(|_| {
+            let connection = TcpStream::connect(address)?;
+            connection.set_nonblocking(true).map(|()| connection)
+        });
         Ok(App {
             name,
             connections: connections.collect::<std::io::Result<_>>()?,
@@ -154,13 +158,28 @@ impl App {
 fn read_hello(connection: &mut TcpStream) -> Result<()> {
     let (mut answer, mut length) = ([0; 512], 0);
     while !answer[..length].ends_with(HELLO.as_bytes()) {
-        let read = connection.read(&mut answer[length..])?;
+        let read = match connection.read(&mut answer[length..]) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                linger();
+                continue;
+            }
+            read => read?,
+        };
         length += read;
         if read == 0 || !answer.starts_with(b"HTTP/1.1 200") {
             return Err(format!("no hello: {}", answer[..length].escape_ascii()).into());
         }
     }
     Ok(())
+}
+
+/// Waits awake and away from the socket. The server would pay for waking a client that slept, as
+/// it does for no remote one, and the slower it is the more often.
+fn linger() {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_micros(50) {
+        std::hint::spin_loop();
+    }
 }
 
 /// Of the server's one thread, with the kernel's work for it.
@@ -182,6 +201,8 @@ fn main() -> Result<()> {
         .worker_threads(1)
         .enable_all()
         .build()?;
+    let (by_tier, account) = ringlimit(None)?;
+    let (by_override, _) = ringlimit(Some(MAX_LIMIT))?;
     let mut apps = [
         App::start(
             &server,
@@ -189,13 +210,15 @@ fn main() -> Result<()> {
             constants_in_the_handler(),
         )?,
         App::start(&server, "constants in a layer", constants_in_a_layer())?,
-        App::start(&server, "ringlimit", ringlimit()?)?,
+        App::start(&server, "ringlimit", by_tier)?,
+        App::start(&server, "ringlimit, with a limit of 8 digits", by_override)?,
         App::start(&server, "tower-governor", tower_governor()?)?,
     ];
     for app in &mut apps {
         app.run_round(&server)?;
     }
     for round in 0..rounds.max(1) {
+        account.clear()?;
         for turn in 0..apps.len() {
             let app = &mut apps[(round + turn) % apps.len()];
             let measured = app.run_round(&server)?;
@@ -214,7 +237,7 @@ fn main() -> Result<()> {
             app.share_of(&apps[0], |round| round.server_cpu),
         );
     }
-    let [_, layer, ringlimit, _] = &apps;
+    let [_, layer, ringlimit, ..] = &apps;
     println!(
         "\nOf the constants in a layer, ringlimit keeps {}, and by CPU time {}.",
         ringlimit.share_of(layer, |round| round.elapsed),

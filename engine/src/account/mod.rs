@@ -13,7 +13,6 @@ use crate::{
     Error, Money, Usage, limiter::Core, policy::check_limit, verdict::Ask, window::Window,
 };
 use actions::ActionWindows;
-
 use smol_str::SmolStr;
 use standing::Standing;
 use std::{fmt, sync::Arc};

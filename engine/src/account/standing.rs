@@ -118,10 +118,8 @@ impl Standing {
     ) -> Result<Money, Error> {
         loop {
             let before = Money(self.spend.load(Relaxed));
-
             let after = change(before)?;
             // Release, here and below: pairs with the Acquire in `spend_and_override`.
-
             if self
                 .spend
                 .compare_exchange(before.0, after.0, Release, Relaxed)

@@ -12,6 +12,7 @@ pub(super) enum Name {
 }
 
 impl Name {
+    #[inline]
     pub(super) fn as_str(&self) -> &str {
         match self {
             Name::Handle(account) => account.name(),
@@ -46,11 +47,13 @@ impl Admission {
     }
 
     /// The account's name. `None` for an anonymous request and, in shadow mode, an unknown key.
+    #[inline]
     pub fn account(&self) -> Option<&str> {
         self.account.as_ref().map(Name::as_str)
     }
 
     /// In shadow mode, the refusal that the request would have met.
+    #[inline]
     pub fn shadowed(&self) -> Option<&Refusal> {
         self.outcome.as_ref().err()
     }

@@ -9,7 +9,11 @@ use http::{
 use serde_json::json;
 
 /// [`crate::HEADER_NAMES`], in the lower case that `http` wants.
-static NAMES: [HeaderName; 7] = [
+#[allow(
+    clippy::declare_interior_mutable_const,
+    reason = "a copy costs less than a clone"
+)]
+const NAMES: [HeaderName; 7] = [
     HeaderName::from_static("x-ratelimit-limit"),
     HeaderName::from_static("x-ratelimit-remaining"),
     HeaderName::from_static("x-ratelimit-reset"),
@@ -40,12 +44,17 @@ static NUMERALS: &str = {
 fn numeral(number: u32) -> HeaderValue {
     let end = (number as usize).saturating_add(1).saturating_mul(4);
     let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
-    (NUMERALS.get(end - digits..end)).map_or_else(|| number.into(), HeaderValue::from_static)
+    (NUMERALS.get(end - digits..end)).map_or_else(|| long_numeral(number), HeaderValue::from_static)
+}
+
+/// Allocates once, where `HeaderValue::from` does twice.
+fn long_numeral(number: u32) -> HeaderValue {
+    HeaderValue::from_str(itoa::Buffer::new().format(number)).expect("digits are valid")
 }
 
 #[inline]
 pub(super) fn set_headers(headers: &mut HeaderMap, decision: &Decision) {
-    for (name, value) in NAMES.iter().zip(decision.header_values()) {
+    for (name, value) in NAMES.into_iter().zip(decision.header_values()) {
         let value = match value {
             Some(Value::Number(number)) => numeral(number),
             Some(Value::Text(text)) => HeaderValue::from_static(text),
@@ -148,7 +157,7 @@ mod tests {
 
     #[test]
     fn names_are_those_of_a_decision() {
-        for (ours, theirs) in NAMES.iter().zip(crate::HEADER_NAMES) {
+        for (ours, theirs) in NAMES.into_iter().zip(crate::HEADER_NAMES) {
             assert_eq!(ours.as_str(), theirs.to_ascii_lowercase());
         }
     }

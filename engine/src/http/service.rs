@@ -62,7 +62,7 @@ where
     }
 }
 
-#[inline]
+#[inline(always)]
 fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     config: &Config,
     Ruling { admission, status }: Ruling,

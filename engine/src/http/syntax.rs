@@ -45,6 +45,7 @@ fn unquote(value: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+#[inline]
 pub(super) fn strip_prefix_ignoring_case<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start

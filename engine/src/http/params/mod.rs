@@ -141,6 +141,7 @@ impl<'a> Params<'a> {
 
 #[inline]
 fn bearer(credentials: &[u8]) -> Option<&[u8]> {
-    strip_prefix_ignoring_case(credentials, "bearer")
+    let in_any_case = || strip_prefix_ignoring_case(credentials, "bearer");
+    (credentials.strip_prefix(b"Bearer").or_else(in_any_case))
         .filter(|rest| rest.first().is_some_and(u8::is_ascii_whitespace))
 }
