@@ -16,10 +16,30 @@ use std::{
 pin_project_lite::pin_project! {
     /// A request or response body that has passed the layer, byte for byte as it came.
     pub struct Body<B> {
-        buffered: Bytes,
-        trailers: Option<Box<HeaderMap>>,
+        held: Option<Box<Held>>,
         #[pin]
         rest: Option<B>,
+    }
+}
+
+/// What is in memory. It is boxed, because most bodies have none and all are moved about.
+#[derive(Default)]
+struct Held {
+    data: Bytes,
+    trailers: Option<HeaderMap>,
+}
+
+impl Held {
+    fn is_empty(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none()
+    }
+
+    fn next_frame(&mut self) -> Option<Frame<Bytes>> {
+        if self.data.is_empty() {
+            self.trailers.take().map(Frame::trailers)
+        } else {
+            Some(Frame::data(mem::take(&mut self.data)))
+        }
     }
 }
 
@@ -27,16 +47,17 @@ impl<B> Body<B> {
     #[inline]
     pub(super) fn streaming(body: B) -> Self {
         Body {
-            buffered: Bytes::new(),
-            trailers: None,
+            held: None,
             rest: Some(body),
         }
     }
 
     pub(super) fn full(bytes: impl Into<Bytes>) -> Self {
         Body {
-            buffered: bytes.into(),
-            trailers: None,
+            held: Some(Box::new(Held {
+                data: bytes.into(),
+                trailers: None,
+            })),
             rest: None,
         }
     }
@@ -49,9 +70,10 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
         // A declared length is not reserved: the client may never send it.
         let mut bytes = Vec::new();
         let read = tokio::time::timeout(time, self.read_into(&mut bytes, max)).await;
-        self.buffered = bytes.into();
+        let held = self.held.get_or_insert_default();
+        held.data = bytes.into();
         read.unwrap_or(Err(Refusal::SLOW_BODY))?;
-        Ok(&self.buffered)
+        Ok(&held.data)
     }
 
     async fn read_into(&mut self, bytes: &mut Vec<u8>, max: usize) -> Result<(), Refusal> {
@@ -64,7 +86,9 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
                 Some(Err(_)) => return Err(Refusal::BROKEN_BODY),
                 Some(Ok(frame)) => match frame.into_data() {
                     Ok(data) => bytes.extend_from_slice(&data),
-                    Err(frame) => self.trailers = frame.into_trailers().ok().map(Box::new),
+                    Err(frame) => {
+                        self.held.get_or_insert_default().trailers = frame.into_trailers().ok()
+                    }
                 },
             }
         }
@@ -82,10 +106,8 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
-        if !this.buffered.is_empty() {
-            Poll::Ready(Some(Ok(Frame::data(mem::take(this.buffered)))))
-        } else if let Some(trailers) = this.trailers.take() {
-            Poll::Ready(Some(Ok(Frame::trailers(*trailers))))
+        if let Some(frame) = this.held.as_deref_mut().and_then(Held::next_frame) {
+            Poll::Ready(Some(Ok(frame)))
         } else if let Some(rest) = this.rest.as_pin_mut() {
             rest.poll_frame(cx)
         } else {
@@ -95,15 +117,17 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        self.buffered.is_empty()
-            && self.trailers.is_none()
+        self.held.as_deref().is_none_or(Held::is_empty)
             && self.rest.as_ref().is_none_or(B::is_end_stream)
     }
 
     #[inline]
     fn size_hint(&self) -> SizeHint {
-        let buffered = self.buffered.len() as u64;
         let rest = (self.rest.as_ref()).map_or(SizeHint::with_exact(0), B::size_hint);
+        let Some(held) = &self.held else {
+            return rest;
+        };
+        let buffered = held.data.len() as u64;
         let mut hint = SizeHint::new();
         hint.set_lower(rest.lower().saturating_add(buffered));
         if let Some(upper) = rest.upper() {
@@ -115,7 +139,10 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
 
 impl<B> Default for Body<B> {
     fn default() -> Self {
-        Body::full(Bytes::new())
+        Body {
+            held: None,
+            rest: None,
+        }
     }
 }
 

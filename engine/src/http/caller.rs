@@ -1,6 +1,6 @@
 //! The question to the host's resolver, and its answer.
 
-use super::admission::Name;
+use super::{Refusal, admission::Name};
 use crate::{Account, Limiter, MAX_LIMIT, Money, Source};
 use http::request::Parts;
 use std::{fmt, net::IpAddr};
@@ -60,10 +60,10 @@ impl fmt::Debug for Call<'_> {
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Caller(pub(super) Answer);
+pub struct Caller(Answer);
 
 #[derive(Clone, Debug)]
-pub(super) enum Answer {
+enum Answer {
     Known(Known),
     Anonymous,
     Unknown,
@@ -117,6 +117,17 @@ impl Caller {
         self
     }
 
+    /// `None` for an anonymous request.
+    #[inline]
+    pub(super) fn into_known(self) -> Result<Option<Known>, Refusal> {
+        match self.0 {
+            Answer::Known(known) => Ok(Some(known)),
+            Answer::Anonymous => Ok(None),
+            Answer::Unknown => Err(Refusal::UNAUTHORIZED),
+            Answer::Unavailable => Err(Refusal::UNAVAILABLE),
+        }
+    }
+
     #[inline]
     fn known(name: Name) -> Caller {
         Caller(Answer::Known(Known {
@@ -129,7 +140,7 @@ impl Caller {
 
 impl Known {
     /// The account in this process, brought up to date.
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_local(self, limiter: &Limiter) -> Account {
         let account = match self.name {
             Name::Handle(account) => account,

@@ -2,7 +2,6 @@
 
 use super::{
     Admission, Body, Call, Caller, Refusal,
-    caller::Answer,
     forwarded::Client,
     layer::{Config, Resolver},
     open,
@@ -12,7 +11,11 @@ use super::{
 use crate::Money;
 use bytes::Bytes;
 use http::request::Parts;
-use std::net::{IpAddr, Ipv4Addr};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
 
 /// Stands for clients that an exempt proxy failed to name, who would otherwise meet no window.
 const UNNAMED: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
@@ -52,12 +55,23 @@ impl Ruling {
 }
 
 impl Config {
-    /// Whether [`decide`](Self::decide) will be done at its first poll.
-    #[inline]
-    pub(super) fn never_waits(&self, head: &Parts, body: &impl http_body::Body) -> bool {
-        self.windows.is_local()
-            && !matches!(self.resolver, Resolver::Async(_))
-            && !(self.parameters && !body.is_end_stream() && params::may_search(&head.headers))
+    /// [`decide`](Self::decide) on the stack, or `None` if it might have to wait.
+    #[inline(never)]
+    pub(super) fn decide_at_once<B>(&self, head: &Parts, body: &mut Body<B>) -> Option<Ruling>
+    where
+        B: http_body::Body<Data = Bytes> + Unpin,
+    {
+        let has_body = !http_body::Body::is_end_stream(body);
+        if !self.windows.is_local()
+            || matches!(self.resolver, Resolver::Async(_))
+            || self.parameters && has_body && params::may_search(&head.headers)
+        {
+            return None;
+        }
+        match pin!(self.decide(head, body)).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(ruling) => Some(ruling),
+            Poll::Pending => Some(Ruling::unplaced(Refusal::UNAVAILABLE)),
+        }
     }
 
     /// In shadow mode a refused request is still resolved, since its handler will want to know
@@ -97,15 +111,7 @@ impl Config {
             step = step.and(Err(fault));
         }
 
-        let mut call = Call {
-            head,
-            address,
-            key: params.key(),
-            action: params.action(),
-        };
-        if let Some(action) = &self.action {
-            call.action = action(call).map(str::trim_ascii);
-        }
+        let call = self.call(head, address, &params);
         let payer = match self.resolve(call).await {
             Ok(Some(payer)) => payer,
             Ok(None) => return Ruling::anonymous(address, step),
@@ -120,8 +126,7 @@ impl Config {
             }
         };
 
-        let cost = self.cost.as_ref().map_or(1, |cost| cost(call));
-        match step.charge(payer, call.action, cost).await {
+        match step.charge(payer, call.action, self.cost_of(call)).await {
             Err(refusal) => Ruling::refused(address, refusal),
             Ok(charged) => Ruling {
                 status: self.wants_status(call).then(|| charged.spend()),
@@ -134,8 +139,8 @@ impl Config {
         }
     }
 
-    #[inline]
-    fn address(&self, head: &Parts) -> Option<IpAddr> {
+    #[inline(always)]
+    pub(super) fn address(&self, head: &Parts) -> Option<IpAddr> {
         let peer = match &self.peer {
             Some(peer) => peer(&head.extensions),
             None => super::peer::find(&head.extensions),
@@ -144,6 +149,30 @@ impl Config {
             Client::Garbled { hop } if self.windows.exempts(hop) => UNNAMED,
             Client::Garbled { hop: address } | Client::At(address) => address,
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn call<'a>(
+        &self,
+        head: &'a Parts,
+        address: IpAddr,
+        params: &'a Params<'_>,
+    ) -> Call<'a> {
+        let mut call = Call {
+            head,
+            address,
+            key: params.key(),
+            action: params.action(),
+        };
+        if let Some(action) = &self.action {
+            call.action = action(call).map(str::trim_ascii);
+        }
+        call
+    }
+
+    #[inline]
+    pub(super) fn cost_of(&self, call: Call<'_>) -> u64 {
+        self.cost.as_ref().map_or(1, |cost| cost(call))
     }
 
     #[inline]
@@ -186,12 +215,7 @@ impl Config {
                 None => Caller::unknown(),
             },
         };
-        match caller.0 {
-            Answer::Known(known) => Ok(Some(Payer::Known(known))),
-            Answer::Anonymous => Ok(None),
-            Answer::Unknown => Err(Refusal::UNAUTHORIZED),
-            Answer::Unavailable => Err(Refusal::UNAVAILABLE),
-        }
+        Ok(caller.into_known()?.map(Payer::Known))
     }
 
     #[inline]

@@ -16,6 +16,7 @@ mod layer;
 mod open;
 mod params;
 mod peer;
+mod plain;
 #[cfg(feature = "redis")]
 mod redis;
 mod refusal;

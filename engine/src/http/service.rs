@@ -1,14 +1,14 @@
 //! The tower service, and its future.
 
-use super::{Body, BoxFuture, Refusal, decide::Ruling, layer::Config, reply};
+use super::{Body, BoxFuture, decide::Ruling, layer::Config, reply};
 use crate::Decision;
 use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use std::{
     fmt, mem,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 use tower_service::Service;
 
@@ -38,13 +38,8 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
         let mut body = Body::streaming(body);
-        if self.config.never_waits(&head, &body) {
-            // On the stack, and with no clone of the inner service.
-            let mut cx = Context::from_waker(Waker::noop());
-            let ruling = match pin!(self.config.decide(&head, &mut body)).poll(&mut cx) {
-                Poll::Ready(ruling) => ruling,
-                Poll::Pending => Ruling::unplaced(Refusal::UNAVAILABLE),
-            };
+        let plain = self.config.decide_plainly(&head);
+        if let Some(ruling) = plain.or_else(|| self.config.decide_at_once(&head, &mut body)) {
             let state = carry_out(&self.config, ruling, head, body, &mut self.inner);
             return ResponseFuture { state };
         }

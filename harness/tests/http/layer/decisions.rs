@@ -255,3 +255,45 @@ fn shadow_mode_counts_refusals_and_passes_them_on_whole() {
     ];
     assert_eq!((denied, others), ([1, 1, 0], [2, 1, 1]));
 }
+
+/// The layer has a shorter path for a resolver that does not wait.
+#[test]
+fn a_resolver_that_waits_gets_the_same_answers_as_one_that_does_not() {
+    fn resolve(key: Option<&str>) -> Caller {
+        match key {
+            None => Caller::anonymous(),
+            Some("k1") => Caller::named("acme"),
+            Some("down") => Caller::unavailable(),
+            Some(_) => Caller::unknown(),
+        }
+    }
+    let limiter = || still_limiter(&format!("[ip]\nlimit = 7\n{TWO_A_MINUTE}")).0;
+    let layers = [
+        RateLimitLayer::new(limiter(), |call| resolve(call.key())),
+        RateLimitLayer::new_async(limiter(), |call| std::future::ready(resolve(call.key()))),
+    ];
+    let requests = [
+        get("/"),
+        get("/").key("guess"),
+        get("/").key("down"),
+        get("/").key("k1").header("X-API-Key", "k2"),
+        get("/").key("k1"),
+        get("/").key("k1"),
+        get("/").key("k1"),
+        get("/"),
+    ];
+    let [at_once, waiting] = layers.map(|layer| {
+        let host = Host::behind(layer);
+        let replies = requests.each_ref().map(|request| request.to(host.at));
+        replies.map(|reply| {
+            let (body, limits) = (reply.json(), reply.limits());
+            let told = ["account", "address", "denied_by"].map(|field| body[field].clone());
+            (reply.status, limits, told)
+        })
+    });
+    assert_eq!(at_once, waiting);
+    assert_eq!(
+        at_once.map(|(status, ..)| status),
+        [200, 401, 503, 400, 200, 200, 429, 429]
+    );
+}
