@@ -104,12 +104,7 @@ async fn a_lost_reply_charges_once() {
 #[ignore = "needs redis-server"]
 async fn a_reply_that_is_late_in_a_cluster_charges_once() {
     let redis = Redis::cluster();
-    let deadline = Duration::from_secs(1);
-    let store = patient(&redis.url())
-        .deadline(deadline)
-        .connect()
-        .await
-        .unwrap();
+    let store = crate::impatient_node(&redis).await;
     let request = async || by_name(&store, HostAccount::new("acme"), None).await;
     let before = crate::eventually(request).await.remaining().unwrap();
     redis.freeze();

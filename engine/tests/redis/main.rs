@@ -54,6 +54,12 @@ async fn node(redis: &servers::Redis) -> RedisStore {
     patient(&redis.url()).connect().await.unwrap()
 }
 
+/// For tests that wait for the deadline.
+async fn impatient_node(redis: &servers::Redis) -> RedisStore {
+    let builder = RedisStore::builder(&redis.url()).deadline(Duration::from_secs(1));
+    builder.connect().await.unwrap()
+}
+
 /// A whole request from one address. `None` is a 401.
 async fn by_key(store: &RedisStore, key: &str) -> Result<Option<Decision>, StoreError> {
     let address = Some([203, 0, 113, 7].into());

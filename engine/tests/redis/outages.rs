@@ -76,12 +76,7 @@ async fn a_node_decides_alone_for_keys_that_it_has_met(mut redis: Redis) {
 #[ignore = "needs redis-server"]
 async fn one_silent_master_leaves_the_others_working() {
     let redis = Redis::cluster();
-    let deadline = Duration::from_secs(1);
-    let store = patient(&redis.url())
-        .deadline(deadline)
-        .connect()
-        .await
-        .unwrap();
+    let store = crate::impatient_node(&redis).await;
     redis.servers[0].signal("STOP");
     let mut decided = 0;
     for name in (0..30).map(|number| number.to_string()) {
