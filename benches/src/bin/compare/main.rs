@@ -10,7 +10,7 @@ use ringlimit_benches::{
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 /// Times ringlimit beside its peers. A figure is the median round's nanoseconds per decision
-/// and thread. With the defaults it takes about four minutes.
+/// and thread. With the defaults it takes about five minutes.
 #[derive(Parser)]
 struct Args {
     /// Print the rows as a JSON array
@@ -23,10 +23,10 @@ struct Args {
     #[arg(long, value_delimiter = ',')]
     limiter: Vec<Limiter>,
     /// How many turns each limiter gets
-    #[arg(long, default_value = "3")]
+    #[arg(long, default_value = "9")]
     rounds: NonZeroUsize,
-    /// The length of a turn in milliseconds
-    #[arg(long, default_value_t = 1100)]
+    /// The length of a turn in milliseconds; for ips_1m it is five times this
+    #[arg(long, default_value_t = 300)]
     millis: u64,
     /// Also draw the result into this SVG file
     #[arg(long)]
@@ -57,16 +57,16 @@ fn measure(args: &Args, workload: Workload) -> anyhow::Result<Vec<Row>> {
         .iter()
         .map(|&limiter| traffic.warmed_up(limiter))
         .collect();
+    // A short turn would end before a million addresses had each come round.
+    let stretch = if workload == Workload::Ips1m { 5 } else { 1 };
+    let turn = Until::Elapsed(Duration::from_millis(args.millis) * stretch);
     let mut rows = Vec::new();
     for threads in THREADS {
         eprintln!("{} on {threads} of 2 threads", name(workload));
         let mut runs = vec![Vec::new(); runners.len()];
         for _ in 0..args.rounds.get() {
             for (runner, runs) in runners.iter().zip(&mut runs) {
-                runs.push(runner(
-                    threads,
-                    Until::Elapsed(Duration::from_millis(args.millis)),
-                ));
+                runs.push(runner(threads, turn));
             }
         }
         for (&limiter, mut runs) in limiters.iter().zip(runs) {
