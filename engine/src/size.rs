@@ -19,8 +19,8 @@ pub(crate) const LARGE_COUNT: u32 = pick(0xffff, 16) as u32;
 
 /// The slots in one cache line.
 pub(crate) const LINE_SLOTS: usize = 2;
-/// Lines that are allocated together: few enough that no decision notices.
-pub(crate) const CHUNK_LINES: usize = pick(128, 1);
+/// Lines that are allocated together: one page, because a decision waits for each page fault.
+pub(crate) const CHUNK_LINES: usize = pick(64, 1);
 /// The first level stays in the processor's cache.
 pub(crate) const FIRST_LEVEL_LINES: usize = pick(16_384, 1);
 /// How much larger each level is than the one before.

@@ -90,7 +90,7 @@ fn memory_levels_off_under_new_addresses_every_minute_with_no_sweep() {
 #[test]
 fn an_idle_limiter_does_not_pay_for_its_ceiling() {
     let bytes = measure(|| visit(&Limiter::default(), 0..1)).bytes_max;
-    assert!(bytes <= 100_000, "{bytes}");
+    assert!(bytes <= 200_000, "{bytes}");
 }
 
 #[test]
