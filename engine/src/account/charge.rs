@@ -82,3 +82,22 @@ fn action_ask(account: Ask, rule: ActionRule) -> Ask {
         ..account
     }
 }
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use crate::Limiter;
+
+    #[test]
+    fn a_full_account_leaves_the_action_untouched() {
+        let limiter = Limiter::default();
+        let account = limiter.account("acme");
+        let state = &account.0;
+        let cancel = state.core.rules.with(|rules| rules.action("cancel"));
+
+        for (limit, status, touched) in [(0, 429, false), (1, 200, true)] {
+            account.set_override(Some(limit)).unwrap();
+            assert_eq!(state.decide(Some("cancel"), 1).status(), status);
+            assert_eq!(state.actions.get(cancel.unwrap().id).is_some(), touched);
+        }
+    }
+}
