@@ -16,6 +16,7 @@ use ringlimit::{MAX_LIMIT, Money};
 use std::{collections::HashMap, io::Read, path::Path};
 
 const COLUMNS: [&str; 4] = ["account", "key", "spend", "rpm"];
+const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
 
 /// One row. What an earlier row has already said of its account or key is `None` here.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +60,20 @@ pub fn load(path: &Path) -> Result<Vec<AccountRow>> {
             first.line
         ));
     }
+    if let Some(row) = file.rows.iter().find(|row| looks_like_a_footer(row)) {
+        warn(&format!(
+            "{name}: line {}: {} was read as an account, but looks like a total or a divider",
+            row.line,
+            quoted(&row.account)
+        ));
+    }
     Ok(file.rows)
+}
+
+fn looks_like_a_footer(row: &AccountRow) -> bool {
+    let word = row.account.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_total = TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word));
+    row.key.is_none() && (is_total || word.is_empty())
 }
 
 fn differing_in_case(rows: &[AccountRow]) -> Option<(&AccountRow, &AccountRow)> {

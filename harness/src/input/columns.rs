@@ -20,6 +20,8 @@ pub(super) const SOLE_ACCOUNT: &str = "all";
 const UNLIKELY_SECONDS: u64 = 100_000_000_000;
 /// The numbers that spreadsheets give the days from 2009 to 2050.
 const DAY_NUMBERS: Range<u64> = 40_000..55_000;
+/// No traffic runs for this long, which is about 30 years.
+const UNLIKELY_SPAN: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field {
@@ -212,6 +214,9 @@ impl<'a> Columns<'a> {
             (_, UNLIKELY_SECONDS..) => "a smaller unit; see --time-unit",
             (first, last) if DAY_NUMBERS.contains(&first) && DAY_NUMBERS.contains(&last) => {
                 "a spreadsheet's day numbers; save them as ISO 8601, or confirm with --time-unit s"
+            }
+            (first, last) if last.saturating_sub(first) > UNLIKELY_SPAN => {
+                "a mix of dates and small numbers, such as a spreadsheet's day numbers"
             }
             _ => return,
         };

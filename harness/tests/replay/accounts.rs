@@ -27,6 +27,17 @@ fn names_that_differ_in_case_are_two_accounts_and_draw_a_warning() {
 }
 
 #[test]
+fn a_row_that_looks_like_a_total_or_a_divider_draws_a_warning() {
+    let with_row = |row| with_accounts(&format!("account,key,spend\nacme,k1,5\n{row}"));
+    for row in ["Total,,5", "GRAND TOTAL:,,5", "```", "-----,,"] {
+        with_row(row).assert_warns("looks like a total or a divider");
+    }
+    for row in ["Total,k2,5", "totality,,5"] {
+        assert_eq!(with_row(row).stderr, "", "{row}");
+    }
+}
+
+#[test]
 fn amounts_are_read_as_spreadsheets_write_them() {
     let spellings = [
         (',', "1250.5"),

@@ -128,6 +128,7 @@ fn a_spreadsheets_day_numbers_draw_a_warning() {
     replay("t.csv", table, "").assert_warns("day numbers");
     assert_eq!(replay("t.csv", table, "--time-unit s").stderr, "");
     assert_eq!(replay("t.csv", format!("{table}7,a"), "").stderr, "");
+    replay("t.csv", format!("{table}2025-03-04T09:00:20Z,a"), "").assert_warns("a mix of dates");
 }
 
 #[test]
