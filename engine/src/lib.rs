@@ -26,43 +26,33 @@
 #![cfg_attr(ringlimit_loom, allow(clippy::modulo_one))]
 
 mod account;
-mod address;
-mod builder;
-mod clock;
-mod decision;
-mod error;
-mod headers;
 #[cfg(feature = "tower")]
 pub mod http;
 mod limiter;
 #[cfg(all(test, ringlimit_loom))]
 mod models;
-mod money;
 mod policy;
 #[cfg(feature = "redis")]
-#[path = "store/redis/mod.rs"]
 pub mod redis;
-mod rules;
-mod size;
 #[cfg(feature = "sqlite")]
-#[path = "store/sqlite/mod.rs"]
 pub mod sqlite;
 #[cfg(any(feature = "sqlite", feature = "redis"))]
 pub mod store;
 mod sync;
 mod table;
-mod timer;
-mod verdict;
+mod time;
+mod value;
 mod window;
 
 pub use account::{Account, AccountStatus};
-pub use address::Network;
-pub use builder::LimiterBuilder;
-pub use clock::{Clock, ManualClock};
-pub use decision::{Decision, Layer, Outcome, Source};
-pub use error::{Error, ErrorKind};
-pub use headers::{HEADER_NAMES, HeaderValue};
-pub use limiter::{IpAdmitted, Limiter};
-pub use money::Money;
+pub use limiter::{IpAdmitted, Limiter, builder::LimiterBuilder};
 pub use policy::{MAX_LIMIT, Policy, PolicyBuilder};
-pub use verdict::Usage;
+pub use time::clock::{Clock, ManualClock};
+pub use value::{
+    address::Network,
+    decision::{Decision, Layer, Outcome, Source},
+    error::{Error, ErrorKind},
+    headers::{HEADER_NAMES, HeaderValue},
+    money::Money,
+    verdict::Usage,
+};

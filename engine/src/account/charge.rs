@@ -3,10 +3,10 @@
 use super::State;
 use crate::{
     Decision,
-    decision::Terms,
-    rules::ActionRule,
-    timer::Timer,
-    verdict::{Ask, Verdict},
+    policy::rules::ActionRule,
+    time::timer::Timer,
+    value::decision::Terms,
+    value::verdict::{Ask, Verdict},
 };
 
 impl State {

@@ -10,7 +10,7 @@ pub(crate) use registry::Registry;
 pub use status::AccountStatus;
 
 use crate::{
-    Error, Money, Usage, limiter::Core, policy::check_limit, verdict::Ask, window::Window,
+    Error, Money, Usage, limiter::Core, policy::check_limit, value::verdict::Ask, window::Window,
 };
 use actions::ActionWindows;
 use smol_str::SmolStr;

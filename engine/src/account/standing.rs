@@ -2,12 +2,12 @@
 
 use crate::{
     Error, Money, Source,
-    decision::Terms,
     policy::MAX_TIERS,
-    rules::{LiveRules, MAX_ACTION_SKEW, Rules},
-    size::RING_BUCKETS,
+    policy::rules::{LiveRules, MAX_ACTION_SKEW, Rules},
+    sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release},
-    timer::LAST_SECOND,
+    time::timer::LAST_SECOND,
+    value::decision::Terms,
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;

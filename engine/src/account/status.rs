@@ -1,6 +1,6 @@
 //! What an account may do now.
 
-use crate::{Money, Source, Usage, decision::Terms};
+use crate::{Money, Source, Usage, value::decision::Terms};
 
 /// An account's standing and its window at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

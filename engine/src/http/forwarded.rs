@@ -1,7 +1,7 @@
 //! The client's address behind trusted proxies.
 
 use super::syntax::{parameter, split_from_right};
-use crate::{Network, address::unmap};
+use crate::{Network, value::address::unmap};
 use http::{HeaderMap, HeaderName, header::FORWARDED};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 

@@ -108,7 +108,7 @@ impl Windows {
             Place::Local(limiter) => limiter
                 .core
                 .rules
-                .ip_limit(crate::address::Address::new(&address))
+                .ip_limit(crate::value::address::Address::new(&address))
                 .is_none(),
             Place::Shared(store) => store.exempts(address),
         }

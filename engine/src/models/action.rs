@@ -1,7 +1,7 @@
 //! The window of an action, with a charge that is given back while seconds roll.
 
 use super::Race;
-use crate::{verdict::Ask, window::ActionWindow};
+use crate::{value::verdict::Ask, window::ActionWindow};
 
 fn ask(now: u32, limit: u32, cost: u32) -> Ask {
     Ask {

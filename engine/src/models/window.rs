@@ -3,7 +3,7 @@
 
 use super::Race;
 use crate::{
-    verdict::{Ask, Verdict},
+    value::verdict::{Ask, Verdict},
     window::Window,
 };
 

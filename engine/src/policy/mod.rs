@@ -4,10 +4,14 @@ mod actions;
 mod builder;
 #[cfg(feature = "toml")]
 mod file;
+pub(crate) mod rules;
 
 pub use builder::PolicyBuilder;
 
-use crate::{Error, Money, Network, Source, address::Address, decision::Terms, size::WINDOW};
+use crate::{
+    Error, Money, Network, Source, sync::size::WINDOW, value::address::Address,
+    value::decision::Terms,
+};
 use actions::Actions;
 use std::net::IpAddr;
 

@@ -1,6 +1,8 @@
 //! Every primitive that a decision shares between threads. Under `--cfg ringlimit_loom` they
 //! are loom's, so the model checker runs the shipped code with the shipped orderings.
 
+pub(crate) mod size;
+
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 #[cfg(not(ringlimit_loom))]

@@ -2,7 +2,7 @@
 
 use super::{key::Key, slot::Slot};
 use crate::{
-    size::{CHUNK_LINES, LINE_SLOTS},
+    sync::size::{CHUNK_LINES, LINE_SLOTS},
     sync::{AtomicU8, AtomicU64, OnceBox, Relaxed},
     window::Window,
 };

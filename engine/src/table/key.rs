@@ -1,6 +1,6 @@
 //! A client's address as the table stores it: whole, so that no two clients ever collide.
 
-use crate::address::Address;
+use crate::value::address::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Family {

@@ -2,7 +2,7 @@
 //!
 //! Slots never move, so the table grows by opening a larger level beside the old ones.
 
-use crate::size::{
+use crate::sync::size::{
     FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_ADDRESS, SPARE_LINES,
 };
 

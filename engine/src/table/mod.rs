@@ -15,10 +15,10 @@ mod tests;
 pub(crate) use key::Key;
 
 use crate::{
-    size::{CHUNK_LINES, EARLY_PROBES, GATES, LINE_SLOTS, PROBES},
+    sync::size::{CHUNK_LINES, EARLY_PROBES, GATES, LINE_SLOTS, PROBES},
     sync::{AtomicU64, OnceBox, Relaxed, keyed_hasher},
-    timer::Timer,
-    verdict::{Ask, Verdict},
+    time::timer::Timer,
+    value::verdict::{Ask, Verdict},
     window::Head,
 };
 use chunk::Chunk;

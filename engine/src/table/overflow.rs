@@ -1,9 +1,9 @@
 //! The windows shared by addresses that find no room.
 
 use crate::{
-    size::OVERFLOW_WINDOWS,
+    sync::size::OVERFLOW_WINDOWS,
     sync::{AtomicU64, OnceBox, Relaxed},
-    verdict::{Ask, Verdict},
+    value::verdict::{Ask, Verdict},
     window::Window,
 };
 use crossbeam_utils::CachePadded;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     sync::{Acquire, Release},
-    verdict::{Ask, Verdict},
+    value::verdict::{Ask, Verdict},
     window::{AtomicHead, Head, Window},
 };
 

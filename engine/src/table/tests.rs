@@ -1,7 +1,7 @@
 //! Where addresses end up. No decision shows this, but speed and memory rest on it.
 
 use super::*;
-use crate::{ManualClock, address::Address};
+use crate::{ManualClock, value::address::Address};
 use std::net::Ipv6Addr;
 
 const ASK: Ask = Ask {

@@ -3,7 +3,7 @@
 use super::{AtomicHead, Carry, Closed, Head, counting, ring::Ring};
 use crate::{
     sync::OnceBox,
-    verdict::{Ask, Verdict},
+    value::verdict::{Ask, Verdict},
 };
 
 const OPEN: u8 = 0;

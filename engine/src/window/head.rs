@@ -9,7 +9,8 @@ const SUM_BITS: u32 = 24;
 const AGE_BITS: u32 = 6;
 const TAG_SHIFT: u32 = SUM_BITS + AGE_BITS;
 
-const _: () = assert!(crate::MAX_LIMIT < 1 << SUM_BITS && crate::size::WINDOW < 1 << AGE_BITS);
+const _: () =
+    assert!(crate::MAX_LIMIT < 1 << SUM_BITS && crate::sync::size::WINDOW < 1 << AGE_BITS);
 
 impl Head {
     #[inline]

@@ -3,7 +3,7 @@
 
 use super::{dated, ring::Ring, value_at};
 use crate::{
-    size::{LARGE_COUNT, RING_BUCKETS},
+    sync::size::{LARGE_COUNT, RING_BUCKETS},
     sync::{Acquire, AtomicU64, OnceBox, Release},
 };
 

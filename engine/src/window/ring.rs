@@ -2,7 +2,7 @@
 
 use super::{dated, value_at};
 use crate::{
-    size::RING_BUCKETS,
+    sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicU64, Release},
 };
 use crossbeam_utils::CachePadded;

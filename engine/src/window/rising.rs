@@ -3,7 +3,7 @@
 use super::{AtomicHead, Carry, Closed, Head, counting, paired::PairedRing};
 use crate::{
     sync::OnceBox,
-    verdict::{Ask, Verdict},
+    value::verdict::{Ask, Verdict},
 };
 
 /// The head's sum is everything that counted at its second, and its age is exact. Admitting is

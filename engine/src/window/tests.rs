@@ -1,7 +1,7 @@
 //! States that only a race reaches through the public API, staged one step at a time.
 
 use super::{paired::PairedRing, ring::Ring, *};
-use crate::verdict::Ask;
+use crate::value::verdict::Ask;
 
 fn ask(now: u32, cost: u32) -> Ask {
     Ask {

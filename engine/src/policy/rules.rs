@@ -2,9 +2,9 @@
 
 use crate::{
     Error, Policy,
-    address::Address,
-    size::RING_BUCKETS,
+    sync::size::RING_BUCKETS,
     sync::{Acquire, ArcSwap, AtomicU64, Mutex, Release, thread_local},
+    value::address::Address,
 };
 use std::{
     cell::RefCell,

@@ -1,6 +1,6 @@
 //! Reads what the deciding scripts give back, and turns their windows into verdicts.
 
-use crate::verdict::{Ask, Verdict};
+use crate::value::verdict::{Ask, Verdict};
 
 /// A window's sum and stamp, which only the scripts need.
 const HEADER_BYTES: usize = 12;

@@ -9,7 +9,7 @@ use super::{
     rules::Rules,
     script::Call,
 };
-use crate::{Limiter, Policy, builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
+use crate::{Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
 use arc_swap::ArcSwap;
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, TlsCertificates,

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     Decision, Policy,
     store::{StoreError, random_hex},
-    timer::LAST_SECOND,
-    verdict::bounded_cost,
+    time::timer::LAST_SECOND,
+    value::verdict::bounded_cost,
 };
 use futures_util::future::try_join_all;
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};

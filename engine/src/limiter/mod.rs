@@ -1,14 +1,16 @@
 //! The order of the layers.
 
+pub(crate) mod builder;
+
 use crate::{
     Account, Clock, Decision, Error, LimiterBuilder, Policy, Usage,
     account::Registry,
-    address::Address,
-    builder::DEFAULT_MAX_ADDRESSES,
-    rules::LiveRules,
+    limiter::builder::DEFAULT_MAX_ADDRESSES,
+    policy::rules::LiveRules,
     table::{Key, Table},
-    timer::Timer,
-    verdict::{Ask, Verdict, bounded_cost},
+    time::timer::Timer,
+    value::address::Address,
+    value::verdict::{Ask, Verdict, bounded_cost},
 };
 use std::{borrow::Borrow, fmt, net::IpAddr, sync::Arc};
 

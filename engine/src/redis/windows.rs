@@ -11,7 +11,7 @@ use super::{
 use crate::{
     AccountStatus, Decision, Money,
     store::{KeyId, StoreError, check_override},
-    verdict::Ask,
+    value::verdict::Ask,
 };
 use std::{
     net::IpAddr,

@@ -1,6 +1,6 @@
 //! The answer to a request, and the rule for which layer it reports.
 
-use crate::verdict::{Usage, Verdict};
+use crate::value::verdict::{Usage, Verdict};
 
 /// One of the three windows that a request passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

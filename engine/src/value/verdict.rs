@@ -1,6 +1,6 @@
 //! What one window says about one request, wherever that window is kept.
 
-use crate::size::WINDOW;
+use crate::sync::size::WINDOW;
 use std::{fmt, num::NonZeroU64};
 
 /// A request, as one window sees it.

@@ -1,0 +1,4 @@
+//! Clocks, and the ticks that windows count in.
+
+pub(crate) mod clock;
+pub(crate) mod timer;

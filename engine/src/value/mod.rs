@@ -1,0 +1,8 @@
+//! Plain values that every other module shares.
+
+pub(crate) mod address;
+pub(crate) mod decision;
+pub(crate) mod error;
+pub(crate) mod headers;
+pub(crate) mod money;
+pub(crate) mod verdict;
