@@ -102,6 +102,15 @@ impl Server {
             String::from_utf8_lossy(&output.expect("needs redis-cli").stdout).into_owned();
         printed.trim_end().to_owned()
     }
+
+    /// Runs a file of commands, each on the node that holds its key.
+    pub fn run_commands(&self, file: &std::path::Path) {
+        let output = Command::new("redis-cli")
+            .args(["-c", "-h", "127.0.0.1", "-p", &self.port.to_string()])
+            .stdin(fs::File::open(file).unwrap())
+            .output();
+        assert!(output.expect("needs redis-cli").status.success());
+    }
 }
 
 impl Drop for Server {

@@ -1,8 +1,9 @@
-//! `import` and `replay --redis`, run as a user runs them.
+//! `import`, `replay --redis` and the data of earlier releases, as a user meets them.
 #![cfg(all(feature = "server", unix))]
 
 mod import;
 mod redis;
+mod released;
 #[path = "../../../engine/tests/redis/servers.rs"]
 mod servers;
 
