@@ -6,7 +6,7 @@
 mod replaying;
 
 use replaying::replay;
-use ringlimit_harness::input::{Format, Options};
+use ringlimit_harness::replay::input::{Format, Options};
 
 const CLIENT_AND_TIME: &[u8] = b"10.0.0.1 - alice [10/Oct/2000:13:55:36 -0700] ";
 

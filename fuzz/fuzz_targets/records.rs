@@ -6,8 +6,8 @@ mod replaying;
 
 use replaying::replay;
 use ringlimit_harness::{
-    input::{Format, Options, accounts, trace},
     record::Event,
+    replay::input::{Format, Options, accounts, trace},
 };
 
 /// Repeats take time in proportion, and find nothing more.

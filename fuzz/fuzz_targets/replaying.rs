@@ -1,9 +1,9 @@
 //! What the targets for traffic files share: a whole replay, from bytes to the report.
 
 use ringlimit::{Money, Policy};
-use ringlimit_harness::{
+use ringlimit_harness::replay::{
+    self, Counts, Local, Wanted,
     input::{Format, Options},
-    replay::{self, Counts, Local, Wanted},
     report,
     timeline::Timeline,
 };

@@ -7,29 +7,21 @@
 
 #[doc(hidden)]
 pub mod cli;
+mod files;
 #[doc(hidden)]
 pub mod generate;
-#[doc(hidden)]
-pub mod input;
 #[cfg(feature = "server")]
 mod load;
 #[cfg(feature = "server")]
 mod net;
 #[doc(hidden)]
-pub mod profile;
-#[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
 pub mod replay;
-#[doc(hidden)]
-pub mod report;
 #[cfg(feature = "server")]
 mod serve;
-mod summary;
 #[doc(hidden)]
 pub mod text;
-#[doc(hidden)]
-pub mod timeline;
 
 /// Runs the examples of the manual.
 #[cfg(all(doctest, feature = "server"))]

@@ -1,5 +1,13 @@
 //! Users' text and numbers, made fit to print.
 
+use std::io::{self, Write};
+
+/// Says on standard error what the user should know, though the command goes on.
+pub fn warn(message: &str) {
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = writeln!(io::stderr(), "warning: {}", printable(message));
+}
+
 /// Escapes whatever could steer a terminal or reorder a line.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -1,7 +1,6 @@
 //! `ringlimit check-policy`.
 
-use super::Exit;
-use crate::input::load_policy;
+use crate::files::load_policy;
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -19,9 +18,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<Exit> {
+    pub fn run(self) -> anyhow::Result<()> {
         let policy = load_policy(Some(&self.file))?;
         io::stdout().write_all(policy.to_toml().as_bytes())?;
-        Ok(Exit::Success)
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! `ringlimit import`.
 
-use super::{Exit, warn};
 use crate::{
-    input::{accounts, source_name},
-    text::counted,
+    files::source_name,
+    replay::input::accounts,
+    text::{counted, warn},
 };
 use anyhow::{Context, Result};
 use ringlimit::{
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<()> {
         let place = |line| format!("{}: line {line}", source_name(&self.file));
         let (mut import, mut lines) = (Import::new(), Vec::new());
         for row in accounts::load(&self.file)? {
@@ -62,7 +62,7 @@ impl Args {
             counted(imported.accounts() as u64, "account"),
             counted(imported.keys() as u64, "key")
         )?;
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 

@@ -28,7 +28,7 @@ Examples:
 Exit status: 0 on success, 1 when a check fails, 2 on bad usage or input.";
 
 /// Declares the subcommands. Each is a `clap::Args` type, whose doc comment is its help, with
-/// `fn run(self) -> anyhow::Result<Exit>`.
+/// `fn run(self) -> anyhow::Result<()>`.
 macro_rules! subcommands {
     ($($(#[$only_if:meta])* $name:ident($args:ty),)*) => {
         #[derive(Subcommand)]
@@ -38,7 +38,7 @@ macro_rules! subcommands {
         }
 
         impl Command {
-            fn run(self) -> anyhow::Result<Exit> {
+            fn run(self) -> anyhow::Result<()> {
                 match self {
                     $($(#[$only_if])* Command::$name(args) => args.run(),)*
                 }
@@ -59,31 +59,17 @@ subcommands! {
     Load(crate::load::Args),
 }
 
-/// The exit status. A subcommand that returns an error ends with [`Exit::BadInput`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Success = 0,
-    /// A check that was asked for failed.
-    CheckFailed = 1,
-    BadInput = 2,
-}
+const BAD_INPUT: u8 = 2;
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let exit = match Cli::parse().command.run() {
-        Ok(exit) => exit,
-        Err(error) if reader_has_left(&error) => Exit::Success,
-        Err(error) => {
+    match Cli::parse().command.run() {
+        Err(error) if !reader_has_left(&error) => {
             eprintln!("error: {}", printable(&format!("{error:#}")));
-            Exit::BadInput
+            ExitCode::from(BAD_INPUT)
         }
-    };
-    ExitCode::from(exit as u8)
-}
-
-/// Says on standard error what the user should know, though the command goes on.
-pub fn warn(message: &str) {
-    eprintln!("warning: {}", printable(message));
+        _ => ExitCode::SUCCESS,
+    }
 }
 
 /// Standard output was piped into `head` or the like. A broken socket carries a context.

@@ -1,11 +1,10 @@
 //! What `replay` and `simulate` share: the policy, and where results go.
 
-use super::{Exit, warn};
 use crate::{
-    input::load_policy,
-    replay::{self, Backend, Wanted},
-    report, summary,
-    timeline::Sorted,
+    files::load_policy,
+    replay::timeline::Sorted,
+    replay::{self, Backend, Wanted, report},
+    text::warn,
 };
 use anyhow::{Context, Result, ensure};
 use ringlimit::Policy;
@@ -71,7 +70,7 @@ impl RunArgs {
         policy: &Policy,
         backend: &mut dyn Backend,
         stdout_is_taken: bool,
-    ) -> Result<Exit> {
+    ) -> Result<()> {
         let summarize = !stdout_is_taken && !self.outputs().any(|path| is_standard(path));
         let mut decisions = self.decisions.as_deref().map(create).transpose()?;
         let wanted = Wanted {
@@ -91,10 +90,10 @@ impl RunArgs {
         let out = &mut io::stdout().lock();
         match &replayed.profile {
             _ if !summarize => {}
-            Some(profile) if !self.json => summary::write(out, &replayed, profile)?,
+            Some(profile) if !self.json => report::write_summary(out, &replayed, profile)?,
             _ => writeln!(out, "{}", serde_json::to_string(&replayed)?)?,
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 

@@ -1,10 +1,10 @@
 //! `ringlimit replay`.
 
-use super::{Exit, output::RunArgs};
+use super::output::RunArgs;
 use crate::{
-    input::{self, accounts},
+    replay::input::{self, accounts},
+    replay::timeline::Sorted,
     replay::{Backend, Local},
-    timeline::Sorted,
 };
 use anyhow::Result;
 use ringlimit::Policy;
@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<()> {
         let inputs: Vec<&PathBuf> = self.files.iter().chain(&self.accounts).collect();
         self.run.check_paths(&inputs, None)?;
         let policy = self.run.policy()?;

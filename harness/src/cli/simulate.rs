@@ -1,10 +1,10 @@
 //! `ringlimit simulate`.
 
-use super::{
-    Exit,
-    output::{RunArgs, create, is_standard},
+use super::output::{RunArgs, create, is_standard};
+use crate::{
+    generate::Scenario,
+    replay::{Local, timeline::Timeline},
 };
-use crate::{generate::Scenario, replay::Local, timeline::Timeline};
 use anyhow::Result;
 use clap::ValueEnum;
 use std::{io::Write, path::PathBuf};
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<()> {
         self.run.check_paths(&[], self.trace.as_ref())?;
         let policy = self.run.policy()?;
         let records = self.scenario.generate(self.seed);

@@ -3,10 +3,7 @@
 mod report;
 mod run;
 
-use crate::{
-    cli::Exit,
-    net::{parse_time, parse_url},
-};
+use crate::net::{parse_time, parse_url};
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
 use http::{
@@ -81,7 +78,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<()> {
         let report = tokio::runtime::Runtime::new()?.block_on(self.plan()?.run())?;
         if let Some(cause) = report.why_nothing_answered() {
             bail!(
@@ -95,7 +92,7 @@ impl Args {
             report.to_text()
         };
         writeln!(io::stdout(), "{text}")?;
-        Ok(Exit::Success)
+        Ok(())
     }
 
     fn plan(&self) -> Result<Plan> {

@@ -17,7 +17,7 @@ mod store;
 
 pub use args::Args;
 
-use crate::{cli::Exit, input::load_policy};
+use crate::files::load_policy;
 use anyhow::{Context, Result};
 use front::Front;
 use listen::Listener;
@@ -32,9 +32,9 @@ use store::Store;
 use tokio::sync::watch;
 
 impl Args {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<()> {
         tokio::runtime::Runtime::new()?.block_on(serve(self))?;
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 

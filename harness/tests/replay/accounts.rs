@@ -1,5 +1,5 @@
 use crate::Folder;
-use ringlimit_harness::input::accounts;
+use ringlimit_harness::replay::input::accounts;
 
 const KEY: &str = "sk-live-0123456789abcdef";
 

@@ -4,10 +4,8 @@ use crate::Folder;
 use ringlimit::{MAX_LIMIT, Money, Policy};
 use ringlimit_harness::{
     generate::{Scenario, SmallTrace},
-    profile::Profile,
     record::{Event, Op, Record},
-    replay::{self, Counts, Local, Wanted},
-    timeline::Timeline,
+    replay::{self, Counts, Local, Wanted, profile::Profile, timeline::Timeline},
 };
 
 fn profile(policy: &Policy, records: Vec<Record>) -> (Counts, Profile) {

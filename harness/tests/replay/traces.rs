@@ -1,5 +1,5 @@
 use crate::{Folder, replay};
-use ringlimit_harness::{generate::SmallTrace, input::trace::parse_line};
+use ringlimit_harness::{generate::SmallTrace, replay::input::trace::parse_line};
 
 fn at(times: &[&str]) -> String {
     times

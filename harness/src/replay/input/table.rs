@@ -5,7 +5,7 @@ use super::{
     columns::{Columns, Field},
     sheet::Sheet,
 };
-use crate::timeline::Timeline;
+use crate::replay::timeline::Timeline;
 use anyhow::{Context, Result};
 use std::io::Read;
 

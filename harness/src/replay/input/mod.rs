@@ -9,17 +9,18 @@ mod lines;
 mod log_line;
 mod number;
 mod sheet;
-mod source;
 mod table;
 mod time;
 pub mod trace;
 
 pub use access_log::{AccountFrom, QueryParameter};
 pub use columns::FieldColumn;
-pub use source::{load_policy, open, source_name};
 pub use time::TimeUnit;
 
-use crate::timeline::Timeline;
+use crate::{
+    files::{self, open, source_name},
+    replay::timeline::Timeline,
+};
 use anyhow::{Result, anyhow, ensure};
 use ringlimit::Network;
 use std::{io::BufRead, path::Path};
@@ -39,7 +40,7 @@ pub enum Format {
 impl Format {
     fn of(path: &Path) -> Format {
         let unpacked = match path.file_stem() {
-            Some(stem) if source::is_packed(path) => Path::new(stem),
+            Some(stem) if files::is_packed(path) => Path::new(stem),
             _ => path,
         };
         let extension = unpacked.extension().unwrap_or_default();
@@ -115,7 +116,7 @@ impl Options {
         format: Format,
         timeline: &mut Timeline,
     ) -> Result<()> {
-        timeline.start_file(name, format)?;
+        timeline.start_file(name, format == Format::Log)?;
         if self.takes_keys_for_accounts() {
             timeline.mask_accounts();
         }

@@ -2,13 +2,12 @@
 
 use super::{
     number::{Decimal, Notation},
-    open,
     sheet::Sheet,
-    source_name,
 };
 use crate::{
-    cli::warn,
+    files::{open, source_name},
     record::Op,
+    text::warn,
     text::{masked, quoted},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -28,6 +27,7 @@ pub struct AccountRow {
     pub spend: Option<Money>,
     /// The override.
     pub rpm: Option<u32>,
+    pub plan: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,6 +131,7 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             key: None,
             spend: None,
             rpm: None,
+            plan: None,
         };
         let differs = |what| format!("the {what} of the account {} differs from", quoted(account));
         if let Some(key) = row.cell(key)? {

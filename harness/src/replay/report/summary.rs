@@ -1,15 +1,19 @@
 //! A replay's result, for a person at a terminal.
 
 use crate::{
-    profile::{Population, Profile},
     replay::Replayed,
+    replay::profile::{Population, Profile},
     text::{counted, grouped, percent, shortened},
 };
 use std::io::{self, Write};
 
 const LISTED: usize = 5;
 
-pub fn write(out: &mut impl Write, replayed: &Replayed, profile: &Profile) -> io::Result<()> {
+pub fn write_summary(
+    out: &mut impl Write,
+    replayed: &Replayed,
+    profile: &Profile,
+) -> io::Result<()> {
     let counts = replayed.counts;
     writeln!(out, "{}\n", profile.headline(counts.requests))?;
     let row = |(name, count): (&str, u64)| {

@@ -1,7 +1,7 @@
 //! The IP layer, client by client.
 
 use super::{Activity, Population, ranking::Ranking, rolling::Rolling};
-use crate::timeline::Names;
+use crate::replay::timeline::Names;
 use ringlimit::Policy;
 use std::net::{IpAddr, Ipv6Addr};
 

@@ -39,7 +39,7 @@ pub fn open(path: &Path) -> Result<impl BufRead + use<>> {
     Ok(BufReader::with_capacity(1 << 16, text))
 }
 
-pub(super) fn is_packed(path: &Path) -> bool {
+pub fn is_packed(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }

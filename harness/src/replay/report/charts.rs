@@ -1,7 +1,7 @@
 //! The report's charts, as inline SVG.
 
 use crate::{
-    profile::{Calendar, Series},
+    replay::profile::{Calendar, Series},
     text::{grouped, shortened},
 };
 use anyhow::Result;

@@ -7,7 +7,6 @@ pub use names::{Name, Names};
 pub use sorted::{Sorted, Step};
 
 use crate::{
-    input::Format,
     record::{Caller, Event, Op, Record, Request},
     text::counted,
 };
@@ -53,7 +52,7 @@ pub struct Timeline {
     ops: Vec<Op>,
     /// Costs with their repeats.
     sizes: IndexSet<(u64, u32), string_interner::DefaultHashBuilder>,
-    files: Vec<(String, Format)>,
+    files: Vec<(String, bool)>,
     /// What happens before the first record.
     setup: Vec<Op>,
     skipped: u64,
@@ -65,7 +64,7 @@ impl Timeline {
     /// Generated records, as if they were the lines of a trace with this name.
     pub fn of_records(name: &str, records: impl IntoIterator<Item = Record>) -> Result<Timeline> {
         let mut timeline = Timeline::default();
-        timeline.start_file(name, Format::Trace)?;
+        timeline.start_file(name, false)?;
         for (line, record) in (1..).zip(records) {
             timeline.push(line, record)?;
         }
@@ -85,12 +84,12 @@ impl Timeline {
     }
 
     /// What is pushed from now on comes from this file.
-    pub(crate) fn start_file(&mut self, name: &str, format: Format) -> Result<()> {
+    pub(crate) fn start_file(&mut self, name: &str, is_log: bool) -> Result<()> {
         ensure!(
             self.files.len() <= u16::MAX.into(),
             "a replay takes at most 65,536 files"
         );
-        self.files.push((name.into(), format));
+        self.files.push((name.into(), is_log));
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Applied, Backend, Counts, Local};
 use crate::{
-    cli::warn,
     record::{Caller, Op, Request},
+    text::warn,
 };
 use anyhow::Result;
 use ringlimit::{

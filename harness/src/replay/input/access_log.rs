@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     record::{Caller, Request},
-    timeline::Timeline,
+    replay::timeline::Timeline,
 };
 use anyhow::{Result, ensure};
 use std::{borrow::Cow, io::BufRead, net::IpAddr, str::FromStr};

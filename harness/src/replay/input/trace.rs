@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     record::{Caller, Event, MAX_COST, MAX_REPEAT, Op, Record, Request},
+    replay::timeline::Timeline,
     text::quoted,
-    timeline::Timeline,
 };
 use anyhow::{Context, Result, bail, ensure};
 use ringlimit::{MAX_LIMIT, Money, Policy};

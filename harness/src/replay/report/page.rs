@@ -1,14 +1,12 @@
 //! One self-contained page that tells what a policy would do to some traffic.
 
-mod charts;
-
+use super::charts::{self, ALARM, Bar, CALM, INK, OUTCOME_COLOURS};
 use crate::{
-    profile::{Activity, Population, Profile, TierRow, length},
+    replay::profile::{Activity, Population, Profile, TierRow, length},
     replay::{Counts, Replayed},
     text::{counted, grouped, percent, range, shortened},
 };
 use anyhow::Result;
-use charts::{ALARM, Bar, CALM, INK, OUTCOME_COLOURS};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
 use ringlimit::Money;

@@ -2,7 +2,6 @@
 
 use super::{BATCH, Entry, Kind, Name, Names, Timeline};
 use crate::{
-    input::Format,
     record::{Caller, Event, Op, Request},
     text::percent,
 };
@@ -82,7 +81,7 @@ impl Timeline {
 
     /// A load balancer looks like one client that makes most of a log's traffic.
     fn dominant_client(&self) -> Option<String> {
-        let logged = |entry: &&Entry| self.files[usize::from(entry.file)].1 == Format::Log;
+        let logged = |entry: &&Entry| self.files[usize::from(entry.file)].1;
         let clients = || {
             self.entries
                 .iter()

@@ -1,7 +1,7 @@
 //! The account and action layers, account by account.
 
 use super::{Activity, rolling::Rolling};
-use crate::timeline::Name;
+use crate::replay::timeline::Name;
 use indexmap::IndexSet;
 use std::collections::HashMap;
 use string_interner::Symbol;

@@ -7,7 +7,7 @@ use super::{
     lines,
     number::Notation,
 };
-use crate::timeline::Timeline;
+use crate::replay::timeline::Timeline;
 use anyhow::{Context, Result, ensure};
 use serde_json::value::RawValue;
 use std::{borrow::Cow, io::BufRead};

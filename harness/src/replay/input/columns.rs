@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     record::{Caller, MAX_COST, Request},
+    replay::timeline::Timeline,
     text::quoted,
-    timeline::Timeline,
 };
 use anyhow::{Context, Result, bail};
 use std::{ops::Range, str::FromStr};

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     record::{Caller, Op, Request},
     replay::Counts,
-    timeline::{Name, Names, Sorted},
+    replay::timeline::{Name, Names, Sorted},
 };
 use ringlimit::Policy;
 use std::net::IpAddr;

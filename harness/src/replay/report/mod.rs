@@ -1,0 +1,8 @@
+//! A replay's result for a person: a summary for the terminal, and a page with charts.
+
+mod charts;
+mod page;
+mod summary;
+
+pub use page::page;
+pub use summary::write_summary;
