@@ -12,7 +12,7 @@ use crate::{
     store::{EntryKind, LedgerEntry, StoreError, check_account, check_override},
 };
 
-fn money(units: &str) -> Result<Money, StoreError> {
+pub(super) fn money(units: &str) -> Result<Money, StoreError> {
     let amount = units.parse().ok().and_then(Money::from_units);
     amount.ok_or_else(unreadable)
 }
@@ -56,6 +56,7 @@ impl RedisStore {
         let field = format!("id:{}", entry.id);
         call.command
             .arg((field, entry.kind.as_str(), amount, allowed_totals));
+        let _turn = self.0.writes.acquire().await;
         let (outcome, detail): (String, String) = self.0.link.call(&call, self.0.deadline).await?;
         match (&*outcome, &detail.split(' ').collect::<Vec<_>>()[..]) {
             ("recorded", _) => {}

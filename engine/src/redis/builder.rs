@@ -2,12 +2,12 @@
 
 use super::{
     OnOutage, RedisStore, Shared,
-    link::{Link, PATIENT},
-    names::{Names, VERSION},
+    link::Link,
+    names::Names,
     outage::Standby,
     recent::Recent,
     rules::Rules,
-    script::Call,
+    warnings::{Listener, Warnings},
 };
 use crate::{Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
 use arc_swap::ArcSwap;
@@ -22,6 +22,7 @@ use std::{
 };
 
 const REMEMBERED_KEYS: usize = 250_000;
+const WRITES_IN_FLIGHT: usize = 16;
 const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// Makes a [`RedisStore`], from [`RedisStore::builder`].
@@ -35,6 +36,8 @@ pub struct RedisStoreBuilder {
     max_addresses: usize,
     prefix: String,
     certificates: TlsCertificates,
+    listener: Option<Listener>,
+    joins_fleet: bool,
 }
 
 impl RedisStoreBuilder {
@@ -50,6 +53,8 @@ impl RedisStoreBuilder {
                 client_tls: None,
                 root_cert: None,
             },
+            listener: None,
+            joins_fleet: true,
         }
     }
 
@@ -82,6 +87,20 @@ impl RedisStoreBuilder {
         Self { prefix, ..self }
     }
 
+    /// Hears why calls to Redis fail, for the host's log. It gets the same text at most once in
+    /// 10 s, and must not block.
+    pub fn on_warning(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// For a program that manages accounts and decides no requests. Its `strict` and
+    /// `ipv6_prefix` need not be the fleet's.
+    pub fn for_administration(mut self) -> Self {
+        self.joins_fleet = false;
+        self
+    }
+
     /// The authorities to trust for a `rediss://` URL, as PEM, in place of the system's.
     pub fn root_certificates(mut self, pem: &[u8]) -> Self {
         self.certificates.root_cert = Some(pem.to_vec());
@@ -100,8 +119,9 @@ impl RedisStoreBuilder {
     /// Connects, on the current tokio runtime, which needs its I/O and time drivers.
     ///
     /// # Errors
-    /// If a setting is invalid, the server cannot be reached or refuses the password, or its data
-    /// has been moved to a newer format. The outage mode does not apply yet.
+    /// If a setting is invalid, the server cannot be reached or refuses the password, it is older
+    /// than Redis 6.2, its data has a newer format, or running nodes have another `strict` or
+    /// `ipv6_prefix`. The outage mode does not apply yet.
     pub async fn connect(self) -> Result<RedisStore, StoreError> {
         self.connect_at(None).await
     }
@@ -124,25 +144,24 @@ impl RedisStoreBuilder {
                 })
             }
         };
-        let link = Link::open(client(&self.url, self.certificates)?).await?;
-        let key = names.format();
-        let format: Option<String> = link.call(&Call::plain("GET", &key), PATIENT).await?;
-        if let Some(format) = format.filter(|format| format != VERSION) {
-            return Err(StoreError::unavailable(format!(
-                "the data in Redis has format {format:?}, from a newer ringlimit; \
-                 this one reads format {VERSION}"
-            )));
-        }
-        Ok(RedisStore(Arc::new(Shared {
+        let client = client(&self.url, self.certificates)?;
+        let link = Link::open(client, Warnings::new(self.listener)).await?;
+        let store = Arc::new(Shared {
             link,
             names,
             deadline: self.deadline,
             rules: ArcSwap::from_pointee(Rules::new(self.policy)),
             swapping: Mutex::new(()),
             keys: Recent::new(REMEMBERED_KEYS),
+            writes: tokio::sync::Semaphore::new(WRITES_IN_FLIGHT),
             standby,
             simulated,
-        })))
+        });
+        store.check_format().await?;
+        if self.joins_fleet {
+            store.join_fleet().await?;
+        }
+        Ok(RedisStore(store))
     }
 }
 

@@ -10,7 +10,7 @@ use redis::{Client, ConnectionAddr, Value, from_redis_value_ref};
 use std::{
     collections::HashMap,
     ops::RangeInclusive,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
     time::Duration,
 };
 use tokio::time::Instant;
@@ -28,6 +28,18 @@ pub(super) fn slot(key: &str) -> u16 {
         .map(|(tag, _)| tag)
         .filter(|tag| !tag.is_empty());
     crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key).as_bytes()) % SLOTS
+}
+
+/// A number that, between braces, puts a key into this slot.
+pub(super) fn tag_of(wanted: u16) -> u32 {
+    /// The numbers below this reach every slot.
+    const TAGS: u32 = 110_000;
+    static BY_SLOT: LazyLock<Vec<u32>> = LazyLock::new(|| {
+        let mut tags = vec![0; SLOTS.into()];
+        (0..TAGS).for_each(|tag| tags[usize::from(slot(&tag.to_string()))] = tag);
+        tags
+    });
+    BY_SLOT[usize::from(wanted)]
 }
 
 pub(super) struct Cluster {
@@ -61,11 +73,15 @@ impl Cluster {
         masters.get(at).map_or(&self.seed, |(_, node)| node).clone()
     }
 
-    pub(super) fn masters(&self) -> Vec<Arc<Node>> {
+    /// Each master, with one of its slots.
+    pub(super) fn masters(&self) -> Vec<(u16, Arc<Node>)> {
         let masters = self.masters.load();
-        let mut nodes: Vec<_> = masters.iter().map(|(_, node)| node.clone()).collect();
-        nodes.sort_by_cached_key(|node| node.client.get_connection_info().addr().to_string());
-        nodes.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        let mut nodes: Vec<_> = masters
+            .iter()
+            .map(|(slots, node)| (*slots.start(), node.clone()))
+            .collect();
+        nodes.sort_by_cached_key(|(_, node)| node.client.get_connection_info().addr().to_string());
+        nodes.dedup_by(|(_, one), (_, other)| Arc::ptr_eq(one, other));
         nodes
     }
 
@@ -163,3 +179,13 @@ impl Cluster {
 }
 
 type Range = (RangeInclusive<u16>, Vec<Arc<Node>>);
+
+#[cfg(test)]
+mod tests {
+    use super::{SLOTS, slot, tag_of};
+
+    #[test]
+    fn every_slot_has_a_tag() {
+        assert!((0..SLOTS).all(|wanted| slot(&format!("a{{{}}}", tag_of(wanted))) == wanted));
+    }
+}

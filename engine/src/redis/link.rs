@@ -4,14 +4,17 @@ use super::{
     cluster::Cluster,
     node::{Deadline, Failure, Node},
     script::Call,
+    warnings::Warnings,
 };
 use crate::store::StoreError;
-use redis::{Client, Cmd, FromRedisValue, Value};
+use redis::{Client, Cmd, FromRedisValue, RedisError, Value};
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 /// The deadline of calls that no request waits for.
 pub(super) const PATIENT: Duration = Duration::from_secs(30);
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
+const OLDEST_SERVER: [u32; 2] = [6, 2];
+const TOO_OLD: &str = "ringlimit needs Redis 6.2 or later, or Valkey";
 const MAX_TRIES: usize = 16;
 /// The pause while an account's keys are split over two nodes by a slot that is moving.
 const MOVING_PAUSE: Duration = Duration::from_millis(10);
@@ -19,6 +22,7 @@ const MOVING_PAUSE: Duration = Duration::from_millis(10);
 pub(super) struct Link {
     seed: Arc<Node>,
     cluster: Option<Arc<Cluster>>,
+    pub(super) warnings: Warnings,
 }
 
 fn unavailable(node: &Node, cause: impl fmt::Display) -> StoreError {
@@ -46,10 +50,28 @@ pub(super) async fn ask<T: FromRedisValue>(
 
 impl Link {
     /// Connects, and finds out whether the server is part of a cluster.
-    pub(super) async fn open(client: Client) -> Result<Link, StoreError> {
+    pub(super) async fn open(client: Client, warnings: Warnings) -> Result<Link, StoreError> {
         let seed = Node::new(client);
-        let hello: HashMap<String, Value> =
-            ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT).await?;
+        let hello: HashMap<String, Value> = ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT)
+            .await
+            .map_err(|error| {
+                // Servers before 6.0 do not know the command.
+                match error.to_string().contains("HELLO") {
+                    true => unavailable(&seed, TOO_OLD),
+                    false => error,
+                }
+            })?;
+        let version: String = parse(hello.get("version").cloned().ok_or_else(unreadable)?)?;
+        if version
+            .split('.')
+            .map_while(|part| part.parse::<u32>().ok())
+            .lt(OLDEST_SERVER)
+        {
+            return Err(unavailable(
+                &seed,
+                format!("this is version {version}; {TOO_OLD}"),
+            ));
+        }
         let mode = hello.get("mode").cloned().map(parse::<String>);
         let cluster = match mode.transpose()?.as_deref() {
             Some("cluster") => {
@@ -61,22 +83,36 @@ impl Link {
             }
             _ => None,
         };
-        Ok(Link { seed, cluster })
+        Ok(Link {
+            seed,
+            cluster,
+            warnings,
+        })
     }
 
     pub(super) fn is_cluster(&self) -> bool {
         self.cluster.is_some()
     }
 
-    pub(super) fn masters(&self) -> Vec<Arc<Node>> {
+    /// Begins to look through the keys of every master.
+    pub(super) fn scan(&self, pattern: String) -> Scan {
+        Scan {
+            nodes: self.masters(),
+            cursor: 0,
+            pattern,
+        }
+    }
+
+    /// Each master, with one of its slots.
+    pub(super) fn masters(&self) -> Vec<(u16, Arc<Node>)> {
         match &self.cluster {
             Some(cluster) => cluster.masters(),
-            None => vec![self.seed.clone()],
+            None => vec![(0, self.seed.clone())],
         }
     }
 
     /// Begins to find out whether other nodes have become masters.
-    pub(super) fn refresh(&self) {
+    fn refresh(&self) {
         if let Some(cluster) = &self.cluster {
             cluster.refresh();
         }
@@ -112,7 +148,9 @@ impl Link {
             // Boxed, to keep the future of every request small.
             let reroute = Box::pin(self.reroute(&mut route, call, &failure, deadline));
             if !reroute.await || tries == MAX_TRIES || deadline.has_passed() {
-                return Err(unavailable(&route.node, failure));
+                let error = unavailable(&route.node, failure);
+                self.warnings.give(&error.to_string());
+                return Err(error);
             }
         }
     }
@@ -141,7 +179,7 @@ impl Link {
         match (error.code(), cluster) {
             (Some("NOSCRIPT"), _) => !std::mem::replace(&mut route.load_script, true),
             // After a failover the same host name leads to the new master.
-            (Some("READONLY"), None) => {
+            (_, None) if is_from_replica(error) => {
                 route.node.hang_up();
                 !std::mem::replace(&mut route.reconnected, true)
             }
@@ -166,6 +204,37 @@ impl Link {
                 false
             }
         }
+    }
+}
+
+/// Redis 6.2 wraps the refusal of a script's write in an error of its own.
+fn is_from_replica(error: &RedisError) -> bool {
+    matches!(error.code(), Some("READONLY" | "MASTERDOWN"))
+        || error
+            .detail()
+            .is_some_and(|detail| detail.contains("-READONLY"))
+}
+
+/// The keys that match a pattern, a few at a time. One may come twice.
+pub(super) struct Scan {
+    nodes: Vec<(u16, Arc<Node>)>,
+    cursor: u64,
+    pattern: String,
+}
+
+impl Scan {
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<String>>, StoreError> {
+        let Some((_, node)) = self.nodes.last() else {
+            return Ok(None);
+        };
+        let mut scan = redis::cmd("SCAN");
+        scan.arg((self.cursor, "MATCH", &self.pattern, "COUNT", 1000));
+        let (cursor, keys) = ask(node, &scan, PATIENT).await?;
+        self.cursor = cursor;
+        if cursor == 0 {
+            self.nodes.pop();
+        }
+        Ok(Some(keys))
     }
 }
 

@@ -25,9 +25,12 @@ mod accounts;
 mod builder;
 mod cluster;
 mod decide;
+mod fleet;
 mod health;
+mod import;
 mod keys;
 mod link;
+mod lists;
 mod names;
 mod node;
 mod outage;
@@ -37,6 +40,7 @@ mod rules;
 mod script;
 mod simulation;
 mod steps;
+mod warnings;
 mod windows;
 
 pub use builder::RedisStoreBuilder;
@@ -73,6 +77,8 @@ struct Shared {
     swapping: Mutex<()>,
     /// The account of each key, and when it was last used. Kept for a cluster and for outages.
     keys: recent::Recent<KeyId, (Arc<str>, Instant)>,
+    /// Ledger writes queue here, and not in Redis ahead of decisions.
+    writes: tokio::sync::Semaphore,
     standby: Option<outage::Standby>,
     /// The second that stands in for the store's clock.
     simulated: Option<AtomicU32>,

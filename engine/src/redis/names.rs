@@ -1,10 +1,11 @@
 //! The names of the Redis keys. They are part of the stored format.
 
+use super::cluster::tag_of;
 use crate::store::{KeyId, StoreError};
 use std::net::IpAddr;
 
-/// The version of the stored format, which every name carries.
-pub(super) const VERSION: &str = "1";
+/// The version of the names. A format that only adds to the data keeps it.
+const VERSION: &str = "1";
 
 pub(super) struct Names {
     prefix: String,
@@ -30,6 +31,26 @@ impl Names {
     /// Set by whatever moves the data to a later version.
     pub(super) fn format(&self) -> String {
         format!("{}:format", self.prefix)
+    }
+
+    pub(super) fn settings(&self) -> String {
+        format!("{}:v{VERSION}:settings", self.prefix)
+    }
+
+    pub(super) fn account_index(&self) -> String {
+        format!("{}:v{VERSION}:accounts", self.prefix)
+    }
+
+    pub(super) fn probe(&self, slot: Option<u16>) -> String {
+        format!(
+            "{}:v{VERSION}:probe:{{{}}}",
+            self.prefix,
+            slot.map_or(0, tag_of)
+        )
+    }
+
+    pub(super) fn account_of_record<'a>(&self, key: &'a str) -> Option<&'a str> {
+        key.strip_prefix(&self.before_account)?.strip_suffix('}')
     }
 
     pub(super) fn everything(&self) -> String {

@@ -22,6 +22,9 @@ pub(super) static ADDRESS: LazyLock<Script> = script!("window", "address");
 pub(super) static ACCOUNT: LazyLock<Script> = script!("window", "money", "account");
 pub(super) static RECORD: LazyLock<Script> = script!("money", "ledger", "record");
 pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
+pub(super) static INDEX: LazyLock<Script> = script!("index");
+pub(super) static JOIN: LazyLock<Script> = script!("join");
+pub(super) static PROBE: LazyLock<Script> = script!("probe");
 
 pub(super) struct Call<'a> {
     /// Any of the command's keys, which all have one slot.

@@ -2,7 +2,7 @@
 
 use super::{
     HostAccount, RedisStore,
-    link::{PATIENT, ask, unreadable},
+    link::{PATIENT, unreadable},
     script::Call,
     windows::{Charge, Subject},
 };
@@ -30,7 +30,10 @@ impl Simulation {
     pub async fn start(url: &str, policy: Policy) -> Result<Simulation, StoreError> {
         let prefix = format!("ringlimit:replay:{}", random_hex::<12>()?);
         let builder = RedisStore::builder(url).policy(policy).prefix(&prefix);
-        let store = builder.deadline(PATIENT).connect_at(Some(1.into()));
+        let store = builder
+            .deadline(PATIENT)
+            .for_administration()
+            .connect_at(Some(1.into()));
         store.await.map(Simulation)
     }
 
@@ -82,20 +85,11 @@ impl Simulation {
 
     /// Deletes everything under the simulation's prefix.
     pub async fn clean_up(&self) -> Result<(), StoreError> {
-        let (link, pattern) = (&self.0.0.link, self.0.0.names.everything());
-        for node in link.masters() {
-            let mut cursor = 0;
-            loop {
-                let mut scan = redis::cmd("SCAN");
-                scan.arg((cursor, "MATCH", &pattern, "COUNT", 1000));
-                let (next, keys): (u64, Vec<String>) = ask(&node, &scan, PATIENT).await?;
-                let calls: Vec<_> = keys.iter().map(|key| Call::plain("UNLINK", key)).collect();
-                try_join_all(calls.iter().map(|call| link.call::<()>(call, PATIENT))).await?;
-                cursor = next;
-                if cursor == 0 {
-                    break;
-                }
-            }
+        let link = &self.0.0.link;
+        let mut scan = link.scan(self.0.0.names.everything());
+        while let Some(keys) = scan.next().await? {
+            let calls: Vec<_> = keys.iter().map(|key| Call::plain("UNLINK", key)).collect();
+            try_join_all(calls.iter().map(|call| link.call::<()>(call, PATIENT))).await?;
         }
         Ok(())
     }

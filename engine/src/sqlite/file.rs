@@ -6,16 +6,19 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use std::{
     fs::{File, TryLockError},
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// "Ring", in the file's header.
 const APPLICATION_ID: i32 = 0x5269_6e67;
-const VERSION: i32 = 1;
+/// Each takes a file from the version before it to its own. Version 0 is a blank file.
+const MIGRATIONS: [&str; 2] = [include_str!("version-1.sql"), include_str!("version-2.sql")];
+const VERSION: u32 = MIGRATIONS.len() as u32;
 /// In a larger file the ledger is not checked, so that start-up does not grow with it.
 const FULL_CHECK_BYTES: i64 = 64 << 20;
 /// How long a write waits for another program's, such as the `sqlite3` shell's.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
+const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// A database that no other store has open.
 pub(super) struct Database {
@@ -28,9 +31,10 @@ impl Database {
     /// `load` reads the tables, and may still refuse the file.
     pub(super) fn open<T>(
         path: &Path,
+        wait: Duration,
         load: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<(Database, T), StoreError> {
-        Database::try_open(path, load).map_err(|fault| {
+        Database::try_open(path, wait, load).map_err(|fault| {
             let path = path.display();
             match fault {
                 Fault::Refused(error) => StoreError::unavailable(format!("{path}: {error}")),
@@ -47,8 +51,25 @@ impl Database {
         })
     }
 
+    /// Moves the log into the file, so that the file alone is whole.
+    pub(super) fn close(self) -> Result<(), Fault> {
+        let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
+        match self
+            .connection
+            .query_row(checkpoint, [], |row| row.get(0))?
+        {
+            false => Ok(()),
+            true => Err(StoreError::unavailable(
+                "another program is reading the database, so its latest writes stay in the \
+                 -wal file beside it; keep the two together",
+            )
+            .into()),
+        }
+    }
+
     fn try_open<T>(
         path: &Path,
+        wait: Duration,
         load: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<(Database, T), Fault> {
         // SQLite gives some relative names, such as `:memory:`, a meaning of its own.
@@ -60,24 +81,22 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
             | OpenFlags::SQLITE_OPEN_CREATE
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(&path, flags)?;
+        let mut connection = Connection::open_with_flags(&path, flags)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         // Before the lock too, so that no lock file is left beside someone else's file.
-        is_blank(&connection)?;
-        let lock = lock(&path)?;
+        version(&connection)?;
+        let lock = lock(&path, wait)?;
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -65536",
         )?;
-        if is_blank(&connection)? {
-            connection.execute_batch(&format!(
-                "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};
-                {} COMMIT",
-                include_str!("schema.sql")
-            ))?;
-        }
-        check_pages(&connection)?;
-        let loaded = load(&connection)?;
+        // One transaction, so a kill or a refusal leaves the file at the version that it had.
+        let transaction = connection.transaction()?;
+        let found = version(&transaction)?;
+        check_pages(&transaction)?;
+        migrate(&transaction, found)?;
+        let loaded = load(&transaction)?;
+        transaction.commit()?;
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         let database = Database {
@@ -97,20 +116,32 @@ fn io_fault(error: std::io::Error) -> Fault {
     StoreError::unavailable(error.to_string()).into()
 }
 
-/// Refuses a file that is neither blank nor of this version.
-fn is_blank(connection: &Connection) -> Result<bool, Fault> {
-    let header: (i32, i32, i64) = connection.query_row(
+/// Brings the schema up to date, in the caller's transaction.
+fn migrate(connection: &Connection, from: u32) -> Result<(), Fault> {
+    for (version, migration) in (1..).zip(MIGRATIONS).skip(from as usize) {
+        connection.execute_batch(migration)?;
+        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+        connection.pragma_update(None, "user_version", version)?;
+    }
+    Ok(())
+}
+
+/// Refuses a file that is another program's, or a newer release's.
+fn version(connection: &Connection) -> Result<u32, Fault> {
+    let header: (i32, i64, i64) = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
         [],
         |row| row.try_into(),
     )?;
     let refusal = match header {
-        (0, 0, 0) => return Ok(true),
-        (APPLICATION_ID, VERSION, _) => return Ok(false),
-        (APPLICATION_ID, version, _) if version > VERSION => format!(
+        (0, 0, 0) => return Ok(0),
+        (APPLICATION_ID, version @ 1.., _) if version <= VERSION.into() => {
+            return Ok(version as u32);
+        }
+        (APPLICATION_ID, version @ 1.., _) => format!(
             "the file has schema version {version}, from a newer ringlimit; \
-             this one reads version {VERSION}"
+             this one reads versions up to {VERSION}"
         ),
         _ => "the file is not a ringlimit database".to_owned(),
     };
@@ -118,18 +149,24 @@ fn is_blank(connection: &Connection) -> Result<bool, Fault> {
 }
 
 /// A lock of its own, because SQLite's exclusive mode would also shut out backups.
-fn lock(database: &Path) -> Result<File, Fault> {
+fn lock(database: &Path, wait: Duration) -> Result<File, Fault> {
     let mut path = database.canonicalize().map_err(io_fault)?.into_os_string();
     path.push("-lock");
     let file = File::options().create(true).append(true).open(path);
     let file = file.map_err(io_fault)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StoreError::unavailable(
-            "the file is already in use: one process at a time can serve it or import into it",
-        )
-        .into()),
-        Err(TryLockError::Error(error)) => Err(io_fault(error)),
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(io_fault(error)),
+            Err(TryLockError::WouldBlock) if started.elapsed() < wait => {
+                std::thread::sleep(LOCK_POLL)
+            }
+            Err(TryLockError::WouldBlock) => {
+                let refusal = "the file is already in use: one process at a time can serve it or import into it";
+                return Err(StoreError::unavailable(refusal).into());
+            }
+        }
     }
 }
 

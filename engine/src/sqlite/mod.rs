@@ -19,6 +19,7 @@
 
 mod file;
 mod keys;
+mod lists;
 mod tables;
 
 use crate::{
@@ -31,7 +32,8 @@ use rusqlite::{Connection, TransactionBehavior};
 use std::{
     fmt,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 use tables::{AccountRow, Contents, Fault};
 
@@ -42,31 +44,55 @@ use tables::{AccountRow, Contents, Fault};
 /// read memory only, and never wait for the disk.
 ///
 /// Change spend and overrides through the store: what is set on an [`Account`] is not saved.
-/// Clones share the file, which is closed with the last of them.
+/// Clones share the file, which is closed with the last of them, or by [`close`](Self::close).
 #[derive(Clone)]
 pub struct SqliteStore(Arc<Shared>);
 
 struct Shared {
     limiter: Limiter,
     keys: Keys,
-    database: Mutex<Database>,
+    /// `None` once it is closed.
+    database: Mutex<Option<Database>>,
 }
 
 impl SqliteStore {
-    /// Opens the file, or makes it, and loads its accounts into the limiter.
+    /// Opens the file, or makes it, and loads its accounts into the limiter. A file of an earlier
+    /// release is brought up to date, after which that release refuses it.
     ///
     /// # Errors
     /// If the file is damaged, of a newer version, another program's, or open in another store.
     /// The file and the limiter are then left as they are.
     pub fn open(path: impl AsRef<Path>, limiter: &Limiter) -> Result<SqliteStore, StoreError> {
-        let (database, contents) = Database::open(path.as_ref(), tables::load)?;
+        SqliteStore::open_within(path, limiter, Duration::ZERO)
+    }
+
+    /// As [`open`](Self::open), but waits for another store to close the file, as during a deploy.
+    ///
+    /// # Errors
+    /// As `open`, once the wait is over.
+    pub fn open_within(
+        path: impl AsRef<Path>,
+        limiter: &Limiter,
+        wait: Duration,
+    ) -> Result<SqliteStore, StoreError> {
+        let (database, contents) = Database::open(path.as_ref(), wait, tables::load)?;
         let store = SqliteStore(Arc::new(Shared {
             limiter: limiter.clone(),
             keys: Keys::new(),
-            database: Mutex::new(database),
+            database: Mutex::new(Some(database)),
         }));
         store.publish_all(contents);
         Ok(store)
+    }
+
+    /// Leaves one whole file, which can be copied, and frees it for the next process. Keys are
+    /// still found afterwards, but writes and lists fail, on every clone.
+    ///
+    /// # Errors
+    /// If the latest writes had to stay in the log beside the file. They are not lost.
+    pub fn close(&self) -> Result<(), StoreError> {
+        let closed = self.database().take().map_or(Ok(()), Database::close);
+        closed.map_err(|fault| fault.into_error("closed"))
     }
 
     /// The account of a key, unless it is unknown or revoked.
@@ -85,10 +111,11 @@ impl SqliteStore {
             .ok_or_else(|| StoreError::no_account(account))
     }
 
-    /// Gives an account a key, of which only the hash is stored. It may be one that was revoked.
+    /// Gives an account a key, of which only the hash is stored.
     ///
     /// # Errors
-    /// If the name or key is malformed, the key is another account's, or the write fails.
+    /// If the name or key is malformed, the key is another account's or has been revoked, or the
+    /// write fails.
     pub fn add_key(&self, account: &str, key: &str) -> Result<KeyId, StoreError> {
         check_account(account)?;
         let id = KeyId::of_new(key)?;
@@ -170,21 +197,33 @@ impl SqliteStore {
         change: impl FnOnce(&Connection) -> Result<C, Fault>,
         publish: impl FnOnce(C) -> T,
     ) -> Result<T, StoreError> {
-        let database = self.0.database.lock();
-        let mut database = database.unwrap_or_else(PoisonError::into_inner);
-        let commit = |connection: &mut Connection| {
+        self.with_database("written", |connection| {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let changed = change(&transaction)?;
             transaction.commit()?;
-            Ok(changed)
-        };
-        match commit(&mut database.connection) {
-            Ok(changed) => Ok(publish(changed)),
-            Err(Fault::Refused(error)) => Err(error),
-            Err(Fault::Sqlite(error)) => Err(StoreError::unavailable(format!(
-                "the database could not be written: {error}"
-            ))),
+            Ok(publish(changed))
+        })
+    }
+
+    fn database(&self) -> MutexGuard<'_, Option<Database>> {
+        self.0
+            .database
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `done` says what the work does to the database, for its error.
+    fn with_database<T>(
+        &self,
+        done: &str,
+        work: impl FnOnce(&mut Connection) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        match &mut *self.database() {
+            Some(database) => {
+                work(&mut database.connection).map_err(|fault| fault.into_error(done))
+            }
+            None => Err(StoreError::unavailable("the database has been closed")),
         }
     }
 

@@ -13,6 +13,17 @@ pub(super) enum Fault {
     Sqlite(rusqlite::Error),
 }
 
+impl Fault {
+    pub(super) fn into_error(self, not_done: &str) -> StoreError {
+        match self {
+            Fault::Refused(error) => error,
+            Fault::Sqlite(error) => {
+                StoreError::unavailable(format!("the database could not be {not_done}: {error}"))
+            }
+        }
+    }
+}
+
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Fault {
         Fault::Refused(error)
@@ -42,7 +53,7 @@ impl AccountRow {
     }
 }
 
-fn money(units: i64) -> Result<Money, StoreError> {
+pub(super) fn money(units: i64) -> Result<Money, StoreError> {
     Money::from_units(units.cast_unsigned()).ok_or_else(|| damaged("an amount is negative"))
 }
 
@@ -143,14 +154,16 @@ fn is_revoked(db: &Connection, key: KeyId, account: &AccountRow) -> Result<bool,
 }
 
 fn put_key(db: &Connection, key: KeyId, account: &AccountRow) -> Result<(), Fault> {
-    db.prepare_cached("REPLACE INTO keys (sha256, account) VALUES (?, ?)")?
+    db.prepare_cached("INSERT INTO keys (sha256, account) VALUES (?, ?) ON CONFLICT DO NOTHING")?
         .execute(params![key.0, account.id])?;
     Ok(())
 }
 
 pub(super) fn add_key(db: &Connection, key: KeyId, account: &AccountRow) -> Result<(), Fault> {
-    is_revoked(db, key, account)?;
-    put_key(db, key, account)
+    match is_revoked(db, key, account)? {
+        true => Err(StoreError::key_revoked().into()),
+        false => put_key(db, key, account),
+    }
 }
 
 pub(super) fn revoke_key(db: &Connection, key: KeyId) -> Result<(), Fault> {

@@ -60,6 +60,10 @@ impl StoreError {
         Self::conflict(format!("the key belongs to the account {owner:?}"))
     }
 
+    pub(crate) fn key_revoked() -> Self {
+        Self::conflict("this key has been revoked, and cannot be used again")
+    }
+
     pub(crate) fn in_row(self, row: usize) -> Self {
         let row = Some(row);
         Self { row, ..self }

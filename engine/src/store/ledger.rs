@@ -80,3 +80,46 @@ impl LedgerEntry {
         )))
     }
 }
+
+/// An entry as it stands in an account's ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordedEntry {
+    /// Rises with each entry of an account.
+    pub(crate) sequence: i64,
+    pub(crate) id: Option<String>,
+    pub(crate) kind: EntryKind,
+    pub(crate) amount: Money,
+    pub(crate) total: Money,
+    pub(crate) recorded_at: u64,
+}
+
+impl RecordedEntry {
+    /// The caller's id. `None` for a total that an import set.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// What it did to the total.
+    pub fn kind(&self) -> EntryKind {
+        self.kind
+    }
+
+    /// Its amount.
+    pub fn amount(&self) -> Money {
+        self.amount
+    }
+
+    /// The account's lifetime spend after it.
+    pub fn total(&self) -> Money {
+        self.total
+    }
+
+    /// When it was recorded, in seconds since 1970 on the store's clock.
+    pub fn recorded_at(&self) -> u64 {
+        self.recorded_at
+    }
+
+    pub(crate) fn position(&self) -> Vec<u8> {
+        self.sequence.to_be_bytes().into()
+    }
+}

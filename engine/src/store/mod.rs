@@ -7,13 +7,16 @@ mod error;
 mod import;
 mod key;
 mod ledger;
+mod page;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use import::{Import, Imported};
-#[cfg(feature = "redis")]
-pub(crate) use key::random_hex;
 pub use key::{KeyId, generate_key};
-pub use ledger::{EntryKind, LedgerEntry};
+pub use ledger::{EntryKind, LedgerEntry, RecordedEntry};
+pub use page::Page;
+pub(crate) use page::PageRequest;
+#[cfg(feature = "redis")]
+pub(crate) use {import::ImportedAccount, key::random_hex};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_KEY_BYTES: usize = 4096;

@@ -11,6 +11,8 @@ use ringlimit::{
 };
 
 on_both!(
+    a_revoked_key_stays_revoked,
+    of_two_accounts_that_race_for_a_key_the_winner_can_use_it,
     money_is_exact_and_an_entry_counts_once,
     an_import_with_a_conflict_loads_nothing,
     a_repeated_import_keeps_later_deliveries_and_revocations,
@@ -136,4 +138,50 @@ async fn data_of_format_1_is_read() {
         .record("acme", &entry("evt-1", Delivery, "12.5"))
         .await;
     assert_eq!(again.unwrap().spend(), money("12.5"));
+}
+
+async fn a_revoked_key_stays_revoked(redis: Redis) {
+    let store = node(&redis).await;
+    let id = store.add_key("acme", "key").await.unwrap();
+    store.revoke_key(id).await.unwrap();
+    for account in ["acme", "globex"] {
+        assert_eq!(
+            store.add_key(account, "key").await.unwrap_err().kind(),
+            Conflict
+        );
+        assert_eq!(remaining(&store, "key").await, None);
+    }
+}
+
+async fn of_two_accounts_that_race_for_a_key_the_winner_can_use_it(redis: Redis) {
+    let (one, other) = (node(&redis).await, node(&redis).await);
+    for key in (0..100).map(|number| number.to_string()) {
+        let winner = match tokio::join!(one.add_key("a", &key), other.add_key("b", &key)) {
+            (Ok(_), Err(error)) if error.kind() == Conflict => "a",
+            (Err(error), Ok(_)) if error.kind() == Conflict => "b",
+            both => panic!("{both:?}"),
+        };
+        let admitted = one.admit_ip(None, None).await.unwrap().unwrap();
+        let charged = admitted.charge_key(&key, None, 1).await.unwrap();
+        assert_eq!(charged.unwrap().account(), winner);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_import_in_steps_sends_no_large_script() {
+    let redis = Redis::single();
+    let relay = crate::relay::Relay::to(&redis).await;
+    let store = crate::patient(&relay.url).connect().await.unwrap();
+    let mut import = Import::new();
+    for name in (0..3000).map(|row| row.to_string()) {
+        import
+            .add(&name, Some(&name), Some(money("10")), None)
+            .unwrap();
+    }
+    assert_eq!(store.import_in_steps(&import).await.unwrap().keys(), 3000);
+    assert!(relay.round_trips().iter().all(|sent| sent.len() < 150_000));
+    for name in ["0", "1500", "2999"] {
+        assert_eq!(remaining(&store, name).await, Some(299));
+    }
 }

@@ -124,7 +124,7 @@ async fn prefixes_share_nothing_and_a_newer_format_is_refused() {
         None
     );
     assert_eq!(under("{a}").await.unwrap_err().kind(), Invalid);
-    redis.cli(&["SET", "staging:format", "2"]);
+    redis.cli(&["SET", "staging:format", "3"]);
     let error = under("staging").await.unwrap_err();
     assert_eq!(error.kind(), Unavailable);
     assert!(error.to_string().contains("newer"), "{error}");

@@ -138,10 +138,7 @@ async fn a_change_holds_on_every_node_from_the_next_request(redis: Redis) {
     let delivery = entry("a", EntryKind::Delivery, "10");
     admin.record("acme", &delivery).await.unwrap();
     assert_eq!(remaining(&other, "key").await, Some(298));
-    admin.revoke_key(id).await.unwrap();
-    admin.add_key("globex", "key").await.unwrap();
-    assert_eq!(remaining(&other, "key").await, Some(119));
-    assert_eq!(other.find_key("key").await.unwrap().unwrap(), "globex");
+    assert_eq!(other.find_key("key").await.unwrap().unwrap(), "acme");
     admin.revoke_key(id).await.unwrap();
     assert_eq!(remaining(&other, "key").await, None);
     assert_eq!(other.find_key("key").await.unwrap(), None);
@@ -205,4 +202,17 @@ async fn a_clock_that_is_set_back_gives_no_free_quota_and_no_long_block() {
     // A simulated window must outlast a slow run.
     let ttl = redis.cli(&["TTL", &redis.cli(&["KEYS", "*"])]);
     assert!(ttl.parse::<i32>().unwrap() > 86_400);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_step_back_that_stays_after_the_last_charge_holds_it_that_much_longer() {
+    let redis = Redis::single();
+    let policy = Policy::builder().ip_limit(1).build().unwrap();
+    let simulation = Simulation::start(&redis.url(), policy).await.unwrap();
+    for (second, wait) in [(0, None), (50, Some(10)), (10, Some(50)), (60, None)] {
+        simulation.set_time(Duration::from_secs(second));
+        let answer = simulation.check_ip(Some([10, 0, 0, 1].into()), 1).await;
+        assert_eq!(answer.unwrap().1.retry_after(), wait);
+    }
 }

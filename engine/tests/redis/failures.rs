@@ -62,7 +62,11 @@ async fn every_window_key_expires(redis: Redis) {
     let charged = admitted.charge(HostAccount::new("acme"), Some("cancel"), 1);
     assert!(charged.await.unwrap().decision().is_admitted());
     let keys = redis.cli(&["KEYS", "*"]);
-    assert_eq!(keys.lines().count(), 3);
+    assert_eq!(
+        keys.lines().count(),
+        4,
+        "three windows, and the fleet's settings"
+    );
     for key in keys.lines() {
         let ttl = redis.servers[0].cli(&["-c", "TTL", key]);
         assert!((1..=64).contains(&ttl.parse::<i32>().unwrap()), "{key}");

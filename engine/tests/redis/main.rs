@@ -11,6 +11,8 @@ mod redis {
     mod connecting;
     mod contract;
     mod failures;
+    mod health;
+    mod lists;
     mod outages;
     mod topology;
     mod trips;

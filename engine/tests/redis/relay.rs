@@ -3,7 +3,7 @@
 use crate::servers::Redis;
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicBool, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicU16, Ordering::SeqCst},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -16,6 +16,7 @@ pub struct Relay {
     /// What the store sent, cut wherever a reply came between: one item a round trip.
     sent: Mutex<Vec<Vec<u8>>>,
     lose_reply: AtomicBool,
+    port: AtomicU16,
 }
 
 impl Relay {
@@ -25,9 +26,11 @@ impl Relay {
             url: format!("redis://{}", listener.local_addr().unwrap()),
             ..Relay::default()
         });
-        let (shared, port) = (relay.clone(), redis.servers[0].port);
+        relay.lead_to(redis);
+        let shared = relay.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
+                let port = shared.port.load(SeqCst);
                 let server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
                 tokio::spawn(shared.clone().carry(client, server));
             }
@@ -54,6 +57,11 @@ impl Relay {
                 }
             }
         }
+    }
+
+    /// New connections go to this server, as when a host name follows the master.
+    pub fn lead_to(&self, redis: &Redis) {
+        self.port.store(redis.servers[0].port, SeqCst);
     }
 
     /// The round trips since this was last asked.

@@ -1,8 +1,15 @@
 //! Which files open, and that the others are left as they are.
 
 use crate::{Place, entry, money};
-use ringlimit::store::{EntryKind::Delivery, StoreErrorKind::Conflict};
-use std::fs;
+use ringlimit::{
+    Limiter,
+    sqlite::SqliteStore,
+    store::{
+        EntryKind::Delivery,
+        StoreErrorKind::{Conflict, Unavailable},
+    },
+};
+use std::{fs, time::Duration};
 
 /// A file of schema version 1. It is never made anew.
 const VERSION_1: &[u8] = include_bytes!("version-1.db");
@@ -40,7 +47,7 @@ fn a_stored_copy_of_version_1_opens() {
 #[test]
 fn a_newer_foreign_or_inconsistent_database_is_refused() {
     for (change, cause) in [
-        ("PRAGMA user_version = 2", "version 2, from a newer"),
+        ("PRAGMA user_version = 3", "version 3, from a newer"),
         ("PRAGMA application_id = 0", "not a ringlimit database"),
         ("DROP TABLE ledger", "damaged"),
         ("DROP TABLE keys", "damaged"),
@@ -85,4 +92,110 @@ fn a_served_file_is_refused_under_any_name_but_can_be_backed_up() {
     assert!(backup.open().find_key("key").is_some());
     drop(store);
     assert!(place.open().find_key("key").is_some());
+}
+
+fn beside(place: &Place, suffix: &str) -> String {
+    format!("{}{suffix}", place.path.display())
+}
+
+fn version(place: &Place) -> u32 {
+    let shell = place.shell();
+    shell
+        .pragma_query_value(None, "user_version", |row| row.get(0))
+        .unwrap()
+}
+
+/// A kill leaves the log cut at some byte, or the file with some of the log's pages.
+#[test]
+fn a_migration_that_is_killed_at_any_point_is_made_again() {
+    let place = holding(VERSION_1);
+    place
+        .shell()
+        .execute_batch("PRAGMA journal_mode = WAL")
+        .unwrap();
+    let store = place.open();
+    let before = fs::read(&place.path).unwrap();
+    let log = fs::read(beside(&place, "-wal")).unwrap();
+    drop(store);
+    let after = fs::read(&place.path).unwrap();
+
+    let cut_logs = (0..log.len())
+        .step_by(PAGE / 2)
+        .map(|end| (before.clone(), &log[..end], 1));
+    let cut_files = (0..=after.len()).step_by(PAGE).map(|end| {
+        let rest = before.get(end..).unwrap_or_default();
+        ([&after[..end], rest].concat(), &log[..], 2)
+    });
+    for (file, log, left_at) in cut_logs.chain(cut_files) {
+        let [looked_at, opened] = [(); 2].map(|()| {
+            let place = holding(&file);
+            fs::write(beside(&place, "-wal"), log).unwrap();
+            place
+        });
+        assert_eq!(version(&looked_at), left_at);
+        let store = opened.open();
+        let spend = store.find_key("acme-key").unwrap().status().spend();
+        assert_eq!(spend, money("12.00000001"));
+        let ledger = store.ledger("acme", None, 9).unwrap();
+        assert_eq!(ledger.items().last().unwrap().total(), spend);
+        assert_eq!(version(&opened), 2);
+    }
+}
+
+#[test]
+fn closing_leaves_one_whole_file_though_clones_live_on() {
+    let place = Place::new();
+    let store = place.open();
+    let (clone, shell) = (store.clone(), place.shell());
+    store.add_key("acme", "key").unwrap();
+    shell.execute_batch("SELECT * FROM keys").unwrap();
+    store.close().unwrap();
+    assert!(
+        holding(&fs::read(&place.path).unwrap())
+            .open()
+            .find_key("key")
+            .is_some()
+    );
+    assert!(clone.find_key("key").is_some());
+    assert_eq!(
+        clone.add_key("acme", "late").unwrap_err().kind(),
+        Unavailable
+    );
+    assert!(place.open().find_key("late").is_none());
+}
+
+#[test]
+fn a_backup_is_restored_as_the_manual_says_also_after_a_crash() {
+    let (place, backup, crashed) = (Place::new(), Place::new(), Place::new());
+    let store = place.open();
+    store.add_key("acme", "early").unwrap();
+    let target = backup.path.to_str().unwrap();
+    place.shell().execute("VACUUM INTO ?", [target]).unwrap();
+    store.add_key("acme", "late").unwrap();
+    for suffix in ["", "-wal", "-shm"] {
+        fs::copy(beside(&place, suffix), beside(&crashed, suffix)).unwrap();
+    }
+
+    for suffix in ["-wal", "-shm"] {
+        fs::remove_file(beside(&crashed, suffix)).unwrap();
+    }
+    fs::copy(&backup.path, &crashed.path).unwrap();
+    let restored = crashed.open();
+    assert!(restored.find_key("early").is_some() && restored.find_key("late").is_none());
+}
+
+#[test]
+fn a_new_process_waits_for_the_old_one() {
+    let place = Place::new();
+    let old = place.open();
+    let open = |wait| SqliteStore::open_within(&place.path, &Limiter::default(), wait);
+    let refusal = open(Duration::from_millis(50)).unwrap_err();
+    assert!(refusal.to_string().contains("already in use"));
+    std::thread::scope(|scope| {
+        let new = scope.spawn(|| open(Duration::from_secs(60)));
+        std::thread::sleep(Duration::from_millis(100));
+        old.add_key("acme", "last").unwrap();
+        old.close().unwrap();
+        assert!(new.join().unwrap().unwrap().find_key("last").is_some());
+    });
 }

@@ -2,6 +2,7 @@
 #![cfg(feature = "sqlite")]
 
 mod files;
+mod lists;
 mod writes;
 
 use ringlimit::{

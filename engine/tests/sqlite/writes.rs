@@ -37,6 +37,10 @@ fn writes_hold_from_the_next_request_and_after_a_restart() {
     assert_eq!((status.usage().limit(), status.usage().used()), (7, 0));
     assert!(store.find_key("old").is_none());
     assert_eq!(store.revoke_key(revoked).unwrap_err().kind(), NotFound);
+    for account in ["acme", "globex"] {
+        assert_eq!(store.add_key(account, "old").unwrap_err().kind(), Conflict);
+        assert!(store.find_key("old").is_none());
+    }
     drop(store);
     let bytes = std::fs::read(&place.path).unwrap();
     assert!(!bytes.windows(key.len()).any(|part| part == key.as_bytes()));

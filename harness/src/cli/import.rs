@@ -23,7 +23,7 @@ use std::{io::Write, path::PathBuf};
 #[command(after_help = "\
 Examples:
   ringlimit import accounts.csv --db ringlimit.db
-  ringlimit import accounts.tsv --redis redis://127.0.0.1:6379")]
+  ringlimit import accounts.tsv --redis redis://127.0.0.1:6379 --in-steps")]
 pub struct Args {
     /// CSV or TSV with the column account and, optionally, key, spend and rpm; - is standard input
     file: PathBuf,
@@ -33,6 +33,18 @@ pub struct Args {
     /// A Redis or Valkey server, or any node of a cluster, in place of --db
     #[arg(long, value_name = "URL", conflicts_with = "db")]
     redis: Option<String>,
+    /// What the fleet's Redis keys begin with
+    #[arg(
+        long,
+        value_name = "PREFIX",
+        default_value = "ringlimit",
+        requires = "redis"
+    )]
+    redis_prefix: String,
+    /// Load a few hundred rows at a time, so that a running fleet goes on deciding. If that fails
+    /// midway, run the command again
+    #[arg(long, requires = "redis")]
+    in_steps: bool,
 }
 
 impl Args {
@@ -46,7 +58,7 @@ impl Args {
         }
         let imported = match &self.redis {
             None => SqliteStore::open(&self.db, &Limiter::default())?.import(&import),
-            Some(url) => into_redis(url, &import)?,
+            Some(url) => self.load_into_redis(url, &import)?,
         };
         let imported = imported.map_err(|error| match error.row() {
             Some(row) => anyhow::Error::new(error).context(place(lines[row])),
@@ -64,16 +76,20 @@ impl Args {
         )?;
         Ok(())
     }
-}
 
-/// The outer error is that of connecting.
-fn into_redis(url: &str, import: &Import) -> Result<Result<Imported, StoreError>> {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().build()?.block_on(async {
-        let store = RedisStore::builder(url).connect().await?;
-        for warning in store.warnings().await {
-            warn(&warning);
-        }
-        Ok(store.import(import).await)
-    })
+    /// The outer error is that of connecting.
+    fn load_into_redis(&self, url: &str, import: &Import) -> Result<Result<Imported, StoreError>> {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_all().build()?.block_on(async {
+            let store = RedisStore::builder(url).prefix(&self.redis_prefix);
+            let store = store.for_administration().connect().await?;
+            for warning in store.warnings().await {
+                warn(&warning);
+            }
+            Ok(match self.in_steps {
+                true => store.import_in_steps(import).await,
+                false => store.import(import).await,
+            })
+        })
+    }
 }

@@ -97,3 +97,21 @@ fn an_import_names_the_line_of_a_key_that_is_taken() {
     assert!(import("a.csv").unwrap_err().contains("Redis at 127.0.0.1"));
     assert!(!folder.0.path().join("ringlimit.db").exists());
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_import_in_steps_goes_under_its_prefix_and_passes_a_strict_fleet() {
+    let redis = Redis::single();
+    redis.cli(&["SET", "eu:v1:settings", "strict = true, ipv6_prefix = 64"]);
+    let folder = Folder::with(&[("a.csv", sample("csv"))]);
+    let command = format!(
+        "import a.csv --redis {} --redis-prefix eu --in-steps",
+        redis.url()
+    );
+    assert!(sample("console").ends_with(&folder.run(&command).unwrap()));
+    assert_eq!(
+        redis.cli(&["HGET", "eu:v1:{account:globex}", "rpm"]),
+        "5000"
+    );
+    assert_eq!(redis.cli(&["KEYS", "ringlimit*"]), "");
+}
