@@ -28,6 +28,7 @@
 mod account;
 #[cfg(feature = "tower")]
 pub mod http;
+mod keyed;
 mod limiter;
 #[cfg(all(test, ringlimit_loom))]
 mod models;
@@ -39,12 +40,14 @@ pub mod sqlite;
 #[cfg(any(feature = "sqlite", feature = "redis"))]
 pub mod store;
 mod sync;
+#[allow(dead_code, unused_imports)]
 mod table;
 mod time;
 mod value;
 mod window;
 
-pub use account::{Account, AccountStatus};
+pub use account::{Account, AccountRef, AccountStatus};
+pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, builder::LimiterBuilder};
 pub use policy::{MAX_LIMIT, Policy, PolicyBuilder};
 pub use time::clock::{Clock, ManualClock};
@@ -54,5 +57,6 @@ pub use value::{
     error::{Error, ErrorKind},
     headers::{HEADER_NAMES, HeaderValue},
     money::Money,
-    verdict::Usage,
+    quota::Quota,
+    usage::{MAX_QUOTA, Usage},
 };

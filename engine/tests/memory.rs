@@ -33,15 +33,21 @@ fn visit(limiter: &Limiter, numbers: Range<u32>) {
     }
 }
 
-/// The most that a limiter holds while, each minute, a new crowd comes in `seconds` seconds.
-/// The prefix is the one that takes most memory.
-fn peak(ceiling: u32, crowd: u32, seconds: u32, minutes: u32) -> u64 {
+/// The most that a limiter holds while, each minute, a new crowd makes `requests` in each of
+/// `seconds` seconds.
+fn peak(
+    prefix: u8,
+    ceiling: u32,
+    crowd: u32,
+    (seconds, requests): (u32, u32),
+    minutes: u32,
+) -> u64 {
     let run = || {
-        let policy = Policy::builder().ipv6_prefix(128).build().unwrap();
+        let policy = Policy::builder().ipv6_prefix(prefix).build().unwrap();
         let (limiter, clock) = limiter(ceiling, policy);
         for minute in 0..minutes {
             for _ in 0..seconds {
-                visit(&limiter, minute * crowd..(minute + 1) * crowd);
+                (0..requests).for_each(|_| visit(&limiter, minute * crowd..(minute + 1) * crowd));
                 clock.advance(SECOND);
             }
             clock.advance(MINUTE);
@@ -51,25 +57,33 @@ fn peak(ceiling: u32, crowd: u32, seconds: u32, minutes: u32) -> u64 {
 }
 
 #[test]
-fn an_address_seen_in_one_second_takes_at_most_128_bytes() {
-    let bytes = peak(5000, 5000, 1, 3);
-    assert!(bytes <= 128 * 5000, "{bytes}");
+fn an_address_that_counts_in_three_seconds_takes_at_most_100_bytes() {
+    for prefix in [64, 128] {
+        let bytes = peak(prefix, 5000, 5000, (3, 2), 3);
+        assert!(bytes <= 100 * 5000, "{bytes}");
+    }
 }
 
 #[test]
-fn a_busy_address_takes_at_most_640_bytes() {
-    let bytes = peak(5000, 5000, 2, 3);
-    assert!((256 * 5000..=640 * 5000).contains(&bytes), "{bytes}");
+fn an_address_with_a_few_requests_in_every_second_takes_at_most_200_bytes() {
+    let bytes = peak(128, 2000, 2000, (62, 3), 1);
+    assert!((100 * 2000..=200 * 2000).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_busy_address_takes_at_most_322_bytes() {
+    let bytes = peak(64, 5000, 5000, (2, 70), 1);
+    assert!((256 * 5000..=322 * 5000).contains(&bytes), "{bytes}");
 }
 
 /// Every slot and every shared window is in use. The smallest table shows the fixed part, so
 /// that the allowance for it hides nothing in the other.
 #[test]
 fn ten_times_the_ceiling_takes_no_more_than_the_ceiling_implies() {
-    for (seconds, each) in [(1, 128), (2, 640)] {
-        let smallest = peak(1, 4000, seconds, 1);
+    for (traffic, each) in [((1, 1), 128), ((4, 16), 640)] {
+        let smallest = peak(128, 1, 4000, traffic, 1);
         assert!(smallest <= FIXED_BYTES, "{smallest}");
-        let bytes = peak(400, 4000, seconds, 1);
+        let bytes = peak(128, 400, 4000, traffic, 1);
         assert!(bytes - smallest <= each * 400, "{bytes} - {smallest}");
     }
 }
@@ -90,7 +104,7 @@ fn memory_levels_off_under_new_addresses_every_minute_with_no_sweep() {
 #[test]
 fn an_idle_limiter_does_not_pay_for_its_ceiling() {
     let bytes = measure(|| visit(&Limiter::default(), 0..1)).bytes_max;
-    assert!(bytes <= 200_000, "{bytes}");
+    assert!(bytes <= 32_000, "{bytes}");
 }
 
 #[test]
@@ -107,9 +121,11 @@ fn an_account_takes_about_256_bytes_beside_its_rings_and_gives_them_back() {
     };
     let account = bytes_each(&|name| request(name, None));
     assert!(account <= 300, "{account}");
-    clock.advance(SECOND);
-    let ring = bytes_each(&|name| request(name, None));
-    assert_eq!(ring, 256);
+    let [second, third, ring] = [(); 3].map(|()| {
+        clock.advance(SECOND);
+        bytes_each(&|name| request(name, None))
+    });
+    assert_eq!([second, third, ring], [0, 0, 80]);
     let action = bytes_each(&|name| request(name, Some("cancel")));
     assert!(action <= 256, "{action}");
     let freed = -bytes_each(&|name| assert!(limiter.remove_account(name)));
@@ -139,8 +155,7 @@ fn a_client_whose_windows_have_their_rings_allocates_nothing() {
         }
         decisions.map(|decision| decision.denied_by())
     };
-    second();
-    second();
+    (0..4).for_each(|_| _ = second());
 
     let mut refusing_layers = [false; 3];
     let steady = measure(|| {
@@ -148,8 +163,7 @@ fn a_client_whose_windows_have_their_rings_allocates_nothing() {
             refusing_layers[layer as usize] = true;
         }
         clock.advance(10 * MINUTE);
-        second();
-        second();
+        (0..4).for_each(|_| _ = second());
     });
     assert_eq!(steady.count_total, 0);
     assert_eq!(refusing_layers, [true; 3]);

@@ -4,82 +4,78 @@ use super::State;
 use crate::{
     Decision,
     policy::rules::ActionRule,
-    time::timer::Timer,
-    value::decision::Terms,
-    value::verdict::{Ask, Verdict},
+    value::{decision::EffectiveLimit, usage::LayerAnswer},
+    window::{WindowAnswer, WindowRequest},
 };
 
 impl State {
     #[inline(always)]
     pub(crate) fn decide(&self, action: Option<&str>, cost: u32) -> Decision {
         // The key's lookup may have taken any time, so the clock is read again.
-        let now = Timer::now_of(|| &self.core.timer);
+        let now = self.context.timer.second();
         if action.is_none()
-            && let Some(terms) = self.standing.unchanged_terms(&self.core.rules)
-            && let Some(verdict) = self
-                .window
-                .try_charge(self.window.head.load(), self.ask(now, terms.limit, cost))
+            && let Some(granted) = self.billing.unchanged_limit(&self.context.rules)
+            && let request = self.request(now, granted.limit, cost)
+            && let Some(answer) = self.window.try_charge(self.window.head(), request)
         {
-            return Decision::of_account(terms, verdict, None);
+            return Decision::of_account(granted, answer.of_seconds(), None);
         }
         self.decide_by_rules(now, action, cost)
     }
 
     #[inline(never)]
     fn decide_by_rules(&self, now: u32, action: Option<&str>, cost: u32) -> Decision {
-        let cached = self.standing.cached();
-        let (terms, rule) = self.core.rules.with(|rules| {
+        let cached = self.billing.cached();
+        let (granted, rule) = self.context.rules.with(|rules| {
             (
-                self.standing.terms_under(cached, rules),
+                self.billing.limit_under(cached, rules),
                 action.and_then(|name| rules.action(name)),
             )
         });
-        let Some(terms) = terms else {
+        let Some(granted) = granted else {
             return Decision::UNAUTHORIZED;
         };
-        let ask = self.ask(now, terms.limit, cost);
+        let request = self.request(now, granted.limit, cost);
         match rule {
-            None => Decision::of_account(terms, self.window.charge(ask), None),
-            Some(rule) => self.charge_both(terms, ask, rule),
+            None => Decision::of_account(granted, self.window.charge(request).of_seconds(), None),
+            Some(rule) => self.charge_both(granted, request, rule),
         }
     }
 
-    /// The action goes first, because only its charge can be given back.
+    /// The action goes first, so that a refused one never holds the account's slots.
     #[inline]
-    fn charge_both(&self, terms: Terms, ask: Ask, rule: ActionRule) -> Decision {
+    fn charge_both(
+        &self,
+        granted: EffectiveLimit,
+        request: WindowRequest,
+        rule: ActionRule,
+    ) -> Decision {
+        let decision = |account: WindowAnswer, action| {
+            Decision::of_account(granted, account.of_seconds(), action)
+        };
         // A full account must not take action slots even for a moment.
-        if !self.window.plainly_fits(ask) {
-            let account = self.window.look(ask);
+        if !self.window.plainly_fits(request) {
+            let account = self.window.look(request);
             if !account.fits() {
-                return Decision::of_account(terms, account, Some(self.look_at_action(ask, rule)));
+                return decision(account, Some(self.look_at_action(request, rule)));
             }
         }
-        let action = self.actions.get_or_insert(rule.id);
-        match action.charge(action_ask(ask, rule)) {
-            Err(refusal) => Decision::of_account(terms, self.window.look(ask), Some(refusal)),
-            Ok(receipt) => {
-                let account = self.window.charge(ask);
-                if !account.fits() {
-                    action.give_back(receipt);
-                }
-                Decision::of_account(terms, account, None)
-            }
+        let (window, of_action) = (self.others.get_or_insert(rule.id), rule.request(request));
+        let action = window.charge(of_action);
+        if !action.fits() {
+            return decision(self.window.look(request), Some(action.of_seconds()));
         }
+        let account = self.window.charge(request);
+        if !account.fits() {
+            window.give_back(of_action, action.tick(), request.cost);
+        }
+        decision(account, None)
     }
 
-    pub(super) fn look_at_action(&self, ask: Ask, rule: ActionRule) -> Verdict {
-        let ask = action_ask(ask, rule);
-        self.actions
-            .get(rule.id)
-            .map_or_else(|| Verdict::of_empty(ask), |window| window.look(ask))
-    }
-}
-
-fn action_ask(account: Ask, rule: ActionRule) -> Ask {
-    Ask {
-        now: account.now + rule.skew,
-        limit: rule.limit,
-        ..account
+    pub(super) fn look_at_action(&self, request: WindowRequest, rule: ActionRule) -> LayerAnswer {
+        let request = rule.request(request);
+        let answer = self.others.get(rule.id).map(|window| window.look(request));
+        (answer.unwrap_or_else(|| WindowAnswer::of_empty(request))).of_seconds()
     }
 }
 
@@ -92,12 +88,12 @@ mod tests {
         let limiter = Limiter::default();
         let account = limiter.account("acme");
         let state = &account.0;
-        let cancel = state.core.rules.with(|rules| rules.action("cancel"));
+        let cancel = state.context.rules.with(|rules| rules.action("cancel"));
 
         for (limit, status, touched) in [(0, 429, false), (1, 200, true)] {
             account.set_override(Some(limit)).unwrap();
             assert_eq!(state.decide(Some("cancel"), 1).status(), status);
-            assert_eq!(state.actions.get(cancel.unwrap().id).is_some(), touched);
+            assert_eq!(state.others.get(cancel.unwrap().id).is_some(), touched);
         }
     }
 }

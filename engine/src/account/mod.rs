@@ -1,30 +1,35 @@
 //! Accounts: what they have spent, and their windows.
 
-mod actions;
+mod billing;
 mod charge;
+mod context;
 mod registry;
-mod standing;
 mod status;
+mod windows;
 
+pub(crate) use context::Context;
+pub use registry::AccountRef;
 pub(crate) use registry::Registry;
 pub use status::AccountStatus;
 
 use crate::{
-    Error, Money, Usage, limiter::Core, policy::check_limit, value::verdict::Ask, window::Window,
+    Error, Money, Usage,
+    policy::check_limit,
+    window::{Window, WindowRequest},
 };
-use actions::ActionWindows;
+use billing::Billing;
 use smol_str::SmolStr;
-use standing::Standing;
 use std::{fmt, sync::Arc};
+use windows::WindowTree;
 
 /// Padded by its own cold fields. Aligning it as well makes the allocator spread accounts over
 /// more than twice the pages, which cost a fifth of the throughput at 10,000 accounts.
 #[repr(C)]
 pub(crate) struct State {
-    standing: Standing,
-    core: Arc<Core>,
+    billing: Billing,
+    context: Arc<Context>,
     window: Window,
-    actions: ActionWindows,
+    others: WindowTree,
     /// Short names are inline, which spares a lookup by name a cache miss.
     name: SmolStr,
 }
@@ -38,13 +43,8 @@ const _: () = {
 
 impl State {
     #[inline]
-    fn ask(&self, now: u32, limit: u32, cost: u32) -> Ask {
-        Ask {
-            now: now + self.standing.skew(),
-            span: self.core.span,
-            limit,
-            cost,
-        }
+    fn request(&self, second: u32, limit: u32, cost: u32) -> WindowRequest {
+        (self.context).request(second + self.billing.skew(), limit, cost)
     }
 }
 
@@ -52,18 +52,26 @@ impl State {
 ///
 /// Clones are cheap and share one window. Keep one beside each of the account's keys, and a
 /// decision needs no lookup by name. Every change holds from the next request.
+///
+/// A handle belongs to the limiter that made it. Given to another, it would be decided by its own
+/// limiter's policy and clock; a debug build panics instead.
 #[derive(Clone)]
 pub struct Account(pub(crate) Arc<State>);
 
 impl Account {
-    fn new(name: &str, core: Arc<Core>) -> Account {
+    fn new(name: &str, context: Arc<Context>) -> Account {
         Account(Arc::new(State {
-            standing: core.rules.with(Standing::new),
-            core,
+            billing: context.rules.with(Billing::new),
+            context,
             window: Window::default(),
-            actions: ActionWindows::default(),
+            others: WindowTree::default(),
             name: name.into(),
         }))
+    }
+
+    #[cfg(debug_assertions)]
+    pub(crate) fn limiter_id(&self) -> usize {
+        Arc::as_ptr(&self.0.context).addr()
     }
 
     /// The name under which the account was made.
@@ -77,7 +85,7 @@ impl Account {
     /// # Errors
     /// If the total would pass [`Money::MAX`].
     pub fn record_delivery(&self, amount: Money) -> Result<Money, Error> {
-        self.0.standing.change_spend(|total| total.plus(amount))
+        self.0.billing.change_spend(|total| total.plus(amount))
     }
 
     /// Takes off a refund, and returns the new total.
@@ -85,12 +93,12 @@ impl Account {
     /// # Errors
     /// If the refund is above the total.
     pub fn record_refund(&self, amount: Money) -> Result<Money, Error> {
-        self.0.standing.change_spend(|total| total.minus(amount))
+        self.0.billing.change_spend(|total| total.minus(amount))
     }
 
     /// Sets lifetime spend from the host's own records.
     pub fn set_spend(&self, total: Money) {
-        self.0.standing.set_spend(total);
+        self.0.billing.set_spend(total);
     }
 
     /// Replaces the tier's limit, upwards or downwards, or with `None` goes back to it.
@@ -99,20 +107,25 @@ impl Account {
     /// If the limit is above [`MAX_LIMIT`](crate::MAX_LIMIT).
     pub fn set_override(&self, requests_per_minute: Option<u32>) -> Result<(), Error> {
         self.0
-            .standing
+            .billing
             .set_custom(requests_per_minute.map(check_limit).transpose()?);
         Ok(())
     }
 
     /// The account's spend, tier and window, charging nothing.
     pub fn status(&self) -> AccountStatus {
-        let State { core, standing, .. } = &*self.0;
-        let (spend, custom) = standing.spend_and_override();
-        let terms = core.rules.with(|rules| rules.policy.terms(spend, custom));
+        let State {
+            context, billing, ..
+        } = &*self.0;
+        let (spend, custom) = billing.spend_and_override();
+        let terms = context
+            .rules
+            .with(|rules| rules.policy.terms(spend, custom));
         let usage = self
             .0
             .window
-            .look(self.0.ask(core.timer.now(), terms.limit, 1))
+            .look(self.0.request(context.timer.second(), terms.limit, 1))
+            .of_seconds()
             .usage();
         AccountStatus {
             spend,
@@ -123,9 +136,9 @@ impl Account {
 
     /// The window of one action, charging nothing. `None` if the policy does not limit it.
     pub fn action_usage(&self, action: &str) -> Option<Usage> {
-        let rule = self.0.core.rules.with(|rules| rules.action(action))?;
-        let ask = self.0.ask(self.0.core.timer.now(), rule.limit, 1);
-        Some(self.0.look_at_action(ask, rule).usage())
+        let rule = self.0.context.rules.with(|rules| rules.action(action))?;
+        let request = self.0.request(self.0.context.timer.second(), rule.limit, 1);
+        Some(self.0.look_at_action(request, rule).usage())
     }
 
     /// Empties the account's window and those of its actions. Spend and override stay. A request
@@ -134,7 +147,7 @@ impl Account {
     /// # Errors
     /// After 17 million clears of this one account. Remove it and make it anew.
     pub fn clear(&self) -> Result<(), Error> {
-        self.0.standing.move_time_on()
+        self.0.billing.move_time_on()
     }
 }
 

@@ -1,12 +1,12 @@
 //! What an account may do now.
 
-use crate::{Money, Source, Usage, value::decision::Terms};
+use crate::{Money, Source, Usage, value::decision::EffectiveLimit};
 
-/// An account's standing and its window at one moment.
+/// An account's spend, tier and its window at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AccountStatus {
     pub(crate) spend: Money,
-    pub(crate) terms: Terms,
+    pub(crate) terms: EffectiveLimit,
     pub(crate) usage: Usage,
 }
 

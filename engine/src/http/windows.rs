@@ -106,7 +106,7 @@ impl Windows {
     pub(super) fn exempts(&self, address: IpAddr) -> bool {
         match &self.0 {
             Place::Local(limiter) => limiter
-                .core
+                .context
                 .rules
                 .ip_limit(crate::value::address::Address::new(&address))
                 .is_none(),

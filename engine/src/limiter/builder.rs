@@ -1,25 +1,29 @@
 //! The settings that are fixed when a limiter starts.
 
-use crate::{Clock, Error, Limiter, Policy};
+use super::Limiter;
+use crate::{
+    Clock, Error, Policy,
+    table::{DEFAULT_CEILING, Memory, check_ceiling},
+    time::timer::{TimeSource, Timer},
+};
 use std::fmt;
 
-pub(crate) const DEFAULT_MAX_ADDRESSES: usize = 1_000_000;
-const HIGHEST_MAX_ADDRESSES: usize = 1_000_000_000;
+pub(crate) const DEFAULT_MAX_ADDRESSES: usize = DEFAULT_CEILING;
 
-/// Makes a [`Limiter`] with another ceiling or clock.
+/// Makes a [`Limiter`] with another ceiling or clock, or tuned for speed.
 ///
 /// ```
-/// use ringlimit::{Limiter, ManualClock};
+/// use ringlimit::Limiter;
 ///
-/// let clock = ManualClock::new();
-/// let limiter = Limiter::builder().max_addresses(50_000).clock(clock.clone()).build()?;
+/// let limiter = Limiter::builder().max_addresses(50_000).preallocate().ticking_clock().build()?;
 /// # Ok::<(), ringlimit::Error>(())
 /// ```
 #[must_use]
 pub struct LimiterBuilder {
     policy: Policy,
     max_addresses: usize,
-    clock: Option<Box<dyn Clock>>,
+    preallocate: bool,
+    time: TimeSource,
 }
 
 impl LimiterBuilder {
@@ -27,7 +31,8 @@ impl LimiterBuilder {
         Self {
             policy: Policy::default(),
             max_addresses: DEFAULT_MAX_ADDRESSES,
-            clock: None,
+            preallocate: false,
+            time: TimeSource::System,
         }
     }
 
@@ -39,8 +44,8 @@ impl LimiterBuilder {
     /// How many addresses a minute have room for a window of their own: a million unless set.
     ///
     /// Memory is taken as it is needed, up to 640 B times this ceiling, plus 250 KB (512 B more
-    /// in each slot that counts 65,535 requests in one second). Addresses
-    /// that find no room share windows, and [`Limiter::overflowed_requests`] counts them.
+    /// in each slot that counts 65,536 requests in one second, or is cleared while busy).
+    /// Addresses that find no room share windows, and [`Limiter::overflowed_requests`] counts them.
     pub fn max_addresses(self, max_addresses: usize) -> Self {
         Self {
             max_addresses,
@@ -48,30 +53,44 @@ impl LimiterBuilder {
         }
     }
 
-    /// A clock in place of the system's.
-    pub fn clock(self, clock: impl Clock) -> Self {
+    /// Takes the table of addresses whole at the start: 66 B for each address of the ceiling.
+    /// Decisions are then faster, and a new address never waits for the system to supply a page.
+    pub fn preallocate(self) -> Self {
+        let preallocate = true;
         Self {
-            clock: Some(Box::new(clock)),
+            preallocate,
             ..self
         }
+    }
+
+    /// Starts a thread that keeps the time, so that no decision reads the system's clock.
+    ///
+    /// The limiter's time then lags by as long as that thread is kept waiting, and stands still
+    /// in the child of a `fork`. It replaces any [`clock`](Self::clock).
+    pub fn ticking_clock(self) -> Self {
+        let time = TimeSource::Ticking;
+        Self { time, ..self }
+    }
+
+    /// A clock in place of the system's.
+    pub fn clock(self, clock: impl Clock) -> Self {
+        let time = TimeSource::Injected(Box::new(clock));
+        Self { time, ..self }
     }
 
     /// Makes the limiter.
     ///
     /// # Errors
-    /// If the ceiling is not from 1 to a billion.
+    /// If the ceiling is not from 1 to a billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<Limiter, Error> {
-        if !(1..=HIGHEST_MAX_ADDRESSES).contains(&self.max_addresses) {
-            return Err(Error::invalid(format!(
-                "the ceiling of {} addresses is not from 1 to {HIGHEST_MAX_ADDRESSES}",
-                self.max_addresses
-            )));
-        }
-        Ok(Limiter::assemble(
-            self.policy,
-            self.max_addresses,
-            self.clock,
-        ))
+        let ceiling = check_ceiling(self.max_addresses, "addresses")?;
+        let tails = self.policy.ipv6_prefix() > 64;
+        let memory = match self.preallocate {
+            true => Memory::UpFront { tails },
+            false => Memory::AsNeeded,
+        };
+        let timer = Timer::new(self.time)?;
+        Ok(Limiter::assemble(self.policy, timer, ceiling, memory))
     }
 }
 
@@ -80,6 +99,7 @@ impl fmt::Debug for LimiterBuilder {
         f.debug_struct("LimiterBuilder")
             .field("policy", &self.policy)
             .field("max_addresses", &self.max_addresses)
+            .field("preallocate", &self.preallocate)
             .finish_non_exhaustive()
     }
 }

@@ -1,47 +1,44 @@
 //! The order of the layers.
 
+mod addresses;
 pub(crate) mod builder;
 
 use crate::{
-    Account, Clock, Decision, Error, LimiterBuilder, Policy, Usage,
-    account::Registry,
-    limiter::builder::DEFAULT_MAX_ADDRESSES,
-    policy::rules::LiveRules,
-    table::{Key, Table},
+    Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
+    account::{Context, Registry},
+    table::{DEFAULT_CEILING, Memory, Table},
     time::timer::Timer,
-    value::address::Address,
-    value::verdict::{Ask, Verdict, bounded_cost},
+    value::{address::Address, period::Period, usage::bounded_cost},
+    window::WindowRequest,
 };
+use addresses::Addresses;
 use std::{borrow::Borrow, fmt, net::IpAddr, sync::Arc};
 
-/// What a limiter shares with its accounts. Decisions only read it, but for once a second.
+/// What only the limiter itself needs. Decisions only read it.
 #[repr(align(128))]
-pub(crate) struct Core {
-    pub(crate) timer: Timer,
-    pub(crate) rules: LiveRules,
-    /// The seconds for which a charge counts.
-    pub(crate) span: u32,
-    ipv6_prefix: u8,
-    addresses: Table,
+struct Tables {
+    addresses: Addresses,
+    accounts: Registry,
 }
 
 /// Decides requests by address, account and action.
 ///
-/// Clones are cheap and share all windows. There is no background thread, and nothing to sweep.
+/// Clones are cheap and share all windows. There is nothing to sweep, and no background thread
+/// unless one is [asked for](LimiterBuilder::ticking_clock).
 /// Deciding on an address and an [`Account`] handle takes no lock.
 ///
 /// Wherever an address is asked for, `None` stands for a request that has none. Like an exempt
 /// address, it skips the IP layer.
 #[derive(Clone)]
 pub struct Limiter {
-    pub(crate) core: Arc<Core>,
-    accounts: Arc<Registry>,
+    pub(crate) context: Arc<Context>,
+    tables: Arc<Tables>,
 }
 
 impl Limiter {
     /// A limiter on the system's clock, with room for a million addresses a minute.
     pub fn new(policy: Policy) -> Limiter {
-        Limiter::assemble(policy, DEFAULT_MAX_ADDRESSES, None)
+        Limiter::assemble(policy, Timer::system(), DEFAULT_CEILING, Memory::AsNeeded)
     }
 
     /// Starts a limiter with another ceiling or clock.
@@ -49,21 +46,18 @@ impl Limiter {
         LimiterBuilder::new()
     }
 
-    pub(crate) fn assemble(
-        policy: Policy,
-        max_addresses: usize,
-        clock: Option<Box<dyn Clock>>,
-    ) -> Limiter {
-        let core = Core {
-            timer: Timer::new(clock),
-            span: policy.span(),
-            ipv6_prefix: policy.ipv6_prefix(),
-            rules: LiveRules::new(policy),
-            addresses: Table::new(max_addresses),
+    fn assemble(policy: Policy, timer: Timer, max_addresses: usize, memory: Memory) -> Limiter {
+        let ticks = timer.ticks(Period::MINUTE, policy.is_strict());
+        let tables = Tables {
+            addresses: Addresses {
+                table: Table::new(ticks, max_addresses, memory),
+                ipv6_prefix: policy.ipv6_prefix(),
+            },
+            accounts: Registry::new(),
         };
         Limiter {
-            core: Arc::new(core),
-            accounts: Arc::new(Registry::new()),
+            context: Arc::new(Context::new(policy, timer)),
+            tables: Arc::new(tables),
         }
     }
 
@@ -92,12 +86,15 @@ impl Limiter {
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
         // IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
-        let verdict = match &address.into() {
+        let (addresses, context) = (&self.tables.addresses, &*self.context);
+        let answer = match &address.into() {
             None => None,
-            Some(v4 @ IpAddr::V4(_)) => self.core.charge(Address::new(v4)),
-            Some(v6) => self.core.charge_out_of_line(Address::new(v6)),
+            Some(v4 @ IpAddr::V4(_)) => addresses.charge(Address::new(v4), context),
+            Some(v6) => addresses.charge_out_of_line(Address::new(v6), context),
         };
-        verdict.map_or(Decision::UNLIMITED, Decision::of_address)
+        answer.map_or(Decision::UNLIMITED, |it| {
+            Decision::of_address(it.of_seconds())
+        })
     }
 
     /// The first step of a decision. Only what it admits can go on to the account.
@@ -123,34 +120,52 @@ impl Limiter {
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
         let decision = self.check_ip(address);
         if decision.is_admitted() {
-            Ok(IpAdmitted(decision))
+            Ok(IpAdmitted {
+                decision,
+                #[cfg(debug_assertions)]
+                limiter: Some(Arc::as_ptr(&self.context).addr()),
+            })
         } else {
             Err(decision)
         }
     }
 
-    /// The account of this name, made with no spend if there is none. This may lock briefly.
+    /// The account of this name, made with no spend if there is none. Making one locks briefly.
     #[inline]
     pub fn account(&self, name: &str) -> Account {
         self.find_account(name)
-            .unwrap_or_else(|| self.accounts.create(name, &self.core))
+            .unwrap_or_else(|| self.tables.accounts.create(name, &self.context))
     }
 
-    /// The account of this name, if there is one. This may lock briefly.
+    /// The account of this name, if there is one. It takes no lock.
     #[inline]
     pub fn find_account(&self, name: &str) -> Option<Account> {
-        self.accounts.find(name)
+        self.borrow_account(name).as_deref().cloned()
+    }
+
+    /// As [`find_account`](Self::find_account), for one decision. It makes no handle, so it
+    /// writes nothing that other threads share.
+    ///
+    /// ```
+    /// # let limiter = ringlimit::Limiter::default();
+    /// # limiter.account("acme");
+    /// let decision = limiter.check(None, None, || limiter.borrow_account("acme"));
+    /// assert!(decision.is_admitted());
+    /// ```
+    #[inline]
+    pub fn borrow_account(&self, name: &str) -> Option<AccountRef> {
+        self.tables.accounts.find(name)
     }
 
     /// Forgets an account, and tells whether there was one. Requests on handles that are left
     /// are unauthorized, so they cannot double the quota of a new account with the same name.
     pub fn remove_account(&self, name: &str) -> bool {
-        self.accounts.remove(name)
+        self.tables.accounts.remove(name)
     }
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.core.rules.with(|rules| rules.policy.clone())
+        self.context.rules.with(|rules| rules.policy.clone())
     }
 
     /// Swaps the policy, from the next request on. Windows keep what they have counted, except
@@ -159,96 +174,38 @@ impl Limiter {
     /// # Errors
     /// If it would change `strict` or `ipv6_prefix`.
     pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
-        self.core.rules.swap(policy)
+        self.context.rules.swap(policy)
     }
 
     /// An address's window, charging nothing. `None` if the address is exempt.
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
-        let address = Address::new(&address);
-        let ask = self.core.ask(address, self.core.timer.now())?;
-        Some(
-            self.core
-                .addresses
-                .look(self.core.key(address), ask)
-                .usage(),
-        )
+        let (addresses, address) = (&self.tables.addresses, Address::new(&address));
+        let request = addresses.request(address, &self.context)?;
+        let answer = addresses.table.look(addresses.key(address), request);
+        Some(answer.of_seconds().usage())
     }
 
-    /// Empties an address's window.
-    ///
-    /// This is for an administrator, not for every request. The address's slot rests until the
-    /// next second, so one that is cleared dozens of times in a second runs out of room and
-    /// shares an overflow window for the rest of that second.
+    /// Empties an address's window. A request that is being decided meanwhile may still count.
     pub fn clear_address(&self, address: IpAddr) {
-        self.core
-            .addresses
-            .clear(self.core.key(Address::new(&address)));
+        let addresses = &self.tables.addresses;
+        let key = addresses.key(Address::new(&address));
+        addresses.table.clear(key, self.present());
     }
 
     /// How many addresses have a window that still counts. This reads the whole table, which
     /// takes milliseconds at a million, and holds up no decision.
     pub fn tracked_addresses(&self) -> usize {
-        self.core
-            .addresses
-            .tracked(self.core.timer.now(), self.core.span)
+        self.tables.addresses.table.tracked(self.present())
     }
 
     /// How many requests were decided in a shared window because their address found no room.
     pub fn overflowed_requests(&self) -> u64 {
-        self.core.addresses.overflowed()
-    }
-}
-
-impl Core {
-    #[inline]
-    fn key(&self, address: Address) -> Key {
-        Key::new(address, self.ipv6_prefix)
+        self.tables.addresses.table.overflowed()
     }
 
-    /// `None` if the address is exempt.
-    #[inline(always)]
-    fn ask(&self, address: Address, now: u32) -> Option<Ask> {
-        Some(Ask {
-            now,
-            span: self.span,
-            limit: self.rules.ip_limit(address)?,
-            cost: 1,
-        })
-    }
-
-    /// `None` if the address is exempt.
-    #[inline(always)]
-    fn charge(&self, address: Address) -> Option<Verdict> {
-        // The slot is sought first, so that the clock is read while its line is on the way.
-        let key = self.key(address);
-        let slot = self.addresses.guess(key);
-        let ask = self.ask(address, self.timer.now())?;
-        if let Some(slot) = slot
-            && let Some(verdict) = slot.try_charge(key, ask)
-        {
-            return Some(verdict);
-        }
-        Some(self.charge_anywhere(address, ask.now, ask.limit))
-    }
-
-    #[inline(never)]
-    fn charge_out_of_line(&self, address: Address) -> Option<Verdict> {
-        self.charge(address)
-    }
-
-    /// Starts from plain values, so that the common case keeps nothing in memory for it.
-    #[inline(never)]
-    fn charge_anywhere(&self, address: Address, now: u32, limit: u32) -> Verdict {
-        self.addresses.charge(
-            self.key(address),
-            Ask {
-                now,
-                span: self.span,
-                limit,
-                cost: 1,
-            },
-            &self.timer,
-        )
+    /// For steps that need a built-in layer's time, but no limit.
+    fn present(&self) -> WindowRequest {
+        self.context.request(self.context.timer.second(), 0, 1)
     }
 }
 
@@ -269,20 +226,44 @@ impl fmt::Debug for Limiter {
 /// A request that the IP layer has admitted and charged, from [`Limiter::admit_ip`].
 #[derive(Debug)]
 #[must_use = "the request is not decided yet"]
-pub struct IpAdmitted(pub(crate) Decision);
+pub struct IpAdmitted {
+    decision: Decision,
+    /// Tells the limiter that admitted it from any other.
+    #[cfg(debug_assertions)]
+    limiter: Option<usize>,
+}
 
 impl IpAdmitted {
+    /// For a request whose address was decided elsewhere.
+    #[cfg(feature = "redis")]
+    pub(crate) fn of_any_limiter(decision: Decision) -> IpAdmitted {
+        IpAdmitted {
+            decision,
+            #[cfg(debug_assertions)]
+            limiter: None,
+        }
+    }
+
     /// Charges the cost to the account and, if the policy limits it, to the action: both or
     /// neither. A cost of 0 counts as 1.
+    ///
+    /// # Panics
+    /// In a debug build, if the account is another limiter's.
     #[inline(always)]
     pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
+        #[cfg(debug_assertions)]
+        assert!(
+            self.limiter.is_none_or(|it| it == account.limiter_id()),
+            "the account {:?} belongs to another limiter",
+            account.name()
+        );
         account.0.decide(action, bounded_cost(cost))
     }
 
     /// Admits a request that needs no account. The decision reports its address's window.
     #[inline]
     pub fn anonymous(self) -> Decision {
-        self.0
+        self.decision
     }
 
     /// Refuses a request whose key is unknown or revoked. Its address stays charged.

@@ -10,7 +10,7 @@ pub use builder::PolicyBuilder;
 
 use crate::{
     Error, Money, Network, Source, sync::size::WINDOW, value::address::Address,
-    value::decision::Terms,
+    value::decision::EffectiveLimit,
 };
 use actions::Actions;
 use std::net::IpAddr;
@@ -128,9 +128,9 @@ impl Policy {
         self.actions.index_of(name)
     }
 
-    pub(crate) fn terms(&self, spend: Money, custom: Option<u32>) -> Terms {
+    pub(crate) fn terms(&self, spend: Money, custom: Option<u32>) -> EffectiveLimit {
         let tier = self.tiers.partition_point(|&(minimum, _)| minimum <= spend) - 1;
-        Terms {
+        EffectiveLimit {
             tier: tier as u8,
             limit: custom.unwrap_or(self.tiers[tier].1),
             source: if custom.is_some() {

@@ -5,6 +5,7 @@ use crate::{
     sync::size::RING_BUCKETS,
     sync::{Acquire, ArcSwap, AtomicU64, Mutex, Release, thread_local},
     value::address::Address,
+    window::WindowRequest,
 };
 use std::{
     cell::RefCell,
@@ -24,6 +25,18 @@ pub(crate) struct ActionRule {
     /// every account's old usage has expired without a visit to any.
     pub(crate) skew: u32,
     pub(crate) limit: u32,
+}
+
+impl ActionRule {
+    /// What the action's window is asked, when the account's is asked this.
+    #[inline]
+    pub(crate) fn request(self, account: WindowRequest) -> WindowRequest {
+        WindowRequest {
+            now: account.now + self.skew,
+            limit: self.limit,
+            ..account
+        }
+    }
 }
 
 /// One policy, as decisions use it.

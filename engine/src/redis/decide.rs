@@ -8,7 +8,7 @@ use super::{
 use crate::{
     AccountStatus, Decision, Money,
     store::{KeyId, StoreError, StoreErrorKind},
-    value::verdict::bounded_cost,
+    value::usage::bounded_cost,
 };
 use futures_util::future::{Either, select};
 use std::{

@@ -77,5 +77,9 @@ impl Standby {
 }
 
 fn charge_locally(account: &Account, charge: Charge<'_>) -> Decision {
-    IpAdmitted(Decision::UNLIMITED).charge(account, charge.action, charge.cost.into())
+    IpAdmitted::of_any_limiter(Decision::UNLIMITED).charge(
+        account,
+        charge.action,
+        charge.cost.into(),
+    )
 }

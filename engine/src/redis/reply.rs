@@ -1,6 +1,9 @@
 //! Reads what the deciding scripts give back, and turns their windows into verdicts.
 
-use crate::value::verdict::{Ask, Verdict};
+use crate::{
+    value::usage::LayerAnswer,
+    window::{WindowAnswer, WindowRequest},
+};
 
 /// A window's sum and stamp, which only the scripts need.
 const HEADER_BYTES: usize = 12;
@@ -27,32 +30,11 @@ impl<'a> Reply<'a> {
 }
 
 /// What a window says, given as it is stored after the script.
-pub(super) fn verdict(window: &[u8], ask: Ask, charged: bool) -> Option<Verdict> {
+pub(super) fn verdict(window: &[u8], ask: WindowRequest, charged: bool) -> Option<LayerAnswer> {
     let seconds = window.get(HEADER_BYTES..).unwrap_or_default();
     let seconds = seconds.as_chunks::<8>().0.iter().map(|bytes| {
         let both = u64::from_le_bytes(*bytes);
         (both as u32, (both >> 32) as u32)
     });
-    let newest = seconds.clone().next_back().map_or(0, |(second, _)| second);
-    let now = ask.now.max(newest);
-    // Each second that still counts: how long for, and its count.
-    let counting = seconds
-        .map(|(second, count)| (ask.span.saturating_sub(now.saturating_sub(second)), count))
-        .filter(|&(left, _)| left > 0);
-    let used = counting
-        .clone()
-        .try_fold(0u32, |used, (_, count)| used.checked_add(count))
-        .filter(|&used| used <= crate::MAX_LIMIT)?;
-    let until_freed = |wanted: u32| {
-        let mut freed = 0;
-        let enough = counting.clone().find(|&(_, count)| {
-            freed += count;
-            freed >= wanted
-        });
-        enough.map_or(ask.span, |(left, _)| left)
-    };
-    Some(match charged {
-        true => Verdict::charged(ask.limit, used, until_freed(1)),
-        false => Verdict::uncharged(ask.limit, used, ask.cost, until_freed),
-    })
+    Some(WindowAnswer::of_counts(ask, charged, seconds).of_seconds())
 }

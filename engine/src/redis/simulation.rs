@@ -10,7 +10,7 @@ use crate::{
     Decision, Policy,
     store::{StoreError, random_hex},
     time::timer::LAST_SECOND,
-    value::verdict::bounded_cost,
+    value::usage::bounded_cost,
 };
 use futures_util::future::try_join_all;
 use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};

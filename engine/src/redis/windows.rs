@@ -11,7 +11,7 @@ use super::{
 use crate::{
     AccountStatus, Decision, Money,
     store::{KeyId, StoreError, check_override},
-    value::verdict::Ask,
+    window::WindowRequest,
 };
 use std::{
     net::IpAddr,
@@ -85,7 +85,7 @@ impl Shared {
         let reply: Vec<u8> = self.link.call(&call, self.deadline).await?;
         let read = |mut reply: Reply<'_>| {
             let (admitted, now, micros) = (reply.number()?, reply.number()?, reply.number()?);
-            let ask = Ask {
+            let ask = WindowRequest {
                 now,
                 span: rules.policy.span(),
                 limit,
@@ -170,7 +170,7 @@ fn read_account(
         found => str::from_utf8(found).ok()?,
     };
     let terms = rules.policy.terms(spend.unwrap_or_default(), custom);
-    let ask = |limit| Ask {
+    let ask = |limit| WindowRequest {
         now,
         span: rules.policy.span(),
         limit,

@@ -9,8 +9,8 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 pub(crate) use {
     arc_swap::ArcSwap,
     once_cell::race::OnceBox,
+    std::sync::Mutex,
     std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
-    std::sync::{Mutex, RwLock},
     std::thread_local,
 };
 
@@ -20,16 +20,30 @@ mod preempt;
 mod shim;
 #[cfg(ringlimit_loom)]
 pub(crate) use {
-    loom::sync::{Mutex, RwLock},
+    loom::sync::Mutex,
     loom::thread_local,
     preempt::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
     shim::{ArcSwap, OnceBox},
 };
 
-/// A hasher with a secret key, since clients choose their addresses. A model must repeat.
-pub(crate) fn keyed_hasher() -> ahash::RandomState {
+#[cfg(feature = "wait")]
+pub(crate) use std::sync::atomic::Ordering::SeqCst;
+#[cfg(all(feature = "wait", not(ringlimit_loom)))]
+pub(crate) use {futures_timer::Delay, std::sync::atomic::fence};
+#[cfg(all(feature = "wait", ringlimit_loom))]
+pub(crate) use {loom::sync::atomic::fence, shim::Delay};
+
+/// What [`ArcSwap::load`] gives.
+#[cfg(not(ringlimit_loom))]
+pub(crate) type Guard<T> = arc_swap::Guard<std::sync::Arc<T>>;
+#[cfg(ringlimit_loom)]
+pub(crate) type Guard<T> = std::sync::Arc<T>;
+
+/// A hasher with a secret key, since clients choose what is hashed. A model must repeat, so
+/// there the key is `model_seed`.
+pub(crate) fn keyed_hasher(model_seed: u64) -> ahash::RandomState {
     if cfg!(ringlimit_loom) {
-        ahash::RandomState::with_seeds(1, 2, 3, 4)
+        ahash::RandomState::with_seeds(1 + model_seed, 2, 3, 4)
     } else {
         ahash::RandomState::new()
     }

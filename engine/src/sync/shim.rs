@@ -1,4 +1,4 @@
-//! Stand-ins for the two crates that loom cannot see into. Each keeps its values aside and
+//! Stand-ins for the crates that loom cannot see into. A cell keeps its values aside and
 //! publishes an index through a loom atomic, with no stronger ordering than the original.
 
 use super::{Acquire, Relaxed, Release};
@@ -55,6 +55,10 @@ impl<T> ArcSwap<T> {
         }
     }
 
+    pub(crate) fn load(&self) -> Arc<T> {
+        self.load_full()
+    }
+
     pub(crate) fn load_full(&self) -> Arc<T> {
         let index = self.current.load(Acquire);
         self.stored.lock().unwrap()[usize::from(index)].clone()
@@ -67,5 +71,25 @@ impl<T> ArcSwap<T> {
             stored.len() - 1
         };
         self.current.store(index as u8, Release);
+    }
+}
+
+/// A sleep that never ends, so that a model shows who is woken.
+#[cfg(feature = "wait")]
+pub(crate) struct Delay;
+
+#[cfg(feature = "wait")]
+impl Delay {
+    pub(crate) fn new(_: std::time::Duration) -> Delay {
+        Delay
+    }
+}
+
+#[cfg(feature = "wait")]
+impl Future for Delay {
+    type Output = ();
+
+    fn poll(self: std::pin::Pin<&mut Self>, _: &mut std::task::Context<'_>) -> std::task::Poll<()> {
+        std::task::Poll::Pending
     }
 }

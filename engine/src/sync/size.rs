@@ -9,31 +9,41 @@ const fn pick(shipped: usize, modelled: usize) -> usize {
     }
 }
 
-/// The seconds for which a charge counts; one more in strict mode.
+/// The most ticks in a period, and the seconds in that of the built-in layers.
 pub(crate) const WINDOW: u32 = pick(60, 2) as u32;
-/// One bucket for each second of a strict window.
+/// One bucket for each tick of a strict window.
 pub(crate) const RING_BUCKETS: usize = WINDOW as usize + 1;
 
-/// From this count up a second does not fit half a word.
-pub(crate) const LARGE_COUNT: u32 = pick(0xffff, 16) as u32;
+/// The highest count of a tick in a window that is wholly inside its head.
+pub(crate) const MAX_INLINE_COUNT: u32 = pick(63, 1) as u32;
+/// The bits of a count that every ring holds, and how many such counts share a word.
+pub(crate) const LOW_BITS: usize = pick(4, 2);
+pub(crate) const LOW_PER_WORD: usize = pick(9, 2);
+/// The same for the bits above those, which only a busier window pays for.
+pub(crate) const HIGH_BITS: usize = pick(12, 3);
+pub(crate) const HIGH_PER_WORD: usize = pick(3, 1);
 
 /// The slots in one cache line.
 pub(crate) const LINE_SLOTS: usize = 2;
 /// Lines that are allocated together: one page, because a decision waits for each page fault.
 pub(crate) const CHUNK_LINES: usize = pick(64, 1);
+/// Chunks whose pointers are allocated together.
+pub(crate) const DIRECTORY_CHUNKS: usize = pick(256, 2);
 /// The first level stays in the processor's cache.
 pub(crate) const FIRST_LEVEL_LINES: usize = pick(16_384, 1);
 /// How much larger each level is than the one before.
 pub(crate) const LEVEL_GROWTH: usize = pick(4, 1);
-/// Nine addresses in ten are then in their first line, and a ring in every slot still fits 640 B.
-pub(crate) const SLOTS_PER_ADDRESS: usize = 2;
+/// Nine keys in ten are then in their first line.
+pub(crate) const SLOTS_PER_KEY: usize = 2;
 /// Evens out the luck of the hash under a small ceiling.
 pub(crate) const SPARE_LINES: usize = pick(4, 0);
-/// The lines of one level in which an address may live.
+/// The lines of one level in which a key may live.
 pub(crate) const PROBES: usize = pick(32, 2);
 /// Fewer before the last level, so that the next opens while lookups are still short.
 pub(crate) const EARLY_PROBES: usize = 10;
-/// First sights of addresses with different gates do not meet.
-pub(crate) const GATES: usize = pick(1024, 2);
-/// The windows shared by addresses that find no room.
+/// New keys with different gates do not meet.
+pub(crate) const GATES: usize = pick(256, 2);
+/// The windows shared by keys that find no room.
 pub(crate) const OVERFLOW_WINDOWS: usize = pick(256, 1);
+/// Enough that rebuilding one shard of an index holds up few writers, and not for long.
+pub(crate) const INDEX_SHARDS: usize = pick(64, 1);

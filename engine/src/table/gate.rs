@@ -1,42 +1,61 @@
-//! The word on which first sights of one address are decided.
+//! The word on which the first requests of one key are decided.
 
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
 
-/// A claim on a slot. One that has passed a gate never recurs, as its slot is then not claimed
-/// again in the same second.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Claim {
-    pub(super) second: u32,
-    /// Counted over the whole table.
-    pub(super) slot: u32,
+/// A claim on a slot: its tick (the upper half) and its number. One that has passed a gate never
+/// recurs, as its slot is then not claimed again in the same tick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Claim(u64);
+
+impl Claim {
+    #[inline]
+    pub(super) fn new(tick: u32, slot: usize) -> Claim {
+        Claim((u64::from(tick) << 32) + slot as u64)
+    }
+
+    pub(super) fn tick(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    pub(super) fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
-fn pack(claim: Option<Claim>) -> u64 {
-    claim.map_or(0, |claim| {
-        (u64::from(claim.second) << 32) + u64::from(claim.slot)
-    })
-}
-
-/// Names the latest claim to have won among the addresses that hash here.
 #[derive(Default)]
-pub(super) struct Gate(AtomicU64);
+pub(super) struct Gate {
+    /// The latest claim to have won among the keys that hash here.
+    latest: AtomicU64,
+    /// A claim whose slot is known to be live. It only spares the next key a look at that slot,
+    /// so a late write does no harm.
+    finished: AtomicU64,
+}
 
 impl Gate {
-    pub(super) fn latest(&self) -> Option<Claim> {
+    #[inline]
+    pub(super) fn latest(&self) -> Claim {
         // Acquire: pairs with the Release in `pass`, and shows every slot that has won here.
-        let word = self.0.load(Acquire);
-        (word != 0).then_some(Claim {
-            second: (word >> 32) as u32,
-            slot: word as u32,
-        })
+        Claim(self.latest.load(Acquire))
     }
 
     /// The claim wins if no other has since `latest` was read.
-    pub(super) fn pass(&self, latest: Option<Claim>, claim: Claim) -> bool {
+    #[inline]
+    pub(super) fn pass(&self, latest: Claim, claim: Claim) -> bool {
         // Release: pairs with the Acquire in `latest`.
-        self.0
-            .compare_exchange(pack(latest), pack(Some(claim)), AcqRel, Relaxed)
-            .is_ok()
+        let passed = (self.latest).compare_exchange(latest.0, claim.0, AcqRel, Relaxed);
+        passed.is_ok()
+    }
+
+    #[inline]
+    pub(super) fn is_finished(&self, claim: Claim) -> bool {
+        // Acquire: pairs with the Release in `finish`, and shows the slot live.
+        self.finished.load(Acquire) == claim.0
+    }
+
+    #[inline]
+    pub(super) fn finish(&self, claim: Claim) {
+        // Release: pairs with the Acquire in `is_finished`.
+        self.finished.store(claim.0, Release);
     }
 }
 
@@ -46,10 +65,11 @@ mod tests {
 
     #[test]
     fn of_two_claims_from_one_reading_the_first_passes() {
-        let (gate, first) = (Gate::default(), Claim { second: 7, slot: 3 });
-        let second = Claim { second: 7, slot: 4 };
-        assert!(gate.pass(None, first) && !gate.pass(None, second));
-        assert!(gate.latest() == Some(first));
-        assert!(gate.pass(Some(first), second));
+        let (gate, first, second) = (Gate::default(), Claim::new(7, 3), Claim::new(7, 4));
+        let none = gate.latest();
+        assert!(gate.is_finished(none));
+        assert!(gate.pass(none, first) && !gate.pass(none, second));
+        assert!(gate.latest() == first && !gate.is_finished(first));
+        assert!(gate.pass(first, second));
     }
 }

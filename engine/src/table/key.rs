@@ -1,45 +1,48 @@
-//! A client's address as the table stores it: whole, so that no two clients ever collide.
+//! What a table stores of a key: an address whole, and anything else as a secret hash.
 
 use crate::value::address::Address;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Family {
-    V4 = 1,
-    V6 = 2,
-}
+/// The upper half of the word of every IPv4 address.
+const V4: u64 = 0xffff_ffff << 32;
+/// The word of the IPv6 prefixes that would pass for IPv4, or for this. They go in the tail.
+const ESCAPED: u64 = V4 - 1;
 
-#[derive(Clone, Copy, Debug)]
+/// In one table, keys with the same word either all have a tail or have none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
-    pub(super) family: Family,
-    /// An IPv4 address, or the upper half of an IPv6 prefix.
-    pub(super) word: u64,
-    /// The lower half of a prefix longer than /64.
-    pub(super) tail: Option<u64>,
+    pub(crate) word: u64,
+    pub(crate) tail: Option<u64>,
 }
 
 impl Key {
+    /// Whole, so that no two clients ever collide.
     #[inline(always)]
-    pub(crate) fn new(address: Address, ipv6_prefix: u8) -> Key {
-        if let Some(v4) = address.v4() {
-            return Key {
-                family: Family::V4,
-                word: v4.into(),
-                tail: None,
-            };
-        }
-        let prefix = address.prefix(ipv6_prefix);
-        Key {
-            family: Family::V6,
-            word: (prefix >> 64) as u64,
-            tail: (ipv6_prefix > 64).then_some(prefix as u64),
-        }
+    pub(crate) fn of_address(address: Address, ipv6_prefix: u8) -> Key {
+        let (word, tail) = match address.v4() {
+            Some(_) if ipv6_prefix > 64 => return Key::of_hash(address.prefix(128)),
+            Some(v4) => (V4 + u64::from(v4), None),
+            None if ipv6_prefix > 64 => return Key::of_hash(address.prefix(ipv6_prefix)),
+            None => match address.upper_half(ipv6_prefix) {
+                prefix @ ESCAPED.. => (ESCAPED, Some(prefix)),
+                prefix => (prefix, None),
+            },
+        };
+        Key { word, tail }
     }
 
     #[inline]
-    pub(super) fn hash(self, hasher: &ahash::RandomState) -> u64 {
+    pub(crate) fn of_hash(hash: u128) -> Key {
+        Key {
+            word: hash as u64,
+            tail: Some((hash >> 64) as u64),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn place(self, hasher: &ahash::RandomState) -> u64 {
         match self.tail {
             None => hasher.hash_one(self.word),
-            Some(tail) => hasher.hash_one((self.word, tail)),
+            Some(tail) => hasher.hash_one((u128::from(tail) << 64) + u128::from(self.word)),
         }
     }
 }

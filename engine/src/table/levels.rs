@@ -1,9 +1,9 @@
-//! Where an address may live. Pure: no atomics here.
+//! Where a key may live. Pure: no atomics here.
 //!
 //! Slots never move, so the table grows by opening a larger level beside the old ones.
 
 use crate::sync::size::{
-    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_ADDRESS, SPARE_LINES,
+    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_KEY, SPARE_LINES,
 };
 
 /// A run of lines: its first (upper 32 bits) and its length. Later levels compare greater.
@@ -11,9 +11,14 @@ use crate::sync::size::{
 pub(super) struct Level(pub(super) u64);
 
 impl Level {
-    /// The levels for a ceiling, smallest first.
-    pub(super) fn all(ceiling: usize) -> Box<[Level]> {
-        let total = (ceiling * SLOTS_PER_ADDRESS).div_ceil(LINE_SLOTS) + SPARE_LINES;
+    /// One level with room for the whole ceiling.
+    pub(super) fn whole(ceiling: usize) -> Level {
+        Level(((ceiling * SLOTS_PER_KEY).div_ceil(LINE_SLOTS) + SPARE_LINES) as u64)
+    }
+
+    /// The same room in levels, smallest first.
+    pub(super) fn growing(ceiling: usize) -> Box<[Level]> {
+        let total = Level::whole(ceiling).end();
         let (mut levels, mut first, mut lines) = (Vec::new(), 0, FIRST_LEVEL_LINES);
         while first < total {
             if total - first < lines + lines * LEVEL_GROWTH {
@@ -40,23 +45,30 @@ impl Level {
         self.first() + self.lines()
     }
 
-    /// The line that an address tries first.
+    /// The line that a key tries first.
     #[inline]
     pub(super) fn home(self, hash: u64) -> usize {
         self.first() + (((hash >> 32) * self.lines() as u64) >> 32) as usize
     }
 
-    /// The lines that an address tries, from its home on. The steps lengthen, which keeps the
-    /// first few on one page without crowding; a tiny level is walked whole.
+    /// The line that a key tries after this one, its `probe`th from 0. The steps lengthen, which
+    /// keeps the first few on one page without crowding; a tiny level is walked whole.
     #[inline]
+    pub(super) fn after(self, line: usize, probe: usize) -> usize {
+        let next = line + if self.lines() > PROBES { probe + 1 } else { 1 };
+        if next < self.end() {
+            next
+        } else {
+            next - self.lines()
+        }
+    }
+
+    /// The lines that a key tries, from its home on.
     pub(super) fn probes(self, hash: u64) -> impl Iterator<Item = usize> {
         let mut next = self.home(hash);
-        (1..self.lines().min(PROBES) + 1).map(move |probe| {
+        (0..self.lines().min(PROBES)).map(move |probe| {
             let line = next;
-            next += if self.lines() > PROBES { probe } else { 1 };
-            if next >= self.end() {
-                next -= self.lines();
-            }
+            next = self.after(line, probe);
             line
         })
     }

@@ -1,212 +1,271 @@
-//! The windows of addresses: a lock-free hash table that reuses idle slots in place.
+//! From keys to windows: a lock-free hash table that reuses idle slots in place.
 //!
-//! At most one live slot holds a key. A first sight claims a slot, and then makes that claim
-//! count with one swap of the key's gate; `docs/internals.md` argues each race.
+//! At most one live slot holds a key. A new key claims a slot, and then makes that claim count
+//! with one swap of the key's gate; `docs/internals.md` argues each race.
 
 mod chunk;
 mod gate;
+mod hashing;
+mod index;
 mod key;
 mod levels;
 mod overflow;
 mod slot;
+mod slots;
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests;
+mod together;
 
+pub(crate) use chunk::Memory;
+pub(crate) use hashing::{FastHasher, StableHasher};
+pub(crate) use index::{Edit, Found, Index};
 pub(crate) use key::Key;
+pub(crate) use together::{Part, Place, charge_all};
 
 use crate::{
-    sync::size::{CHUNK_LINES, EARLY_PROBES, GATES, LINE_SLOTS, PROBES},
-    sync::{AtomicU64, OnceBox, Relaxed, keyed_hasher},
-    time::timer::Timer,
-    value::verdict::{Ask, Verdict},
-    window::Head,
+    Error,
+    sync::{OnceBox, keyed_hasher, size::GATES},
+    time::{ticks::Ticks, timer::Timer},
+    window::{Head, Settlement, WindowAnswer, WindowRequest},
 };
-use chunk::Chunk;
 use gate::{Claim, Gate};
-use levels::Level;
 use overflow::Overflow;
 use slot::Slot;
+use slots::Slots;
 
+pub(crate) const DEFAULT_CEILING: usize = 1_000_000;
+const HIGHEST_CEILING: usize = 1_000_000_000;
+
+/// `of` says what the keys are, in the plural.
+pub(crate) fn check_ceiling(ceiling: usize, of: &str) -> Result<usize, Error> {
+    if (1..=HIGHEST_CEILING).contains(&ceiling) {
+        return Ok(ceiling);
+    }
+    Err(Error::invalid(format!(
+        "the ceiling of {ceiling} {of} is not from 1 to {HIGHEST_CEILING}"
+    )))
+}
+
+/// Where a charge was made, so that it can be given back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Receipt {
+    key: Key,
+    tick: u32,
+    cost: u32,
+    /// How often the key's slot had been cleared. `None` in an overflow window.
+    clears: Option<u32>,
+}
+
+/// The windows of one period. Every request to it has the span of its [`Ticks`].
 pub(crate) struct Table {
     hasher: ahash::RandomState,
-    /// The latest [`Level`] to have been opened. Relaxed, because the gate orders it before
-    /// every search that must not miss.
-    newest: AtomicU64,
-    chunks: Box<[OnceBox<Chunk>]>,
-    levels: Box<[Level]>,
-    gates: Box<[Gate]>,
+    slots: Slots,
+    ticks: Ticks,
+    gates: OnceBox<[Gate; GATES]>,
     overflow: Overflow,
 }
 
 impl Table {
-    pub(crate) fn new(ceiling: usize) -> Table {
-        let levels = Level::all(ceiling);
-        let lines = levels.last().map_or(0, |level| level.end());
+    pub(crate) fn new(ticks: Ticks, ceiling: usize, memory: Memory) -> Table {
         Table {
-            hasher: keyed_hasher(),
-            newest: AtomicU64::new(levels[0].0),
-            chunks: (0..lines.div_ceil(CHUNK_LINES))
-                .map(|_| OnceBox::default())
-                .collect(),
-            levels,
-            gates: (0..GATES).map(|_| Gate::default()).collect(),
-            overflow: Overflow::new(),
+            hasher: keyed_hasher(0),
+            slots: Slots::new(ceiling, memory),
+            ticks,
+            gates: OnceBox::default(),
+            overflow: Overflow::default(),
         }
-    }
-
-    /// The slot in which most addresses are found. If it is not this key's, call `charge`.
-    #[inline(always)]
-    pub(crate) fn guess(&self, key: Key) -> Option<Slot<'_>> {
-        let home = self.newest().home(key.hash(&self.hasher));
-        Some(self.chunk(home)?.guess(home, key))
     }
 
     #[inline]
-    pub(crate) fn charge(&self, key: Key, ask: Ask, timer: &Timer) -> Verdict {
-        let hash = key.hash(&self.hasher);
+    pub(crate) fn ticks(&self) -> Ticks {
+        self.ticks
+    }
+
+    /// The slot in which most keys are found. If it is not this key's, call `charge_anywhere`.
+    #[inline(always)]
+    pub(crate) fn guess(&self, key: Key) -> Option<Slot<'_>> {
+        self.slots.guess(key, key.place(&self.hasher))
+    }
+
+    /// Charges the cost if it fits. A key that is refused takes no slot.
+    #[inline(always)]
+    pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
+        let guessed = (self.guess(key)).and_then(|slot| slot.try_charge(key, request));
+        guessed.unwrap_or_else(|| self.charge_out_of_line(key, request, timer))
+    }
+
+    #[inline(never)]
+    fn charge_out_of_line(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
+        self.charge_anywhere(key, request, timer, |_| ()).0
+    }
+
+    /// `charge`, with a receipt that is good if the cost fitted.
+    #[inline(never)]
+    pub(crate) fn reserve(
+        &self,
+        key: Key,
+        request: WindowRequest,
+        timer: &Timer,
+    ) -> (WindowAnswer, Receipt) {
+        let clears = |slot: Slot<'_>| slot.chunk.clears(slot.number);
+        let guessed = self.guess(key).and_then(|slot| {
+            let clears = Some(clears(slot));
+            Some((slot.try_charge(key, request)?, clears))
+        });
+        let (answer, clears) =
+            guessed.unwrap_or_else(|| self.charge_anywhere(key, request, timer, clears));
+        let receipt = Receipt {
+            key,
+            tick: answer.tick(),
+            cost: request.cost,
+            clears,
+        };
+        (answer, receipt)
+    }
+
+    /// True only if the cost fits. It is false too if finding out would take more than a glance.
+    #[inline]
+    fn plainly_fits(&self, key: Key, request: WindowRequest) -> bool {
+        let slot = self.guess(key).filter(|slot| slot.head_for(key).is_some());
+        slot.is_some_and(|slot| slot.window().plainly_fits(request))
+    }
+
+    /// Brings a charge to its true amount.
+    pub(crate) fn settle(&self, receipt: Receipt, amount: u64, timer: &Timer) {
+        let present = self.ticks.request(timer.now(), 0, 1);
+        match present.settlement(receipt.cost, amount) {
+            Settlement::GiveBack(amount) => self.give_back(receipt, present, amount),
+            Settlement::Charge(excess) => _ = self.charge_out_of_line(receipt.key, excess, timer),
+        }
+    }
+
+    /// `charge` with no guess. `inspect` sees the key's slot, if it has one, before the charge.
+    #[inline(always)]
+    pub(crate) fn charge_anywhere<T>(
+        &self,
+        key: Key,
+        request: WindowRequest,
+        timer: &Timer,
+        inspect: impl Fn(Slot<'_>) -> T,
+    ) -> (WindowAnswer, Option<T>) {
+        let hash = key.place(&self.hasher);
+        let gate = self.gate(hash);
         loop {
-            match self.search(key, hash) {
-                Some((slot, seen)) => {
-                    if let Some(verdict) = slot.window().try_charge(seen, ask) {
-                        return verdict;
-                    }
+            let latest = gate.latest();
+            if !gate.is_finished(latest) {
+                // Its thread may have stalled, and it may be this very key's.
+                self.slots.numbered(latest.slot()).activate(latest.tick());
+            }
+            if let Some((slot, seen)) = self.slots.search(key, hash) {
+                let seen_of_slot = inspect(slot);
+                match slot.window().try_charge(seen, request) {
+                    Some(answer) => return (answer, Some(seen_of_slot)),
+                    None => continue,
                 }
-                None if !ask.fits(0) => return Verdict::of_empty(ask),
-                None => {
-                    if !self.make_room(key, hash, ask.span, timer) {
-                        return self.overflow.charge(hash, ask);
-                    }
+            }
+            if !request.fits(0) {
+                return (WindowAnswer::of_empty(request), None);
+            }
+            // Read after the search: if the key's old slot was reused, this is no earlier.
+            let request = request.not_before(self.ticks.at(timer.latest()));
+            let Some(slot) = self.slots.claim(key, hash, request) else {
+                match gate.latest() == latest {
+                    true => return (self.overflow.charge(hash, request), None),
+                    false => continue,
                 }
+            };
+            let claim = Claim::new(request.now, slot.number);
+            if !gate.pass(latest, claim) {
+                slot.abandon(request.now);
+                continue;
+            }
+            let seen_of_slot = inspect(slot);
+            if let Some(answer) = slot.window().try_start(Head::pending(request.now), request) {
+                gate.finish(claim);
+                return (answer, Some(seen_of_slot));
             }
         }
     }
 
-    pub(crate) fn look(&self, key: Key, ask: Ask) -> Verdict {
-        while let Some((slot, seen)) = self.search(key, key.hash(&self.hasher)) {
-            if let Some(verdict) = slot.window().try_look(seen, ask) {
-                return verdict;
+    #[inline(always)]
+    fn gate(&self, hash: u64) -> &Gate {
+        let open = || Box::new(std::array::from_fn(|_| Gate::default()));
+        &self.gates.get_or_init(open)[hash as usize % GATES]
+    }
+
+    /// Takes a step on the key's window until it succeeds. `None` if the key has no slot.
+    fn with_slot<T>(&self, key: Key, step: impl Fn(Slot<'_>, Head) -> Option<T>) -> Option<T> {
+        let hash = key.place(&self.hasher);
+        loop {
+            let (slot, seen) = self.slots.search(key, hash)?;
+            if let Some(result) = step(slot, seen) {
+                return Some(result);
             }
         }
-        Verdict::of_empty(ask)
     }
 
-    pub(crate) fn clear(&self, key: Key) {
-        let hash = key.hash(&self.hasher);
-        while self
-            .search(key, hash)
-            .is_some_and(|(slot, seen)| !slot.vacate(seen))
-        {}
+    /// What the key's own window would say, charging nothing.
+    pub(crate) fn look(&self, key: Key, request: WindowRequest) -> WindowAnswer {
+        let answer = self.with_slot(key, |slot, seen| slot.window().try_look(seen, request));
+        answer.unwrap_or_else(|| WindowAnswer::of_empty(request))
     }
 
-    /// The addresses whose windows count at `now`. Reads the whole table.
-    pub(crate) fn tracked(&self, now: u32, span: u32) -> usize {
-        let lines = (0..self.newest().end()).filter_map(|line| Some(self.chunk(line)?.slots(line)));
-        lines
-            .flatten()
-            .filter(|slot| slot.counts_at(now, span))
-            .count()
+    /// Takes up to `amount` out of the receipt's tick, unless that has expired or been cleared.
+    pub(crate) fn give_back(&self, receipt: Receipt, request: WindowRequest, amount: u32) {
+        let Receipt {
+            key, tick, clears, ..
+        } = receipt;
+        if clears.is_none() {
+            let window = self.overflow.window(key.place(&self.hasher));
+            return window.give_back(request, tick, amount);
+        }
+        self.with_slot(key, |slot, seen| {
+            match clears == Some(slot.chunk.clears(slot.number)) {
+                true => slot.window().try_give_back(seen, request, tick, amount),
+                false => Some(()),
+            }
+        });
+    }
+
+    /// Each tick that counts in the key's window, with its count, oldest first.
+    pub(crate) fn counts(&self, key: Key, request: WindowRequest) -> Vec<(u32, u32)> {
+        let counts = self.with_slot(key, |slot, seen| slot.window().try_counts(seen, request));
+        counts.unwrap_or_default()
+    }
+
+    /// Gives back all that the key's window holds, and voids its receipts. The key keeps its slot.
+    pub(crate) fn clear(&self, key: Key, request: WindowRequest) {
+        let void_receipts = || {
+            self.with_slot(key, |slot, _| {
+                slot.chunk.count_clear(slot.number);
+                Some(())
+            })
+        };
+        void_receipts();
+        for (tick, _) in self.counts(key, request) {
+            self.with_slot(key, |slot, seen| {
+                slot.window().try_give_back(seen, request, tick, u32::MAX)
+            });
+        }
+        // Again, for the charges that were made meanwhile and have gone with the rest.
+        void_receipts();
+    }
+
+    /// Each key with its counts, one window after another. Reads the whole table.
+    pub(crate) fn contents(
+        &self,
+        request: WindowRequest,
+    ) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
+        (self.slots.all()).filter_map(move |slot| slot.contents(request))
+    }
+
+    /// The keys whose windows count at the time of the request. Reads the whole table.
+    pub(crate) fn tracked(&self, request: WindowRequest) -> usize {
+        let in_use = self.slots.all().filter(|slot| slot.is_in_use(request));
+        in_use.count()
     }
 
     pub(crate) fn overflowed(&self) -> u64 {
         self.overflow.requests()
-    }
-
-    #[inline]
-    fn newest(&self) -> Level {
-        Level(self.newest.load(Relaxed))
-    }
-
-    #[inline]
-    fn chunk(&self, line: usize) -> Option<&Chunk> {
-        self.chunks.get(line / CHUNK_LINES)?.get()
-    }
-
-    fn make_chunk(&self, line: usize) -> &Chunk {
-        self.chunks[line / CHUNK_LINES].get_or_init(Chunk::boxed)
-    }
-
-    /// The key's live slot and its head. It may miss a slot that is being activated.
-    #[inline(always)]
-    fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
-        let newest = self.newest();
-        for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
-            let home = level.home(hash);
-            let Some(home_chunk) = self.chunk(home) else {
-                continue;
-            };
-            for (probe, line) in level.probes(hash).enumerate() {
-                if let Some(chunk) = self.chunk(line) {
-                    let [first, second] = chunk.slots(line);
-                    if let Some(found) = first.if_holding(key).or_else(|| second.if_holding(key)) {
-                        return Some(found);
-                    }
-                }
-                // The next line is likelier to hold the key than the reach is to be in the cache.
-                if probe > 0 && probe >= home_chunk.reach(home) {
-                    break;
-                }
-            }
-        }
-        None
-    }
-
-    /// Gives the key a live slot, unless another first sight at its gate wins. Either way the
-    /// caller searches again. False if there is no room.
-    #[inline(never)]
-    fn make_room(&self, key: Key, hash: u64, span: u32, timer: &Timer) -> bool {
-        let gate = &self.gates[hash as usize % GATES];
-        let latest = gate.latest();
-        if let Some(Claim { second, slot }) = latest {
-            // Its thread may have stalled, and it may be this very key's.
-            let (line, place) = (slot as usize / LINE_SLOTS, slot as usize % LINE_SLOTS);
-            self.make_chunk(line).slots(line)[place].activate(second);
-        }
-        if self.search(key, hash).is_some() {
-            return true;
-        }
-        // Read after the search: if the key's old slot was reused, this is no earlier than that.
-        let second = timer.latest();
-        let Some(slot) = self.claim(key, hash, second, span) else {
-            return gate.latest() != latest;
-        };
-        if gate.pass(
-            latest,
-            Claim {
-                second,
-                slot: slot.number as u32,
-            },
-        ) {
-            slot.activate(second);
-        } else {
-            slot.abandon();
-        }
-        true
-    }
-
-    /// Tries the newest level, then opens later ones, and last goes back to the older ones.
-    fn claim(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<Slot<'_>> {
-        let newest = self.newest();
-        let (older, later) = self
-            .levels
-            .split_at(self.levels.partition_point(|&level| level < newest));
-        for level in later.iter().chain(older.iter().rev()) {
-            if *level > newest {
-                self.newest.fetch_max(level.0, Relaxed);
-            }
-            let probes = if Some(level) == self.levels.last() {
-                PROBES
-            } else {
-                EARLY_PROBES
-            };
-            for (probe, line) in level.probes(hash).take(probes).enumerate() {
-                let slots = self.make_chunk(line).slots(line);
-                if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, now, span)) {
-                    let home = level.home(hash);
-                    self.make_chunk(home).extend_reach(home, probe);
-                    return Some(slot);
-                }
-            }
-        }
-        None
     }
 }

@@ -1,12 +1,11 @@
-//! The windows shared by addresses that find no room.
+//! The windows shared by keys that find no room.
 
 use crate::{
-    sync::size::OVERFLOW_WINDOWS,
-    sync::{AtomicU64, OnceBox, Relaxed},
-    value::verdict::{Ask, Verdict},
-    window::Window,
+    sync::{AtomicU64, OnceBox, Relaxed, size::OVERFLOW_WINDOWS},
+    window::{Window, WindowAnswer, WindowRequest},
 };
 use crossbeam_utils::CachePadded;
+use std::array;
 
 #[derive(Default)]
 struct Shared {
@@ -14,24 +13,28 @@ struct Shared {
     requests: AtomicU64,
 }
 
-pub(super) struct Overflow(Box<[OnceBox<CachePadded<Shared>>]>);
+#[derive(Default)]
+pub(super) struct Overflow(OnceBox<[OnceBox<CachePadded<Shared>>; OVERFLOW_WINDOWS]>);
 
 impl Overflow {
-    pub(super) fn new() -> Overflow {
-        Overflow((0..OVERFLOW_WINDOWS).map(|_| OnceBox::default()).collect())
+    fn shared(&self, hash: u64) -> &Shared {
+        let all = (self.0).get_or_init(|| Box::new(array::from_fn(|_| OnceBox::default())));
+        all[hash as usize % OVERFLOW_WINDOWS].get_or_init(Box::default)
     }
 
-    pub(super) fn charge(&self, hash: u64, ask: Ask) -> Verdict {
-        let shared = self.0[hash as usize % OVERFLOW_WINDOWS].get_or_init(Box::default);
+    pub(super) fn window(&self, hash: u64) -> &Window {
+        &self.shared(hash).window
+    }
+
+    #[cold]
+    pub(super) fn charge(&self, hash: u64, request: WindowRequest) -> WindowAnswer {
+        let shared = self.shared(hash);
         shared.requests.fetch_add(1, Relaxed);
-        shared.window.charge(ask)
+        shared.window.charge(request)
     }
 
     pub(super) fn requests(&self) -> u64 {
-        self.0
-            .iter()
-            .filter_map(OnceBox::get)
-            .map(|shared| shared.requests.load(Relaxed))
-            .sum()
+        let all = self.0.get().into_iter().flatten().filter_map(OnceBox::get);
+        all.map(|shared| shared.requests.load(Relaxed)).sum()
     }
 }

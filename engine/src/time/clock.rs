@@ -10,8 +10,9 @@ use std::{
 
 /// A source of time, in place of the system's monotonic clock.
 ///
-/// Only whole seconds matter. The limiter's time never goes back: an earlier reading counts as
-/// the latest second seen. It stops 101 years after the origin.
+/// Only whole tenths of a second matter. The limiter reads it once when it is built, and its
+/// time never goes back: an earlier reading counts as the latest seen. From then it runs for 100
+/// years, and for 10 in windows whose period is 6 s or less.
 pub trait Clock: Send + Sync + 'static {
     /// The time since a fixed origin. Every decision calls this, so it should not block.
     fn now(&self) -> Duration;

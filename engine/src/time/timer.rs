@@ -1,39 +1,107 @@
-//! The limiter's current second, as cheaply as it can be had without a thread.
+//! The limiter's time, as cheaply as it can be had.
 //!
 //! Linux's coarse clock is several times cheaper to read than a precise one, but is a kernel tick
-//! or two behind. So it only vouches that the cached second has not ended; near that end,
-//! and on other systems, every decision reads quanta.
+//! or two behind. So it only vouches that the time last read is still current. Near the end of
+//! that, and on other systems, every decision reads the precise clock.
 
+use super::{clock::Clock, ticks::Ticks};
 use crate::{
-    Clock,
-    sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
+    Error,
+    sync::{Acquire, AtomicU64, Relaxed, Release},
+    value::period::{LONGEST_PERIOD, Period},
 };
-use std::time::{Duration, Instant};
+use crossbeam_utils::CachePadded;
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 /// Three of the longest kernel ticks.
 const MARGIN: Duration = Duration::from_millis(30);
-/// How far quanta may fall behind the kernel before it is overruled.
-const DRIFT: Duration = Duration::from_secs(1);
-/// Later than the second 0 of an untouched slot.
-const FIRST_SECOND: u32 = 1;
-/// 101 years. The seconds above are left for windows whose time has been moved on.
+const SECOND: Duration = Duration::from_secs(1);
+const TENTH: Duration = Duration::from_millis(100);
+/// 101 years of seconds. The numbers above are left for windows whose time has been moved on.
 pub(crate) const LAST_SECOND: u32 = 3_187_317_600;
+/// How long before its start a timer's numbering begins: longer than any restored charge counts.
+const LEAD: u64 = LONGEST_PERIOD as u64 * 32 / 31;
 
-enum Source {
-    System {
-        clock: quanta::Clock,
-        origin: u64,
-        started: Instant,
-    },
+/// A time, as the number of its second (the upper half) and of its tenth of a second. Both start
+/// above the 0 of an untouched window, and stop at [`LAST_SECOND`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Now(u64);
+
+impl Now {
+    /// `elapsed` is counted from where the numbering begins.
+    #[inline]
+    fn at(elapsed: Duration) -> Now {
+        let second = elapsed.as_secs().min(u64::from(LAST_SECOND - 1)) + 1;
+        let tenth = second * 10 + u64::from(elapsed.subsec_nanos() / 100_000_000);
+        Now((second << 32) + tenth.min(LAST_SECOND.into()))
+    }
+
+    #[inline]
+    pub(crate) fn second(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    pub(super) fn tenth(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+/// Where time comes from.
+#[derive(Default)]
+pub(crate) enum TimeSource {
+    #[default]
+    System,
+    /// The system's, stored by a thread as each tenth of a second begins.
+    Ticking,
     Injected(Box<dyn Clock>),
 }
 
+/// The latest time that any thread has read. It never falls. Relaxed: a thread that has seen a
+/// window's tick, with Acquire, reads no earlier time here.
+struct Latest(CachePadded<AtomicU64>);
+
+impl Latest {
+    #[inline]
+    fn get(&self) -> Now {
+        Now(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    fn raise(&self, read: Now) -> Now {
+        match self.get() {
+            latest if latest >= read => latest,
+            _ => Now(self.0.fetch_max(read.0, Relaxed)).max(read),
+        }
+    }
+}
+
+/// The system's precise clock, counted from where the numbering begins.
+#[derive(Clone, Copy)]
+struct Stopwatch {
+    started: Instant,
+    at_start: Duration,
+}
+
+impl Stopwatch {
+    fn elapsed(self) -> Duration {
+        self.at_start + self.started.elapsed()
+    }
+}
+
 pub(crate) struct Timer {
-    /// The latest second that any thread has read. Never falls.
-    second: AtomicU32,
-    /// `second` is current while the coarse clock is below this.
-    trusted_until: AtomicU64,
-    source: Source,
+    source: TimeSource,
+    latest: Arc<Latest>,
+    /// The second and the tenth of `latest` are current while the coarse clock is below these.
+    second_holds_until: AtomicU64,
+    tenth_holds_until: AtomicU64,
+    /// Where the numbering begins, in whole seconds of the clock.
+    base: Duration,
+    stopwatch: Stopwatch,
 }
 
 /// Seconds and nanoseconds, packed so that they compare as time does.
@@ -53,129 +121,187 @@ fn coarse() -> Option<(u64, u32)> {
     None
 }
 
+/// What is left of the second or the tenth that `elapsed` is in.
+fn left_of(unit: Duration, elapsed: Duration) -> Duration {
+    unit - Duration::new(0, elapsed.subsec_nanos() % unit.as_nanos() as u32)
+}
+
 impl Timer {
-    pub(crate) fn new(injected: Option<Box<dyn Clock>>) -> Timer {
-        let source = injected.map(Source::Injected).unwrap_or_else(|| {
-            let clock = quanta::Clock::new();
-            Source::System {
-                origin: clock.raw(),
-                clock,
-                started: Instant::now(),
-            }
-        });
+    pub(crate) fn system() -> Timer {
+        Timer::unstarted(TimeSource::System)
+    }
+
+    pub(crate) fn new(source: TimeSource) -> Result<Timer, Error> {
+        let timer = Timer::unstarted(source);
+        if let TimeSource::Ticking = timer.source {
+            start_ticking(&timer.latest, timer.stopwatch)?;
+        }
+        Ok(timer)
+    }
+
+    fn unstarted(source: TimeSource) -> Timer {
+        let start = match &source {
+            TimeSource::Injected(clock) => clock.now(),
+            _ => Duration::ZERO,
+        };
+        let base = Duration::from_secs(start.as_secs().saturating_sub(LEAD));
+        let stopwatch = Stopwatch {
+            started: Instant::now(),
+            at_start: start - base,
+        };
+        let first = AtomicU64::new(Now::at(Duration::ZERO).0);
         Timer {
-            second: AtomicU32::new(FIRST_SECOND),
-            trusted_until: AtomicU64::new(0),
             source,
+            latest: Arc::new(Latest(first.into())),
+            second_holds_until: AtomicU64::new(0),
+            tenth_holds_until: AtomicU64::new(0),
+            base,
+            stopwatch,
         }
     }
 
-    #[inline]
-    pub(crate) fn now(&self) -> u32 {
-        Timer::now_of(|| self)
+    /// The ticks of a period on this timer.
+    pub(crate) fn ticks(&self, period: Period, strict: bool) -> Ticks {
+        Ticks::new(period, strict, self.base.as_secs())
     }
 
-    /// Finds the timer only after the coarse clock is read, in case that takes a cache miss.
+    /// The time, to a tenth of a second.
     #[inline(always)]
-    pub(crate) fn now_of<'a>(find: impl FnOnce() -> &'a Timer) -> u32 {
-        let (coarse, timer) = (coarse(), find());
-        // Acquire: pairs with the Release in `trust`, so `latest` is at least the trusted second.
-        let trusted = coarse.is_some_and(|(seconds, nanos)| {
-            pack(seconds, nanos) < timer.trusted_until.load(Acquire)
-        });
-        if trusted {
-            timer.latest()
-        } else {
-            timer.read_source()
+    pub(crate) fn now(&self) -> Now {
+        self.read(&self.tenth_holds_until)
+    }
+
+    /// The number of the current second. It needs the precise clock less often than `now`.
+    #[inline(always)]
+    pub(crate) fn second(&self) -> u32 {
+        self.read(&self.second_holds_until).second()
+    }
+
+    /// At least every time that a thread had read before it wrote something this one has seen.
+    #[inline]
+    pub(crate) fn latest(&self) -> Now {
+        self.latest.get()
+    }
+
+    #[inline(always)]
+    fn read(&self, holds_until: &AtomicU64) -> Now {
+        let holds = |(seconds, nanos)| {
+            // Acquire: pairs with the Release in `read_precisely`, and brings `latest` with it.
+            pack(seconds, nanos) < holds_until.load(Acquire)
+        };
+        match &self.source {
+            TimeSource::Ticking => self.latest(),
+            TimeSource::System if coarse().is_some_and(holds) => self.latest(),
+            TimeSource::System => self.read_precisely(),
+            TimeSource::Injected(clock) => self.read_injected(&**clock),
         }
     }
 
-    /// At least every second that a thread had read before it wrote something this one has seen.
-    #[inline]
-    pub(crate) fn latest(&self) -> u32 {
-        self.second.load(Relaxed)
+    #[inline(never)]
+    fn read_injected(&self, clock: &dyn Clock) -> Now {
+        let elapsed = clock.now().saturating_sub(self.base);
+        self.latest.raise(Now::at(elapsed))
     }
 
     #[cold]
-    fn read_source(&self) -> u32 {
-        match &self.source {
-            Source::Injected(clock) => self.raise(clock.now()),
-            Source::System {
-                clock,
-                origin,
-                started,
-            } => {
-                // Read first, so that a stall between the readings shortens the trust.
-                let before = coarse();
-                let counted = clock.delta(*origin, clock.raw());
-                let Some((seconds, nanos)) = before else {
-                    return self.raise(counted);
-                };
-                // quanta stands still if the processor's counter is reset, as by a VM's restore.
-                let elapsed = counted.max(started.elapsed().saturating_sub(DRIFT));
-                let second = self.raise(elapsed);
-                self.trust(Duration::new(seconds, nanos), elapsed);
-                second
-            }
+    fn read_precisely(&self) -> Now {
+        // Read first, so that a stall between the readings shortens the trust.
+        let before = coarse();
+        let elapsed = self.stopwatch.elapsed();
+        let now = self.latest.raise(Now::at(elapsed));
+        if let Some((seconds, nanos)) = before {
+            self.trust(Duration::new(seconds, nanos), elapsed);
         }
-    }
-
-    fn raise(&self, elapsed: Duration) -> u32 {
-        let read =
-            elapsed.as_secs().min(u64::from(LAST_SECOND - FIRST_SECOND)) as u32 + FIRST_SECOND;
-        match self.latest() {
-            latest if latest >= read => latest,
-            _ => self.second.fetch_max(read, Relaxed).max(read),
-        }
+        now
     }
 
     fn trust(&self, coarse: Duration, elapsed: Duration) {
-        let spent = Duration::new(0, elapsed.subsec_nanos()) + MARGIN;
-        if let Some(left) = Duration::from_secs(1).checked_sub(spent) {
-            let until = coarse + left;
-            // Release: pairs with the Acquire in `now`.
-            self.trusted_until
-                .fetch_max(pack(until.as_secs(), until.subsec_nanos()), Release);
+        let units = [
+            (SECOND, &self.second_holds_until),
+            (TENTH, &self.tenth_holds_until),
+        ];
+        for (unit, holds_until) in units {
+            if let Some(left) = left_of(unit, elapsed).checked_sub(MARGIN) {
+                let until = coarse + left;
+                let until = pack(until.as_secs(), until.subsec_nanos());
+                // Looking first spares the other threads' caches.
+                if until > holds_until.load(Relaxed) {
+                    // Release: pairs with the Acquire in `read`.
+                    holds_until.fetch_max(until, Release);
+                }
+            }
         }
     }
+}
+
+/// The thread ends within a tenth of a second of its timer.
+fn start_ticking(latest: &Arc<Latest>, stopwatch: Stopwatch) -> Result<(), Error> {
+    let latest = Arc::downgrade(latest);
+    let tick = move || {
+        while let Some(latest) = latest.upgrade() {
+            let elapsed = stopwatch.elapsed();
+            latest.raise(Now::at(elapsed));
+            drop(latest);
+            thread::sleep(left_of(TENTH, elapsed));
+        }
+    };
+    let started = thread::Builder::new().name("ringlimit-clock".into());
+    let started = started.spawn(tick).map(drop);
+    started.map_err(|error| Error::conflict(format!("the clock's thread cannot start: {error}")))
 }
 
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
 
-    fn trusted_until(coarse_millis: u64, elapsed_millis: u64) -> u64 {
-        let timer = Timer::new(None);
+    /// For the second and for the tenth.
+    fn trusted_until(coarse_millis: u64, elapsed_millis: u64) -> [u64; 2] {
+        let timer = Timer::system();
         timer.trust(
             Duration::from_millis(coarse_millis),
             Duration::from_millis(elapsed_millis),
         );
-        timer.trusted_until.load(Relaxed)
+        [timer.second_holds_until, timer.tenth_holds_until].map(AtomicU64::into_inner)
     }
 
     #[test]
-    fn a_second_is_trusted_until_30_ms_before_its_end() {
-        assert_eq!(trusted_until(500_000, 7_000), pack(500, 970_000_000));
-        assert_eq!(trusted_until(500_900, 7_300), pack(501, 570_000_000));
-        assert_eq!(trusted_until(500_900, 7_971), 0);
+    fn a_second_and_a_tenth_are_trusted_until_30_ms_before_their_end() {
+        let (at_500, at_501) = (|nanos| pack(500, nanos), |nanos| pack(501, nanos));
+        let both = trusted_until(500_000, 7_000);
+        assert_eq!(both, [at_500(970_000_000), at_500(70_000_000)]);
+        let both = trusted_until(500_900, 7_320);
+        assert_eq!(both, [at_501(550_000_000), at_500(950_000_000)]);
+        assert_eq!(trusted_until(500_900, 7_371), [at_501(499_000_000), 0]);
+        assert_eq!(trusted_until(500_900, 7_971), [0, 0]);
     }
 
     #[test]
-    #[cfg(target_os = "linux")]
-    fn time_goes_on_after_the_processors_counter_is_reset() {
-        let source = Source::System {
-            clock: quanta::Clock::new(),
-            origin: u64::MAX,
-            started: Instant::now() - Duration::from_secs(5),
+    fn the_system_time_is_the_monotonic_clock_and_nothing_else() {
+        let two_weeks = Duration::from_secs(14 * 86_400);
+        let mut timer = Timer::system();
+        let before = Instant::now();
+        timer.stopwatch = Stopwatch {
+            started: before,
+            at_start: two_weeks,
         };
-        assert!(
-            Timer {
-                source,
-                ..Timer::new(None)
-            }
-            .now()
-                >= FIRST_SECOND + 4
-        );
+        let now = timer.now();
+        assert!((Now::at(two_weeks)..=Now::at(two_weeks + before.elapsed())).contains(&now));
+    }
+
+    #[test]
+    fn a_ticking_clock_moves_by_itself_and_its_thread_lets_go() {
+        let timer = Timer::new(TimeSource::Ticking).unwrap();
+        let (first, latest) = (timer.now(), Arc::downgrade(&timer.latest));
+        let within_a_minute = |done: &dyn Fn() -> bool| {
+            (0..6000).any(|_| {
+                thread::sleep(Duration::from_millis(10));
+                done()
+            })
+        };
+        assert!(within_a_minute(&|| timer.now().tenth() >= first.tenth() + 2));
+        assert!(timer.now() <= Now::at(timer.stopwatch.elapsed()));
+        drop(timer);
+        assert!(within_a_minute(&|| latest.strong_count() == 0));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The answer to a request, and the rule for which layer it reports.
 
-use crate::value::verdict::{Usage, Verdict};
+use crate::value::usage::{LayerAnswer, Usage};
 
 /// One of the three windows that a request passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +59,7 @@ pub enum Outcome {
 
 /// What a policy grants an account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Terms {
+pub(crate) struct EffectiveLimit {
     pub(crate) limit: u32,
     pub(crate) tier: u8,
     pub(crate) source: Source,
@@ -72,8 +72,9 @@ pub(crate) struct Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a refused request must not reach the handler"]
 pub struct Decision {
-    /// Of the reported layer.
-    verdict: Option<Verdict>,
+    /// Of the reported layer, if there is one.
+    answer: LayerAnswer,
+    met_a_window: bool,
     outcome: Outcome,
     tier: u8,
     /// `None` unless the account's step ran.
@@ -84,7 +85,8 @@ impl Decision {
     /// Admitted without meeting a window.
     pub(crate) const UNLIMITED: Decision = Decision {
         outcome: Outcome::Admitted,
-        verdict: None,
+        answer: LayerAnswer::BLANK,
+        met_a_window: false,
         tier: 0,
         source: None,
     };
@@ -95,26 +97,31 @@ impl Decision {
     };
 
     #[inline]
-    fn reporting(layer: Layer, verdict: Verdict) -> Decision {
+    fn reporting(layer: Layer, answer: LayerAnswer) -> Decision {
         Decision {
-            outcome: if verdict.fits() {
+            outcome: if answer.fits() {
                 Outcome::Admitted
             } else {
                 Outcome::Denied(layer)
             },
-            verdict: Some(verdict),
+            answer,
+            met_a_window: true,
             ..Decision::UNLIMITED
         }
     }
 
     #[inline]
-    pub(crate) fn of_address(verdict: Verdict) -> Decision {
-        Decision::reporting(Layer::Ip, verdict)
+    pub(crate) fn of_address(answer: LayerAnswer) -> Decision {
+        Decision::reporting(Layer::Ip, answer)
     }
 
     /// Of two refusals it reports the longer wait, and the action on a tie.
     #[inline]
-    pub(crate) fn of_account(terms: Terms, account: Verdict, action: Option<Verdict>) -> Decision {
+    pub(crate) fn of_account(
+        terms: EffectiveLimit,
+        account: LayerAnswer,
+        action: Option<LayerAnswer>,
+    ) -> Decision {
         let reported = match action {
             Some(action) if !action.fits() && action.wait() >= account.wait() => {
                 Decision::reporting(Layer::Action, action)
@@ -130,7 +137,7 @@ impl Decision {
 
     #[inline]
     fn usage(&self) -> Option<Usage> {
-        self.verdict.map(Verdict::usage)
+        self.met_a_window.then_some(self.answer.usage())
     }
 
     /// What is to become of the request.
@@ -185,7 +192,7 @@ impl Decision {
     /// `None` if it was not refused, or never will fit.
     #[inline]
     pub fn retry_after(&self) -> Option<u32> {
-        self.verdict?.wait().seconds()
+        self.answer.wait().seconds()
     }
 
     /// The tier that the account has earned, also under an override.

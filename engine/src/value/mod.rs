@@ -5,4 +5,6 @@ pub(crate) mod decision;
 pub(crate) mod error;
 pub(crate) mod headers;
 pub(crate) mod money;
-pub(crate) mod verdict;
+pub(crate) mod period;
+pub(crate) mod quota;
+pub(crate) mod usage;

@@ -1,62 +1,204 @@
 //! The one word on which a window's decisions are made. Pure: no atomics here.
 
-/// From the top: the newest second (32 bits), a tag (2), the age of the oldest charge (6) and
-/// a sum (24). What the tag means is up to the head's owner; charging and rolling keep it.
+use super::arithmetic::{Total, WindowRequest};
+use crate::{
+    MAX_QUOTA,
+    sync::size::{HIGH_BITS, LOW_BITS, MAX_INLINE_COUNT, WINDOW},
+};
+use std::hint::select_unpredictable;
+
+/// The newest tick (the upper 32 bits), a seal (1 bit), and a number whose range is the [`Form`].
+///
+/// The tick never falls, and within a tick the form only widens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Head(pub(crate) u64);
+pub(crate) struct Head(pub(super) u64);
 
-const SUM_BITS: u32 = 24;
-const AGE_BITS: u32 = 6;
-const TAG_SHIFT: u32 = SUM_BITS + AGE_BITS;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// The whole window: the newest tick's count (6 bits), and two entries for earlier ticks,
+    /// newer first. An entry is a count (6 bits) below its age (6), or 0.
+    Inline,
+    /// The newest tick's count. The earlier ones are in the ring, and have never changed.
+    Narrow,
+    /// The same with counts of any size, which may fall.
+    Wide,
+}
 
-const _: () =
-    assert!(crate::MAX_LIMIT < 1 << SUM_BITS && crate::sync::size::WINDOW < 1 << AGE_BITS);
+/// A sealed head's counts are settled, and are being copied to the ring.
+const SEALED: u32 = 1 << 31;
+const WIDE: u32 = 1 << 30;
+const NARROW: u32 = SEALED - (1 << 26);
+/// Two values for a table's slot that holds no window.
+const VACANT: u32 = u32::MAX;
+const PENDING: u32 = VACANT - 1;
+
+const MAX_NARROW_COUNT: u32 = (1 << (LOW_BITS + HIGH_BITS)) - 1;
+/// Where a tick's count saturates.
+const MAX_COUNT: u32 = NARROW - WIDE - 1;
+
+const FIELD_BITS: u32 = 6;
+const FIELD: u32 = (1 << FIELD_BITS) - 1;
+
+const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
 
 impl Head {
     #[inline]
-    pub(crate) fn new(second: u32, tag: u8, age: u32, sum: u32) -> Head {
-        let low = (u32::from(tag) << TAG_SHIFT) + (age << SUM_BITS) + sum;
-        Head((u64::from(second) << 32) + u64::from(low))
+    fn new(tick: u32, low: u32) -> Head {
+        Head((u64::from(tick) << 32) + u64::from(low))
     }
 
     #[inline]
-    pub(crate) fn second(self) -> u32 {
+    fn low(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn tick(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    #[inline]
-    pub(crate) fn tag(self) -> u8 {
-        (self.0 as u32 >> TAG_SHIFT) as u8
+    pub(crate) fn vacant(tick: u32) -> Head {
+        Head::new(tick, VACANT)
     }
 
     #[inline]
-    pub(crate) fn age(self) -> u32 {
-        (self.0 as u32 >> SUM_BITS) % (1 << AGE_BITS)
-    }
-
-    /// No earlier second holds a charge that counts.
-    #[inline]
-    pub(crate) fn oldest(self) -> u32 {
-        self.second() - self.age()
+    pub(crate) fn pending(tick: u32) -> Head {
+        Head::new(tick, PENDING)
     }
 
     #[inline]
-    pub(crate) fn sum(self) -> u32 {
-        self.0 as u32 % (1 << SUM_BITS)
+    pub(crate) fn is_vacant(self) -> bool {
+        self.low() == VACANT
+    }
+
+    /// Neither vacant nor pending. The methods below are for such heads only.
+    #[inline]
+    pub(crate) fn is_window(self) -> bool {
+        self.low() < PENDING
+    }
+
+    /// A window that holds only this count.
+    #[inline]
+    pub(crate) fn first(tick: u32, count: u32) -> Head {
+        match count {
+            ..=MAX_INLINE_COUNT => Head::new(tick, count),
+            _ => Head::of_ring(Form::Narrow, tick, count),
+        }
+    }
+
+    /// A window with a ring, in a form at least as wide as `form`.
+    #[inline]
+    pub(super) fn of_ring(form: Form, tick: u32, count: u32) -> Head {
+        if form != Form::Wide && count <= MAX_NARROW_COUNT {
+            Head::new(tick, NARROW + count)
+        } else {
+            Head::new(tick, WIDE + count.min(MAX_COUNT))
+        }
     }
 
     #[inline]
-    pub(crate) fn plus(self, cost: u32) -> Head {
+    pub(super) fn form(self) -> Form {
+        match self.low() & !SEALED {
+            ..WIDE => Form::Inline,
+            WIDE..NARROW => Form::Wide,
+            NARROW.. => Form::Narrow,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_sealed(self) -> bool {
+        self.low() & SEALED != 0
+    }
+
+    #[inline]
+    pub(super) fn sealed(self) -> Head {
+        Head(self.0 | u64::from(SEALED))
+    }
+
+    /// The count of the newest tick.
+    #[inline]
+    pub(crate) fn count(self) -> u32 {
+        let number = self.low() & !SEALED;
+        match self.form() {
+            Form::Inline => number & FIELD,
+            Form::Narrow => number - NARROW,
+            Form::Wide => number - WIDE,
+        }
+    }
+
+    /// The count of a head that is narrow and not sealed, and stays so with `cost` more.
+    #[inline]
+    pub(super) fn narrow_count_with_room(self, cost: u32) -> Option<u32> {
+        let count = self.low().wrapping_sub(NARROW);
+        (u64::from(count) + u64::from(cost) <= MAX_NARROW_COUNT.into()).then_some(count)
+    }
+
+    /// For a cost that is known to fit the form.
+    #[inline]
+    pub(super) fn plus(self, cost: u32) -> Head {
         Head(self.0 + u64::from(cost))
     }
 
-    pub(crate) fn minus(self, cost: u32) -> Head {
-        Head(self.0 - u64::from(cost))
+    /// With up to `amount` less in a tick that the head itself holds.
+    pub(super) fn minus(self, tick: u32, amount: u32) -> Head {
+        if tick == self.tick() {
+            return Head(self.0 - u64::from(amount.min(self.count())));
+        }
+        let reduced = |entry: u32| match entry & FIELD {
+            _ if self.tick() - (entry >> FIELD_BITS) != tick => entry,
+            count if count > amount => entry - amount,
+            _ => 0,
+        };
+        Head::inline(self.tick(), self.count(), self.entries().map(reduced))
     }
 
-    /// Whether nothing that was charged here counts at `now`.
     #[inline]
-    pub(crate) fn is_idle(self, now: u32, span: u32) -> bool {
-        self.second() + span <= now
+    fn inline(tick: u32, count: u32, [newer, older]: [u32; 2]) -> Head {
+        let entries = newer + (older << (2 * FIELD_BITS));
+        Head::new(tick, count + (entries << FIELD_BITS))
+    }
+
+    #[inline]
+    fn entries(self) -> [u32; 2] {
+        [1, 3].map(|field| (self.low() >> (field * FIELD_BITS)) % (1 << (2 * FIELD_BITS)))
+    }
+
+    /// The counts of an inline head, the newest last.
+    pub(super) fn inline_counts(self) -> impl Iterator<Item = (u32, u32)> + Clone {
+        let [newer, older] = self.entries();
+        let counted = [older, newer, self.low() & FIELD].into_iter();
+        (counted.filter(|&entry| entry != 0))
+            .map(move |entry| (self.tick() - (entry >> FIELD_BITS), entry & FIELD))
+    }
+
+    /// An inline head after the request's charge, with its total. `None` if this head is not
+    /// inline and open, or if the result would not be inline.
+    ///
+    /// Most requests of real traffic come here, in no order that a processor could predict, so
+    /// it does not branch on what the window holds.
+    #[inline]
+    pub(super) fn inline_plus(self, request: WindowRequest) -> Option<(Head, Total)> {
+        let passed = (request.now - self.tick()).min(request.span);
+        let aged = |entry: u32| {
+            let aged = entry + (passed << FIELD_BITS);
+            select_unpredictable((entry != 0) & (aged < request.span << FIELD_BITS), aged, 0)
+        };
+        let ([newer, older], newest) = (self.entries().map(aged), self.low() & FIELD);
+        let kept = select_unpredictable(passed == 0, newest, 0);
+        let closed = aged(newest - kept);
+        let count = kept + request.cost;
+        let too_many = (closed != 0) & (newer != 0) & (older != 0);
+        if (self.low() >= WIDE) | too_many | (count > MAX_INLINE_COUNT) {
+            return None;
+        }
+        let entries @ [newer, older] = [
+            select_unpredictable(closed != 0, closed, newer),
+            select_unpredictable((closed != 0) & (newer != 0), newer, older),
+        ];
+        let total = Total {
+            sum: (count + (newer & FIELD) + (older & FIELD)).into(),
+            oldest: request.now - (newer.max(older) >> FIELD_BITS),
+        };
+        Some((Head::inline(request.now, count, entries), total))
     }
 }

@@ -1,52 +1,74 @@
-//! The seconds of a window that are over, one to a word.
+//! The closed ticks of a window that has outgrown its head. It grows only as its counts need.
 
-use super::{dated, value_at};
-use crate::{
-    sync::size::RING_BUCKETS,
-    sync::{Acquire, AtomicU64, Release},
+use super::{
+    digits::{Digits, words},
+    wide::WideRing,
 };
-use crossbeam_utils::CachePadded;
+use crate::sync::{
+    OnceBox,
+    size::{HIGH_BITS, HIGH_PER_WORD, LOW_BITS, LOW_PER_WORD},
+};
+use std::ops::Range;
 
-/// A bucket is a second (the upper 32 bits) and its count. The second only rises, so a writer
-/// that comes late changes nothing that counts.
+type LowDigits = Digits<LOW_BITS, LOW_PER_WORD, { words(LOW_PER_WORD) }>;
+type HighDigits = Digits<HIGH_BITS, HIGH_PER_WORD, { words(HIGH_PER_WORD) }>;
+
+/// A narrow count is a low and a high digit. Where the wide ring has a tick, that holds instead.
 ///
-/// Writes are Release and reads Acquire, and pair with each other: whoever reads a bucket that
-/// has been used again also sees that the head has moved on.
-pub(super) struct Ring(CachePadded<[AtomicU64; RING_BUCKETS]>);
+/// Not aligned: it is written once a tick, and an allocator spends as much again on aligning it.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Ring {
+    high: OnceBox<HighDigits>,
+    low: LowDigits,
+    wide: OnceBox<WideRing>,
+}
 
-#[cfg(not(ringlimit_loom))]
-const _: () = assert!(size_of::<Ring>() == 512);
+#[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
+const _: () = assert!(size_of::<Ring>() == 80 && size_of::<HighDigits>() == 168);
 
 impl Ring {
-    pub(super) fn boxed() -> Box<Ring> {
-        Box::new(Ring(CachePadded::new(std::array::from_fn(|_| {
-            AtomicU64::new(0)
-        }))))
+    #[inline]
+    pub(super) fn wide(&self) -> Option<&WideRing> {
+        self.wide.get()
     }
 
-    fn bucket(&self, second: u32) -> &AtomicU64 {
-        &self.0[second as usize % RING_BUCKETS]
+    pub(super) fn widened(&self) -> &WideRing {
+        self.wide.get_or_init(WideRing::boxed)
     }
 
-    /// `None` unless the second has been closed, and is still in the ring.
-    pub(super) fn count(&self, second: u32) -> Option<u32> {
-        value_at(self.bucket(second).load(Acquire), second)
+    #[inline]
+    pub(super) fn close_narrow(&self, tick: u32, count: u32) {
+        if count >> LOW_BITS > 0 {
+            let high = self.high.get_or_init(Box::default);
+            high.set(tick, count >> LOW_BITS);
+        }
+        self.low.set(tick, count % (1 << LOW_BITS));
     }
 
-    /// Closes a second whose count only rises. The highest count wins.
-    pub(super) fn close_rising(&self, second: u32, count: u32) {
-        self.bucket(second).fetch_max(dated(second, count), Release);
+    pub(super) fn narrow_count(&self, tick: u32) -> u32 {
+        self.low.get(tick) + (self.high.get().map_or(0, |high| high.get(tick)) << LOW_BITS)
     }
 
-    /// Closes a second whose count is settled. The first call wins, so none undoes `give_back`.
-    pub(super) fn close_once(&self, second: u32, count: u32) {
-        let close = |bucket| (bucket < dated(second, 0)).then_some(dated(second, count));
-        let _ = self.bucket(second).fetch_update(Release, Acquire, close);
+    /// The first of these ticks that has a count, with that count.
+    #[inline]
+    pub(super) fn first_in(
+        &self,
+        ticks: Range<u32>,
+        wide: Option<&WideRing>,
+    ) -> Option<(u32, u32)> {
+        match (wide, self.high.get()) {
+            (None, None) => self.low.first_in(ticks),
+            _ => self.first_large_in(ticks, wide),
+        }
     }
 
-    /// Takes a charge out of a closed second, unless that has left the ring.
-    pub(super) fn give_back(&self, second: u32, cost: u32) {
-        let reduce = |bucket| value_at(bucket, second).map(|count| dated(second, count - cost));
-        let _ = self.bucket(second).fetch_update(Release, Acquire, reduce);
+    #[inline(never)]
+    fn first_large_in(&self, ticks: Range<u32>, wide: Option<&WideRing>) -> Option<(u32, u32)> {
+        let count = |tick| {
+            let wide = wide.and_then(|wide| wide.count(tick));
+            (tick, wide.unwrap_or_else(|| self.narrow_count(tick)))
+        };
+        ticks.map(count).find(|&(_, count)| count > 0)
     }
 }

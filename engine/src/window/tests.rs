@@ -1,58 +1,81 @@
 //! States that only a race reaches through the public API, staged one step at a time.
 
-use super::{paired::PairedRing, ring::Ring, *};
-use crate::value::verdict::Ask;
+use super::{head::Form, ring::Ring, wide::WideRing, *};
 
-fn ask(now: u32, cost: u32) -> Ask {
-    Ask {
+fn request(now: u32, cost: u32) -> WindowRequest {
+    WindowRequest {
         now,
         span: 60,
-        limit: 10,
+        limit: 1_000_000,
         cost,
     }
 }
 
-#[test]
-fn a_second_that_is_closed_again_keeps_its_highest_count() {
-    let ring = PairedRing::boxed();
-    for (second, count) in [(6, 2), (7, 5), (7, 8), (7, 3), (6, 4)] {
-        ring.close(second, count);
+fn counts(window: &Window, now: u32) -> Vec<(u32, u32)> {
+    window.try_counts(window.head(), request(now, 1)).unwrap()
+}
+
+fn with_charges(charges: &[(u32, u32)]) -> Window {
+    let window = Window::default();
+    for &(now, cost) in charges {
+        assert!(window.charge(request(now, cost)).fits());
     }
-    assert_eq!((ring.count(6), ring.count(7)), (Some(4), Some(8)));
+    window
+}
+
+#[test]
+fn a_window_takes_the_narrowest_form_that_holds_its_counts() {
+    let form = |charges| with_charges(charges).head().form();
+    assert_eq!(form(&[(1, 63), (30, 63), (60, 63), (61, 63)]), Form::Inline);
+    assert_eq!(form(&[(1, 1), (2, 1), (3, 1), (4, 1)]), Form::Narrow);
+    assert_eq!(form(&[(1, 63), (1, 1)]), Form::Narrow);
+    assert_eq!(form(&[(1, 65_535), (2, 65_535)]), Form::Narrow);
+    assert_eq!(form(&[(1, 65_535), (1, 1)]), Form::Wide);
+    assert_eq!(form(&[(1, 70_000), (2, 1), (62, 1)]), Form::Inline);
+}
+
+#[test]
+fn a_close_that_comes_a_turn_late_changes_nothing() {
+    let ring = Ring::default();
+    for (tick, count) in [(7, 300), (7 + 504, 2), (7, 300)] {
+        ring.close_narrow(tick, count);
+    }
+    assert_eq!(ring.narrow_count(7 + 504), 2);
+    assert_eq!(ring.first_in(460..520, None), Some((511, 2)));
 }
 
 #[test]
 fn a_late_close_does_not_undo_a_give_back() {
-    let ring = Ring::boxed();
-    ring.close_once(7, 5);
+    let ring = WideRing::boxed();
+    ring.close(7, 5);
     ring.give_back(7, 5);
-    ring.close_once(7, 5);
+    ring.close(7, 5);
     assert_eq!(ring.count(7), Some(0));
 }
 
 #[test]
-fn a_charge_given_back_in_its_own_second_or_a_later_one_fits_again() {
-    for later in [1, 2] {
-        let window = ActionWindow::default();
-        let receipt = window.charge(ask(1, 3)).unwrap();
-        assert!(window.charge(ask(1, 5)).is_ok() && window.charge(ask(later, 2)).is_ok());
-        window.give_back(receipt);
-        assert_eq!(window.look(ask(later, 1)).usage().used(), 7);
-        assert!(window.charge(ask(later, 3)).is_ok() && window.charge(ask(later, 1)).is_err());
+fn whoever_finds_a_seal_finishes_the_roll() {
+    for cost in [2, 200, 200_000] {
+        let window = with_charges(&[(1, cost), (2, cost)]);
+        let stalled = window.head();
+        assert!(window.swap(stalled, stalled.sealed()));
+        window.give_back(request(2, 1), 2, 1);
+        window.charge(request(3, 5));
+        assert_eq!(counts(&window, 3), [(1, cost), (2, cost - 1), (3, 5)]);
     }
 }
 
 #[test]
-fn a_carry_serves_only_the_second_that_it_names() {
-    let carry = Carry::default();
-    carry.note(7, 5);
-    let of = |second, age| carry.of(Head::new(second, 0, age, 9));
-    assert_eq!([of(7, 1), of(8, 1), of(8, 0)], [Some(5), None, Some(0)]);
-}
-
-#[test]
-fn a_cost_plainly_fits_only_beside_all_that_the_head_counts() {
-    let window = Window::default();
-    window.charge(ask(1, 7));
-    assert!(window.plainly_fits(ask(1, 3)) && !window.plainly_fits(ask(1, 4)));
+fn a_cost_plainly_fits_only_beside_all_that_the_window_counts() {
+    for used in [7, 700] {
+        let window = with_charges(&[(1, used - 1), (2, 1)]);
+        let fits = |cost| {
+            let limit = used + 3;
+            window.plainly_fits(WindowRequest {
+                limit,
+                ..request(2, cost)
+            })
+        };
+        assert!(fits(3) && !fits(4));
+    }
 }

@@ -165,10 +165,17 @@ impl Stage {
         victim
     }
 
+    /// Fills the heads, so that the next request needs a ring.
+    fn three_seconds(&self, action: Option<&str>) {
+        for _ in 0..3 {
+            assert_eq!(self.burst(action, 1), 1);
+            self.advance(1);
+        }
+    }
+
     /// A `cancel` that has charged its action, and waits for the account's ring.
     fn half_charged(&self) -> Victim<Decision> {
-        assert_eq!(self.burst(None, 1), 1);
-        self.advance(1);
+        self.three_seconds(None);
         let victim = self.parked(0, cancel);
         assert_eq!(self.cancels(), 1);
         victim
@@ -204,8 +211,7 @@ fn an_action_is_given_back_while_another_thread_is_parked_in_its_roll() {
     for roller_ends_first in [false, true] {
         let stage = Stage::new();
         let victim = stage.half_charged();
-        assert_eq!(stage.burst(Some("cancel"), 2), 2);
-        stage.advance(1);
+        stage.three_seconds(Some("cancel"));
         let roller = stage.parked(0, cancel);
         stage.burst(None, 120);
         let mut parked = [victim, roller];
@@ -213,17 +219,17 @@ fn an_action_is_given_back_while_another_thread_is_parked_in_its_roll() {
         for thread in parked {
             assert_eq!(thread.finish().denied_by(), Some(Layer::Account));
         }
-        assert_eq!(stage.cancels(), 2);
+        assert_eq!(stage.cancels(), 3);
         stage.acme.set_override(Some(1000)).unwrap();
-        assert_eq!(stage.burst(Some("cancel"), 40), 28);
+        assert_eq!(stage.burst(Some("cancel"), 40), 27);
     }
 }
 
 #[test]
 fn a_first_sight_that_is_overtaken_joins_the_window_of_the_winner() {
     let address: IpAddr = "2001:db8::1".parse().unwrap();
-    // Before its claim on a slot, and while that is pending.
-    for passes in [0, 1] {
+    // Three times before its claim on a slot, and once while that is pending.
+    for passes in 0..4 {
         for stall in [0, 1, 60, 200] {
             let stage = Stage::new();
             let victim = stage.parked(passes, move |limiter, _| limiter.check_ip(address));

@@ -1,25 +1,25 @@
-//! The action windows that one account has needed.
+//! The windows that one account has needed beside its own, by id.
 
 use crate::{
     sync::{AtomicU32, OnceBox, Relaxed},
-    window::ActionWindow,
+    window::Window,
 };
 use crossbeam_utils::CachePadded;
 
 const UNUSED: u32 = 0;
 
 /// A tree that only grows, with its root inside the account: one action needs no allocation.
-/// The bits of an action's id spell the way down, so the tree stays shallow.
+/// The bits of an id spell the way down, so the tree stays shallow.
 #[derive(Default)]
-pub(super) struct ActionWindows {
+pub(super) struct WindowTree {
     /// Set once. Relaxed, because the window is ready before it has an owner.
     id: AtomicU32,
-    window: ActionWindow,
-    below: OnceBox<CachePadded<[ActionWindows; 2]>>,
+    window: Window,
+    below: OnceBox<CachePadded<[WindowTree; 2]>>,
 }
 
-impl ActionWindows {
-    pub(super) fn get(&self, id: u32) -> Option<&ActionWindow> {
+impl WindowTree {
+    pub(super) fn get(&self, id: u32) -> Option<&Window> {
         let (mut node, mut way) = (self, id as usize);
         while node.id.load(Relaxed) != id {
             node = &node.below.get()?[way % 2];
@@ -29,7 +29,7 @@ impl ActionWindows {
     }
 
     #[inline]
-    pub(super) fn get_or_insert(&self, id: u32) -> &ActionWindow {
+    pub(super) fn get_or_insert(&self, id: u32) -> &Window {
         let (mut node, mut way) = (self, id as usize);
         while node.owner_or(id) != id {
             node = &node.below.get_or_init(Box::default)[way % 2];

@@ -7,7 +7,7 @@ use crate::{
     sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release},
     time::timer::LAST_SECOND,
-    value::decision::Terms,
+    value::decision::EffectiveLimit,
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;
@@ -17,7 +17,7 @@ const MAX_SKEW: u32 = 1 << 30;
 const _: () =
     assert!(LAST_SECOND < u32::MAX - MAX_SKEW - MAX_ACTION_SKEW - 2 * RING_BUCKETS as u32);
 
-/// [`Terms`] as a word: a stamp (32 bits), the tier (7), the source (1) and the limit (24).
+/// [`EffectiveLimit`] as a word: a stamp (32 bits), the tier (7), the source (1) and the limit (24).
 ///
 /// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
 /// so for a thread that reads them after this word, an equal sum means that neither has moved.
@@ -29,20 +29,20 @@ const _: () = assert!(MAX_TIERS < 1 << 7);
 impl Cached {
     fn new(
         stamp: u32,
-        Terms {
+        EffectiveLimit {
             limit,
             tier,
             source,
-        }: Terms,
+        }: EffectiveLimit,
     ) -> Cached {
         let low = (u32::from(tier) << 25) + (u32::from(source == Source::Custom) << 24) + limit;
         Cached((u64::from(stamp) << 32) + u64::from(low))
     }
 
     #[inline]
-    fn at(self, stamp: u32) -> Option<Terms> {
+    fn at(self, stamp: u32) -> Option<EffectiveLimit> {
         let low = self.0 as u32;
-        ((self.0 >> 32) as u32 == stamp).then_some(Terms {
+        ((self.0 >> 32) as u32 == stamp).then_some(EffectiveLimit {
             limit: low % (1 << 24),
             tier: (low >> 25) as u8,
             source: if low & (1 << 24) == 0 {
@@ -61,7 +61,7 @@ fn stamp(generation: u64, revision: u32) -> u32 {
 
 /// What every decision reads comes last, next to the account's head.
 #[repr(C)]
-pub(super) struct Standing {
+pub(super) struct Billing {
     spend: AtomicU64,
     custom: AtomicU32,
     removed: AtomicBool,
@@ -73,10 +73,10 @@ pub(super) struct Standing {
     cached: AtomicU64,
 }
 
-impl Standing {
-    pub(super) fn new(rules: &Rules) -> Standing {
+impl Billing {
+    pub(super) fn new(rules: &Rules) -> Billing {
         let terms = rules.policy.terms(Money::ZERO, None);
-        Standing {
+        Billing {
             cached: AtomicU64::new(Cached::new(stamp(rules.generation, 0), terms).0),
             skew: AtomicU32::new(0),
             revision: AtomicU32::new(0),
@@ -161,19 +161,19 @@ impl Standing {
     /// To be read before the rules that it will be checked against.
     #[inline]
     pub(super) fn cached(&self) -> Cached {
-        // Acquire: pairs with the Release in `terms_under`.
+        // Acquire: pairs with the Release in `limit_under`.
         Cached(self.cached.load(Acquire))
     }
 
-    /// The terms, if nothing has changed since they were last worked out.
+    /// The limit, if nothing has changed since it was last worked out.
     #[inline]
-    pub(super) fn unchanged_terms(&self, rules: &LiveRules) -> Option<Terms> {
+    pub(super) fn unchanged_limit(&self, rules: &LiveRules) -> Option<EffectiveLimit> {
         self.cached().at(stamp(rules.generation(), self.revision()))
     }
 
     /// `None` once the account has been removed.
     #[inline]
-    pub(super) fn terms_under(&self, cached: Cached, rules: &Rules) -> Option<Terms> {
+    pub(super) fn limit_under(&self, cached: Cached, rules: &Rules) -> Option<EffectiveLimit> {
         let stamp = stamp(rules.generation, self.revision());
         cached.at(stamp).or_else(|| {
             let (spend, custom) = self.spend_and_override();

@@ -1,0 +1,33 @@
+//! What a limiter shares with its accounts.
+
+use crate::{Policy, policy::rules::LiveRules, time::timer::Timer, window::WindowRequest};
+
+/// Decisions only read it, but for once a tick.
+#[repr(align(128))]
+pub(crate) struct Context {
+    pub(crate) timer: Timer,
+    pub(crate) rules: LiveRules,
+    /// The seconds for which a charge counts in the built-in layers.
+    span: u32,
+}
+
+impl Context {
+    pub(crate) fn new(policy: Policy, timer: Timer) -> Context {
+        Context {
+            timer,
+            span: policy.span(),
+            rules: LiveRules::new(policy),
+        }
+    }
+
+    /// A request to a window of one of the built-in layers.
+    #[inline(always)]
+    pub(crate) fn request(&self, second: u32, limit: u32, cost: u32) -> WindowRequest {
+        WindowRequest {
+            now: second,
+            span: self.span,
+            limit,
+            cost,
+        }
+    }
+}

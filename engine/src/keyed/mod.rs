@@ -1,0 +1,237 @@
+//! A limiter for any key, which needs no policy.
+
+mod builder;
+mod charge;
+#[cfg(feature = "wait")]
+mod queues;
+mod quotas;
+mod refused;
+mod reservation;
+#[cfg(feature = "wait")]
+mod wait;
+
+pub use builder::KeyedLimiterBuilder;
+pub use refused::Refused;
+pub use reservation::KeyedReservation;
+
+use crate::{
+    Error, Quota, Usage,
+    table::{FastHasher, Key, Table},
+    time::timer::Timer,
+    value::{period::Period, usage::bounded_cost},
+    window::WindowRequest,
+};
+use quotas::Quotas;
+use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+
+#[repr(align(128))]
+struct Shared {
+    hasher: FastHasher,
+    timer: Timer,
+    quotas: Quotas,
+    #[cfg(feature = "wait")]
+    queues: queues::Queues,
+}
+
+impl Shared {
+    /// Tells the waiters of this key, or of all.
+    #[cfg_attr(not(feature = "wait"), allow(unused_variables))]
+    fn room_was_made(&self, key: Option<Key>) {
+        #[cfg(feature = "wait")]
+        self.queues.wake(key);
+    }
+
+    /// For steps that need a table's time, but no limit.
+    fn present(&self, table: &Table) -> WindowRequest {
+        table.ticks().request(self.timer.now(), 0, 1)
+    }
+}
+
+/// Limits anything that can be hashed, in rolling windows of any period.
+///
+/// ```
+/// use ringlimit::{KeyedLimiter, Quota};
+///
+/// let limiter = KeyedLimiter::new(Quota::per_minute(2))?;
+/// assert!(limiter.check("alice").is_ok() && limiter.check("alice").is_ok());
+/// assert!(limiter.check("alice").is_err() && limiter.check("bob").is_ok());
+/// # Ok::<(), ringlimit::Error>(())
+/// ```
+///
+/// Clones are cheap and share all windows. A decision takes no lock, and idle keys make room for
+/// new ones by themselves.
+///
+/// # Keys
+/// Keys that hash alike are one key: a `String` and its `&str`, or `(String, u32)` and
+/// `(&str, u32)`. Keep to one kind of key in a limiter. For one window with no key, use `&()`.
+///
+/// A key is never kept, only a 128-bit hash of it under a secret. By chance, two keys share a
+/// window once in 2<sup>128</sup> pairs: less than once in 10<sup>20</sup> among a billion keys.
+/// The hash is two keyed ahash, which resists clients who choose their keys but is not
+/// cryptographic.
+#[derive(Clone)]
+pub struct KeyedLimiter(Arc<Shared>);
+
+impl KeyedLimiter {
+    /// A limiter on the system's clock, with room for a million keys in the quota's period.
+    ///
+    /// # Errors
+    /// If the [`Quota`] is out of range.
+    pub fn new(quota: Quota) -> Result<KeyedLimiter, Error> {
+        KeyedLimiter::builder().quota(quota).build()
+    }
+
+    /// Starts a limiter with several quotas, or other settings.
+    pub fn builder() -> KeyedLimiterBuilder {
+        KeyedLimiterBuilder::new()
+    }
+
+    /// Charges 1 to the key under every quota, and gives its window with the least room.
+    ///
+    /// # Errors
+    /// If that does not fit one of them. Nothing is then charged.
+    #[inline(always)]
+    pub fn check<K: Hash + ?Sized>(&self, key: &K) -> Result<Usage, Refused> {
+        self.check_n(key, 1)
+    }
+
+    /// As [`check`](Self::check), with a cost. A cost of 0 counts as 1.
+    ///
+    /// # Errors
+    /// If the cost does not fit one of the quotas. Nothing is then charged.
+    #[inline(always)]
+    pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
+        self.0.charge(self.0.hasher.key(key), bounded_cost(cost))
+    }
+
+    /// Charges an estimate, to be settled once the true amount is known.
+    ///
+    /// ```
+    /// # use ringlimit::{KeyedLimiter, Quota};
+    /// let tokens = KeyedLimiter::new(Quota::per_minute(100_000))?;
+    /// let reservation = tokens.reserve("acme", 4000)?;
+    /// reservation.settle(350);
+    /// assert_eq!(tokens.usage("acme").used(), 350);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`check_n`](Self::check_n).
+    pub fn reserve<K: Hash + ?Sized>(
+        &self,
+        key: &K,
+        amount: u64,
+    ) -> Result<KeyedReservation, Refused> {
+        self.reserve_for(self.0.hasher.key(key), bounded_cost(amount))
+    }
+
+    fn reserve_for(&self, key: Key, amount: u32) -> Result<KeyedReservation, Refused> {
+        let quotas = self.0.quotas.of(key);
+        let (result, parts) = self.0.charge_each(&quotas, key, amount);
+        let receipts = (quotas.all.iter().zip(&parts))
+            .filter_map(|(quota, part)| Some((quota.table.clone(), part.receipt?)));
+        Ok(KeyedReservation {
+            usage: result?,
+            limiter: self.clone(),
+            key,
+            receipts: receipts.collect(),
+        })
+    }
+
+    /// The key's window with the least room, charging nothing.
+    pub fn usage<K: Hash + ?Sized>(&self, key: &K) -> Usage {
+        let least = self.usages(key).into_iter().min_by_key(Usage::remaining);
+        least.expect("a limiter has a quota")
+    }
+
+    /// The key's window under each of the [`quotas`](Self::quotas), charging nothing.
+    pub fn usages<K: Hash + ?Sized>(&self, key: &K) -> Vec<Usage> {
+        let results = self.0.look(self.0.hasher.key(key), 1).into_iter();
+        (results.map(|result| result.unwrap_or_else(|refused| refused.usage))).collect()
+    }
+
+    /// Empties the key's windows. A request that is being decided meanwhile may still count,
+    /// and a settlement that is under way may free its amount once more.
+    pub fn clear<K: Hash + ?Sized>(&self, key: &K) {
+        let key = self.0.hasher.key(key);
+        for quota in self.0.quotas.all().iter() {
+            quota.table.clear(key, self.0.present(&quota.table));
+        }
+        self.0.room_was_made(Some(key));
+    }
+
+    /// The quotas in force.
+    pub fn quotas(&self) -> Vec<Quota> {
+        self.0.quotas.all().iter().map(|it| it.quota).collect()
+    }
+
+    /// Replaces the quotas, from the next request on. One whose period and strictness stay the
+    /// same keeps what it has counted; any other starts empty.
+    ///
+    /// # Errors
+    /// If a [`Quota`] is out of range, two have one period, or there are not 1 to 16.
+    pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), Error> {
+        (self.0.quotas).replace(&Vec::from_iter(quotas), &self.0.timer)?;
+        self.0.room_was_made(None);
+        Ok(())
+    }
+
+    /// Gives one key its own limit under the quota of this period, until it is
+    /// [removed](Self::remove_key_quota). The key keeps what it has counted, and the quota's
+    /// strictness. Each such limit takes about 100 B.
+    ///
+    /// ```
+    /// # use ringlimit::{KeyedLimiter, Quota};
+    /// let limiter = KeyedLimiter::new(Quota::per_minute(60))?;
+    /// limiter.set_key_quota("partner", Quota::per_minute(6000))?;
+    /// assert_eq!(limiter.check("partner")?.remaining(), 5999);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the quota is out of range, or the limiter has none of its period.
+    pub fn set_key_quota<K: Hash + ?Sized>(&self, key: &K, quota: Quota) -> Result<(), Error> {
+        let (period, length) = (quota.checked()?, quota.period());
+        if !self.quotas().iter().any(|it| it.period() == length) {
+            return Err(Error::conflict(format!(
+                "the limiter has no quota with the period {length:?}"
+            )));
+        }
+        self.set_own_limit(self.0.hasher.key(key), period, Some(quota.limit()));
+        Ok(())
+    }
+
+    /// Takes away the key's own limit for this period, if it has one.
+    pub fn remove_key_quota<K: Hash + ?Sized>(&self, key: &K, period: Duration) {
+        if let Ok(period) = Period::new(period) {
+            self.set_own_limit(self.0.hasher.key(key), period, None);
+        }
+    }
+
+    fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
+        self.0.quotas.set_own_limit(key, period, limit);
+        self.0.room_was_made(Some(key));
+    }
+
+    /// How many keys have a window that still counts, under the quota that has the most. This
+    /// reads whole tables, and holds up no decision.
+    pub fn tracked_keys(&self) -> usize {
+        let quotas = self.0.quotas.all();
+        let tracked = (quotas.iter()).map(|it| it.table.tracked(self.0.present(&it.table)));
+        tracked.max().unwrap_or(0)
+    }
+
+    /// How many charges went to a shared window because their key found no room.
+    pub fn overflowed_requests(&self) -> u64 {
+        let quotas = self.0.quotas.all();
+        quotas.iter().map(|it| it.table.overflowed()).sum()
+    }
+}
+
+impl fmt::Debug for KeyedLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedLimiter")
+            .field("quotas", &self.quotas())
+            .finish_non_exhaustive()
+    }
+}

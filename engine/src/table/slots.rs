@@ -1,0 +1,123 @@
+//! Finds a key's slot, or claims one for it.
+
+use super::{
+    chunk::{Chunks, Memory},
+    key::Key,
+    levels::Level,
+    slot::Slot,
+};
+use crate::{
+    sync::{
+        AtomicU64, Relaxed,
+        size::{EARLY_PROBES, LINE_SLOTS, PROBES},
+    },
+    window::{Head, WindowRequest},
+};
+
+pub(super) struct Slots {
+    /// The latest [`Level`] to have been opened. Relaxed, because the gate orders it before
+    /// every search that must not miss.
+    newest: AtomicU64,
+    chunks: Chunks,
+    pub(super) levels: Box<[Level]>,
+}
+
+impl Slots {
+    pub(super) fn new(ceiling: usize, memory: Memory) -> Slots {
+        let levels = match memory {
+            Memory::AsNeeded => Level::growing(ceiling),
+            Memory::UpFront { .. } => [Level::whole(ceiling)].into(),
+        };
+        Slots {
+            newest: AtomicU64::new(levels[0].0),
+            chunks: Chunks::new(levels.last().map_or(0, |level| level.end()), memory),
+            levels,
+        }
+    }
+
+    #[inline]
+    pub(super) fn newest(&self) -> Level {
+        Level(self.newest.load(Relaxed))
+    }
+
+    /// The slot in which most keys are found.
+    #[inline(always)]
+    pub(super) fn guess(&self, key: Key, hash: u64) -> Option<Slot<'_>> {
+        let home = self.newest().home(hash);
+        Some(self.chunks.get(home)?.guess(home, key))
+    }
+
+    pub(super) fn numbered(&self, number: usize) -> Slot<'_> {
+        let line = number / LINE_SLOTS;
+        self.chunks.get_or_make(line).slots(line)[number % LINE_SLOTS]
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = Slot<'_>> {
+        let lines = 0..self.newest().end();
+        (lines.filter_map(|line| Some(self.chunks.get(line)?.slots(line)))).flatten()
+    }
+
+    /// The key's live slot and its head. It may miss a slot that is being activated.
+    #[inline(always)]
+    pub(super) fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
+        let newest = self.newest();
+        for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
+            let home = level.home(hash);
+            let Some(home_chunk) = self.chunks.get(home) else {
+                continue;
+            };
+            let (reach, mut line, mut chunk) = (home_chunk.reach(home), home, Some(home_chunk));
+            for probe in 0.. {
+                if let Some([first, second]) = chunk.map(|chunk| chunk.slots(line))
+                    && let Some(found) = first.if_holding(key).or_else(|| second.if_holding(key))
+                {
+                    return Some(found);
+                }
+                if probe >= reach {
+                    break;
+                }
+                line = level.after(line, probe);
+                chunk = self.chunks.get(line);
+            }
+        }
+        None
+    }
+
+    /// Tries the newest level, then opens later ones, and last goes back to the older ones.
+    #[inline(always)]
+    pub(super) fn claim(&self, key: Key, hash: u64, request: WindowRequest) -> Option<Slot<'_>> {
+        let newest = self.newest();
+        let home = newest.home(hash);
+        let at_home = self.chunks.get_or_make(home).slots(home);
+        let claimed = at_home.into_iter().find(|slot| slot.claim(key, request));
+        claimed.or_else(|| self.claim_farther(newest, key, hash, request))
+    }
+
+    #[inline(never)]
+    fn claim_farther(
+        &self,
+        newest: Level,
+        key: Key,
+        hash: u64,
+        request: WindowRequest,
+    ) -> Option<Slot<'_>> {
+        let older = self.levels.partition_point(|&level| level < newest);
+        let (older, later) = self.levels.split_at(older);
+        for level in later.iter().chain(older.iter().rev()) {
+            if *level > newest {
+                self.newest.fetch_max(level.0, Relaxed);
+            }
+            let is_last = Some(level) == self.levels.last();
+            let probes = if is_last { PROBES } else { EARLY_PROBES };
+            for (probe, line) in level.probes(hash).take(probes).enumerate() {
+                let slots = self.chunks.get_or_make(line).slots(line);
+                if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, request)) {
+                    let home = level.home(hash);
+                    self.chunks.get_or_make(home).extend_reach(home, probe);
+                    return Some(slot);
+                }
+            }
+        }
+        None
+    }
+}
