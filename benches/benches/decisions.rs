@@ -4,21 +4,23 @@ use clap::ValueEnum;
 use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
 use ringlimit_benches::{
     limiters::{Limiter, name},
-    workload::{THREADS, Until, Workload},
+    workload::{Until, Workload},
 };
 use std::{cell::LazyCell, time::Duration};
 
 fn decisions(criterion: &mut Criterion) {
-    for &workload in Workload::value_variants() {
-        let traffic = LazyCell::new(|| workload.traffic());
+    // `visits` cannot stop after a given number of decisions.
+    let workloads = Workload::value_variants().iter();
+    for &workload in workloads.filter(|&&workload| workload != Workload::Visits) {
+        let prepare = LazyCell::new(|| workload.generate().unwrap());
         let mut group = criterion.benchmark_group(name(workload));
         group
             .sampling_mode(SamplingMode::Flat)
             .sample_size(10)
             .warm_up_time(Duration::from_secs(1));
         for &limiter in Limiter::value_variants() {
-            let runner = LazyCell::new(|| traffic.warmed_up(limiter));
-            for threads in THREADS {
+            let runner = LazyCell::new(|| prepare(limiter).unwrap());
+            for &threads in workload.threads() {
                 group.bench_function(BenchmarkId::new(name(limiter), threads), |bencher| {
                     let runner = &*runner;
                     bencher.iter_custom(|decisions| {

@@ -3,4 +3,7 @@
 #[cfg(feature = "peers")]
 pub mod limiters;
 #[cfg(feature = "peers")]
+pub mod simulated;
+pub mod visits;
+#[cfg(feature = "peers")]
 pub mod workload;

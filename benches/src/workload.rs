@@ -1,6 +1,9 @@
 //! The workloads of the comparison, and the loop that times them.
 
-use crate::limiters::{ApiKey, Contender, Limiter, Limits, Visitor};
+use crate::{
+    limiters::{Contender, Limiter, Limits, Setup, Visitor, api_key},
+    simulated::Visits,
+};
 use ringlimit_harness::generate;
 use std::{
     net::IpAddr,
@@ -9,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub const THREADS: [usize; 2] = [1, 2];
+const THREADS: [usize; 2] = [1, 2];
 const SEED: u64 = 1;
 /// Decisions between two looks at the stopwatch.
 const BATCH: usize = 4096;
@@ -25,6 +28,8 @@ pub enum Workload {
     #[value(name = "ips_1m")]
     #[serde(rename = "ips_1m")]
     Ips1m,
+    Visits,
+    TextKeys,
     ThreeLayers,
     ThreeLayersById,
 }
@@ -34,58 +39,64 @@ pub enum Workload {
 struct Request {
     ip: IpAddr,
     cancels: bool,
+    /// The number of an account, or of a text key.
     account: u16,
 }
 
-/// The requests of a workload, the same for every limiter.
-pub struct Traffic {
+/// The requests of a workload on the real clock, the same for every limiter.
+struct Traffic {
     workload: Workload,
-    limits: Limits,
+    setup: Setup,
     addresses: Vec<IpAddr>,
-    keys: Vec<ApiKey>,
+    texts: Vec<String>,
     /// Each thread goes round its own requests, which are drawn from the same clients.
     streams: Vec<Vec<Request>>,
 }
 
-#[inline]
-fn api_key(account: usize) -> ApiKey {
-    (account as u128 + 1) * 0x9e37_79b9_7f4a_7c15_f39c_c060
-}
-
-pub fn api_keys(count: usize) -> Vec<ApiKey> {
-    (0..count).map(api_key).collect()
-}
+/// Gives a limiter that is ready to be timed, unless it cannot run the workload.
+pub type Prepare = Box<dyn Fn(Limiter) -> Option<Runner>>;
 
 impl Workload {
-    pub fn traffic(self) -> Arc<Traffic> {
-        let (addresses, accounts, limits) = match self {
-            Workload::Flood => (1, 0, Limits::all(20_000)),
-            Workload::Ips10k => (10_000, 0, Limits::ROOMY),
-            Workload::Ips1m => (1_000_000, 0, Limits::ROOMY),
-            Workload::ThreeLayers | Workload::ThreeLayersById => (10_000, 10_000, Limits::ROOMY),
-        };
-        let mut requests = generate::Workload {
-            addresses,
-            accounts,
-            limited_share: 0.1,
+    pub fn threads(self) -> &'static [usize] {
+        match self {
+            Workload::Visits => &THREADS[..1],
+            _ => &THREADS,
         }
-        .calls(SEED)
-        .map(|call| Request {
-            ip: call.ip,
-            cancels: call.action.is_some(),
-            account: call.account as u16,
-        });
-        let length = (addresses * 6).next_multiple_of(BATCH);
-        Arc::new(Traffic {
-            workload: self,
-            limits,
-            addresses: generate::addresses(addresses, SEED),
-            keys: api_keys(accounts),
-            streams: THREADS
-                .map(|_| requests.by_ref().take(length).collect())
-                .into(),
-        })
     }
+
+    /// Generates the requests.
+    pub fn generate(self) -> anyhow::Result<Prepare> {
+        let roomy = |addresses| Setup::for_addresses(addresses, Limits::ROOMY);
+        let setup = match self {
+            Workload::Visits => return Ok(whole_runs(Arc::new(Visits::generate()?))),
+            Workload::Flood => Setup::for_addresses(1, Limits::all(20_000)),
+            Workload::Ips10k => roomy(10_000),
+            Workload::Ips1m => roomy(1_000_000),
+            Workload::TextKeys => Setup {
+                text_keys: 10_000,
+                ..roomy(1)
+            },
+            Workload::ThreeLayers | Workload::ThreeLayersById => Setup {
+                accounts: 10_000,
+                ..roomy(10_000)
+            },
+        };
+        let traffic = Arc::new(Traffic::new(self, setup));
+        Ok(Box::new(move |limiter| {
+            // It then has seen every client, in enough seconds to have all its rings.
+            let runner = limiter.accept(traffic.clone());
+            runner(THREADS.len(), Until::Elapsed(Duration::from_secs(4)));
+            Some(runner)
+        }))
+    }
+}
+
+/// Each run of `visits` is all of it, on a fresh limiter.
+fn whole_runs(visits: Arc<Visits>) -> Prepare {
+    Box::new(move |limiter| {
+        let (play, visits) = (Visits::player(limiter)?, visits.clone());
+        Some(Box::new(move |_, _| play(&visits)))
+    })
 }
 
 /// What one timed run did, over all its threads.
@@ -97,6 +108,13 @@ pub struct Run {
 }
 
 impl Run {
+    #[inline(always)]
+    pub fn count<T>(&mut self, requests: &[T], decide: impl Fn(&T) -> bool) {
+        let admitted = requests.iter().filter(|request| decide(request)).count();
+        self.admitted += admitted as u64;
+        self.denied += (requests.len() - admitted) as u64;
+    }
+
     pub fn ns_per_decision(&self) -> f64 {
         self.thread_time.as_nanos() as f64 / (self.admitted + self.denied) as f64
     }
@@ -123,11 +141,28 @@ pub enum Until {
 pub type Runner = Box<dyn Fn(usize, Until) -> Run>;
 
 impl Traffic {
-    /// A limiter that has seen every client, and has decided across the edge of a second.
-    pub fn warmed_up(self: &Arc<Self>, limiter: Limiter) -> Runner {
-        let runner = limiter.accept(self.clone());
-        runner(THREADS.len(), Until::Elapsed(Duration::from_secs(2)));
-        runner
+    fn new(workload: Workload, setup: Setup) -> Traffic {
+        let shape = generate::Workload {
+            addresses: setup.addresses,
+            accounts: setup.accounts.max(setup.text_keys),
+            limited_share: 0.1,
+        };
+        let mut requests = shape.calls(SEED).map(|call| Request {
+            ip: call.ip,
+            cancels: call.action.is_some(),
+            account: call.account as u16,
+        });
+        let length = (shape.addresses.max(shape.accounts) * 6).next_multiple_of(BATCH);
+        let text = |number| format!("{:032x}", api_key(number));
+        Traffic {
+            workload,
+            setup,
+            addresses: generate::addresses(setup.addresses, SEED),
+            texts: (0..setup.text_keys).map(text).collect(),
+            streams: THREADS
+                .map(|_| requests.by_ref().take(length).collect())
+                .into(),
+        }
     }
 
     fn run(&self, threads: usize, until: Until, decide: impl Fn(&Request) -> bool + Sync) -> Run {
@@ -152,9 +187,7 @@ impl Traffic {
 fn time(stream: &[Request], until: Until, decide: &impl Fn(&Request) -> bool) -> Run {
     let (mut run, start) = (Run::default(), Instant::now());
     for batch in stream.chunks(BATCH).cycle() {
-        let admitted = batch.iter().filter(|request| decide(request)).count();
-        run.admitted += admitted as u64;
-        run.denied += (batch.len() - admitted) as u64;
+        run.count(batch, decide);
         run.thread_time = start.elapsed();
         match until {
             Until::Elapsed(length) if run.thread_time >= length => break,
@@ -169,7 +202,7 @@ impl Visitor for Arc<Traffic> {
     type Output = Runner;
 
     fn visit<C: Contender + 'static>(self) -> Runner {
-        let limiter = C::new(self.limits, &self.keys);
+        let limiter = C::new(self.setup);
         for &ip in &self.addresses {
             limiter.address(ip);
         }
@@ -177,6 +210,9 @@ impl Visitor for Arc<Traffic> {
             let key = |request: &Request| api_key(request.account.into());
             let action = |request: &Request| request.cancels.then_some("cancel");
             match self.workload {
+                Workload::TextKeys => self.run(threads, until, |r| {
+                    limiter.text(&self.texts[usize::from(r.account)])
+                }),
                 Workload::ThreeLayers => self.run(threads, until, |r| {
                     limiter.three_layers(r.ip, &key(r), action(r))
                 }),

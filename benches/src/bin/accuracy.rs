@@ -3,7 +3,7 @@
 
 use clap::ValueEnum;
 use ringlimit::Policy;
-use ringlimit_benches::limiters::{Chain, Contender, Limiter, Limits, Pingora, Visitor, name};
+use ringlimit_benches::limiters::{Contender, Limiter, Limits, Pingora, Setup, Visitor, name};
 use ringlimit_harness::generate;
 use std::{
     net::IpAddr,
@@ -24,7 +24,7 @@ impl Visitor for Boxed {
     type Output = Decide;
 
     fn visit<C: Contender + 'static>(self) -> Decide {
-        let limiter = C::new(Limits::all(LIMIT as u32), &[]);
+        let limiter = C::new(Setup::for_addresses(CLIENTS, Limits::all(LIMIT as u32)));
         Box::new(move |ip| limiter.address(ip))
     }
 }
@@ -95,7 +95,7 @@ fn subjects() -> anyhow::Result<Vec<Subject>> {
     );
     all.push((
         "pingora, 65,536 slots".into(),
-        Boxed.visit::<Chain<Pingora<65_536>, Pingora>>(),
+        Boxed.visit::<Pingora<65_536>>(),
     ));
     let subject = |(name, decide)| Subject {
         name,

@@ -2,7 +2,9 @@
 
 use clap::{Parser, ValueEnum};
 use hdrhistogram::Histogram;
-use ringlimit_benches::limiters::{Contender, Limiter, Limits, Ringlimit, Visitor, name};
+use ringlimit_benches::limiters::{
+    Contender, Limiter, Limits, Setup, Visitor, name, ours::Ringlimit,
+};
 use ringlimit_harness::generate;
 use std::{
     any::Any,
@@ -66,8 +68,10 @@ impl Visitor for Churn<'_> {
     type Output = ();
 
     fn visit<C: Contender + 'static>(self) {
-        let (limiter, done) = (C::new(Limits::ROOMY, &[]), AtomicBool::new(false));
-        let ours = (&limiter as &dyn Any).downcast_ref::<Ringlimit>();
+        let limiter = C::new(Setup::for_addresses(self.addresses.len(), Limits::ROOMY));
+        let (any, done) = (&limiter as &dyn Any, AtomicBool::new(false));
+        let ours = (any.downcast_ref().map(|it: &Ringlimit<false>| &it.limiter))
+            .or(any.downcast_ref().map(|it: &Ringlimit<true>| &it.limiter));
         thread::scope(|scope| {
             // Peers cannot change their limit, but they get the same waking neighbour.
             scope.spawn(|| {
@@ -77,8 +81,7 @@ impl Visitor for Churn<'_> {
                     .take_while(|_| !done.load(Relaxed))
                 {
                     if let Some(ours) = ours {
-                        ours.limiter
-                            .set_policy(Limits::all(limit).policy())
+                        ours.set_policy(Limits::all(limit).policy())
                             .expect("only limits change");
                     }
                     thread::sleep(Duration::from_millis(1));
@@ -122,7 +125,7 @@ fn paced(seconds: u32) -> anyhow::Result<()> {
     const LIMIT: u32 = 20_000;
     let minute = Duration::from_secs(60);
     let (limiter, ip) = (
-        Ringlimit::new(Limits::all(LIMIT), &[]),
+        Ringlimit::<false>::new(Setup::for_addresses(1, Limits::all(LIMIT))),
         generate::addresses(1, 1)[0],
     );
     let (mut latencies, mut decided, mut refused) = (Latencies::new(), Vec::new(), 0);

@@ -2,12 +2,9 @@
 
 use clap::ValueEnum;
 use ringlimit::ManualClock;
-use ringlimit_benches::{
-    limiters::{Contender, Limiter, Limits, Visitor, name},
-    workload::api_keys,
-};
+use ringlimit_benches::limiters::{Contender, Limiter, Limits, Setup, Visitor, api_key, name};
 use ringlimit_harness::generate;
-use std::{net::Ipv4Addr, thread, time::Duration};
+use std::{net::Ipv4Addr, time::Duration};
 
 const MILLION: usize = 1_000_000;
 const ACCOUNTS: usize = 100_000;
@@ -17,37 +14,51 @@ fn held(work: impl FnOnce()) -> i64 {
     allocation_counter::measure(work).bytes_current
 }
 
-/// Bytes an account, after requests in two seconds.
-struct PerAccount;
+/// Bytes for each of a million addresses, and each of 100,000 accounts found by id, after one
+/// request. The accounts include the host's tables of keys, which are alike for all limiters.
+struct OneRequest;
 
-impl Visitor for PerAccount {
-    type Output = i64;
-
-    fn visit<C: Contender + 'static>(self) -> i64 {
-        let (keys, ip) = (api_keys(ACCOUNTS), Ipv4Addr::LOCALHOST.into());
-        let limiter = C::new(Limits::ROOMY, &keys);
-        let visit_all = || assert!(keys.iter().all(|key| limiter.three_layers(ip, key, None)));
-        let first = held(visit_all);
-        thread::sleep(Duration::from_secs(1));
-        (first + held(visit_all)) / ACCOUNTS as i64
-    }
-}
-
-/// Bytes an address at a million: seen once, and seen again in a later second.
-struct PerAddress;
-
-impl Visitor for PerAddress {
+impl Visitor for OneRequest {
     type Output = [f64; 2];
 
     fn visit<C: Contender + 'static>(self) -> [f64; 2] {
-        let (addresses, mut limiter) = (generate::addresses(MILLION, 1), None);
-        let empty = held(|| limiter = Some(C::new(Limits::ROOMY, &[])));
-        let limiter = limiter.expect("just made");
-        let visit_all = || assert!(addresses.iter().all(|&ip| limiter.address(ip)));
-        let once = empty + held(visit_all);
-        thread::sleep(Duration::from_secs(1));
-        [once, once + held(visit_all)].map(|bytes| bytes as f64 / MILLION as f64)
+        let per_client = |clients: usize, setup: Setup, decide: &dyn Fn(&C, usize) -> bool| {
+            let mut kept = None;
+            let bytes = held(|| {
+                let limiter = kept.insert(C::new(setup));
+                assert!((0..clients).all(|client| decide(limiter, client)));
+            });
+            bytes as f64 / clients as f64
+        };
+        let addresses = generate::addresses(MILLION, 1);
+        let for_addresses = Setup::for_addresses(MILLION, Limits::ROOMY);
+        let for_accounts = Setup {
+            accounts: ACCOUNTS,
+            ..Setup::for_addresses(1, Limits::ROOMY)
+        };
+        [
+            per_client(MILLION, for_addresses, &|it, at| it.address(addresses[at])),
+            per_client(ACCOUNTS, for_accounts, &|it, at| {
+                it.three_layers_by_id(addresses[0], &api_key(at), None)
+            }),
+        ]
     }
+}
+
+/// ringlimit's bytes for each of a million addresses, which make `requests` in each of `seconds`.
+fn per_address(seconds: u32, requests: u32) -> f64 {
+    let (addresses, clock, mut kept) = (generate::addresses(MILLION, 1), ManualClock::new(), None);
+    let bytes = held(|| {
+        let builder = ringlimit::Limiter::builder().clock(clock.clone());
+        let limiter = kept.insert(builder.build().expect("valid settings"));
+        for _ in 0..seconds {
+            for &ip in &addresses {
+                assert!((0..requests).all(|_| limiter.check_ip(ip).is_admitted()));
+            }
+            clock.advance(Duration::from_secs(1));
+        }
+    });
+    bytes as f64 / MILLION as f64
 }
 
 /// New addresses every second, each seen in `visits` seconds in a row.
@@ -98,21 +109,15 @@ fn main() -> anyhow::Result<()> {
     let idle = held(|| (0..ACCOUNTS).for_each(|id| drop(limiter.account(&id.to_string()))))
         / ACCOUNTS as i64;
     println!("an account that has needed no ring: {idle} bytes");
+    for (seconds, requests) in [(3, 2), (62, 3), (5, 70)] {
+        let bytes = per_address(seconds, requests);
+        println!("an address with {requests} requests in each of {seconds} s: {bytes:.1} bytes");
+    }
 
-    println!(
-        "{:<15}{:>14}{:>14}{:>14}",
-        "bytes", "address once", "busy address", "busy account"
-    );
+    println!("{:<16}{:>14}{:>14}", "bytes", "address", "account");
     for &limiter in Limiter::value_variants() {
-        let [once, busy] = limiter.accept(PerAddress);
-        // A peer makes an account's state at its first request, and ringlimit beforehand.
-        let account = limiter.accept(PerAccount)
-            + if limiter == Limiter::Ringlimit {
-                idle
-            } else {
-                0
-            };
-        println!("{:<15}{once:>14.1}{busy:>14.1}{account:>14}", name(limiter));
+        let [address, account] = limiter.accept(OneRequest);
+        println!("{:<16}{address:>14.1}{account:>14.1}", name(limiter));
     }
 
     churn(MILLION, MILLION, 1, 60)?;

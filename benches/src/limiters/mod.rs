@@ -1,16 +1,19 @@
 //! ringlimit and its peers behind one interface.
 
-mod ours;
-mod peers;
+pub mod governor;
+mod others;
+pub mod ours;
 
-pub use ours::Ringlimit;
-pub use peers::{Chain, Governor, Keyed, Limitador, Pingora, TunedGovernor};
+pub use others::{Limitador, Pingora};
 
+use self::governor::Governor;
+use ours::Ringlimit;
 use std::{collections::HashMap, net::IpAddr};
 
 /// Requests a minute.
 #[derive(Clone, Copy)]
 pub struct Limits {
+    /// Also for a text key.
     pub ip: u32,
     pub account: u32,
     pub cancel: u32,
@@ -29,33 +32,63 @@ impl Limits {
     }
 }
 
+/// What a limiter is made for. A tuned one takes room for all of it up front.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub limits: Limits,
+    pub addresses: usize,
+    pub text_keys: usize,
+    /// Each has one key, from [`api_key`].
+    pub accounts: usize,
+}
+
+impl Setup {
+    pub fn for_addresses(addresses: usize, limits: Limits) -> Setup {
+        Setup {
+            limits,
+            addresses,
+            text_keys: 0,
+            accounts: 0,
+        }
+    }
+
+    /// The host's table of keys, with a value for each account's number.
+    fn keys<V>(self, value: impl Fn(usize) -> V) -> Keys<V> {
+        let entry = |account| (api_key(account), value(account));
+        (0..self.accounts).map(entry).collect()
+    }
+
+    fn ids(self) -> Keys<String> {
+        self.keys(|account| account.to_string())
+    }
+}
+
 /// Short and inline, so that the lookup that all limiters share hides little of their cost.
 pub type ApiKey = u128;
 
-/// The host's table of keys. Every limiter gets the same kind, with what it needs as the value.
-type Keys<V> = HashMap<ApiKey, V, foldhash::fast::RandomState>;
-
-fn keys<V>(keys: &[ApiKey], value: impl Fn(u64) -> V) -> Keys<V> {
-    keys.iter()
-        .zip(0..)
-        .map(|(key, id)| (*key, value(id)))
-        .collect()
+#[inline]
+pub fn api_key(account: usize) -> ApiKey {
+    (account as u128 + 1) * 0x9e37_79b9_7f4a_7c15_f39c_c060
 }
+
+/// Every limiter gets the same kind, with what it needs as the value.
+type Keys<V> = HashMap<ApiKey, V, foldhash::fast::RandomState>;
 
 /// Each method makes one decision and tells whether it admitted.
 pub trait Contender: Sync {
-    /// With one account for each key.
-    fn new(limits: Limits, keys: &[ApiKey]) -> Self;
+    fn new(setup: Setup) -> Self;
 
     fn address(&self, ip: IpAddr) -> bool;
 
+    /// governor takes a borrowed key only in the form in which it owns it.
+    #[allow(clippy::ptr_arg)]
+    fn text(&self, key: &String) -> bool;
+
+    /// The key yields the limiter's best handle on the account.
     fn three_layers(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool;
 
-    /// The key yields only the account's id, which is all that a peer ever gets.
-    #[inline]
-    fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
-        self.three_layers(ip, key, action)
-    }
+    /// The key yields the account's id, as text.
+    fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool;
 }
 
 /// Something to do with a limiter, compiled for each, so that no decision is a dynamic call.
@@ -70,6 +103,7 @@ pub trait Visitor {
 #[serde(rename_all = "snake_case")]
 pub enum Limiter {
     Ringlimit,
+    RinglimitTuned,
     Governor,
     GovernorTuned,
     Pingora,
@@ -79,14 +113,17 @@ pub enum Limiter {
 impl Limiter {
     pub fn accept<V: Visitor>(self, visitor: V) -> V::Output {
         match self {
-            Limiter::Ringlimit => visitor.visit::<Ringlimit>(),
-            Limiter::Governor => visitor.visit::<Chain<Governor<IpAddr>, Governor<u64>>>(),
-            Limiter::GovernorTuned => {
-                visitor.visit::<Chain<TunedGovernor<IpAddr>, TunedGovernor<u64>>>()
-            }
-            Limiter::Pingora => visitor.visit::<Chain<Pingora, Pingora>>(),
-            Limiter::Limitador => visitor.visit::<Chain<Limitador, Limitador>>(),
+            Limiter::Ringlimit => visitor.visit::<Ringlimit<false>>(),
+            Limiter::RinglimitTuned => visitor.visit::<Ringlimit<true>>(),
+            Limiter::Governor => visitor.visit::<Governor<governor::Defaults>>(),
+            Limiter::GovernorTuned => visitor.visit::<Governor<governor::Tuned>>(),
+            Limiter::Pingora => visitor.visit::<Pingora>(),
+            Limiter::Limitador => visitor.visit::<Limitador>(),
         }
+    }
+
+    pub fn is_ours(self) -> bool {
+        matches!(self, Limiter::Ringlimit | Limiter::RinglimitTuned)
     }
 }
 

@@ -1,12 +1,13 @@
-//! ringlimit in its default configuration. Each decision is worked out whole, with the values
-//! of its headers.
+//! ringlimit. Each decision is worked out whole, with the values of its headers.
 
-use super::{ApiKey, Contender, Keys, Limits, keys};
-use ringlimit::{Account, Limiter, Money, Policy};
+use super::{ApiKey, Contender, Keys, Limits, Setup};
+use ringlimit::{Account, KeyedLimiter, Limiter, LimiterBuilder, Money, Policy, Quota};
 use std::{hint::black_box, net::IpAddr};
 
-pub struct Ringlimit {
+/// With its defaults, or with its memory taken up front and a ticking clock.
+pub struct Ringlimit<const TUNED: bool> {
     pub limiter: Limiter,
+    keyed: KeyedLimiter,
     handles: Keys<Account>,
     ids: Keys<String>,
 }
@@ -23,14 +24,31 @@ impl Limits {
     }
 }
 
-impl Contender for Ringlimit {
-    fn new(limits: Limits, api_keys: &[ApiKey]) -> Self {
-        let limiter = Limiter::new(limits.policy());
-        let handles = keys(api_keys, |id| limiter.account(&id.to_string()));
+/// Tuned tables have room for at least this many, as nobody sizes one for a single client.
+const LEAST_ROOM: usize = 1000;
+
+pub fn builder(setup: Setup, tuned: bool) -> LimiterBuilder {
+    let builder = Limiter::builder().policy(setup.limits.policy());
+    if !tuned {
+        return builder;
+    }
+    let builder = builder.max_addresses(setup.addresses.max(LEAST_ROOM));
+    builder.preallocate().ticking_clock()
+}
+
+impl<const TUNED: bool> Contender for Ringlimit<TUNED> {
+    fn new(setup: Setup) -> Self {
+        let limiter = builder(setup, TUNED).build().expect("valid settings");
+        let mut keyed = KeyedLimiter::builder().quota(Quota::per_minute(setup.limits.ip));
+        if TUNED && setup.text_keys > 0 {
+            let sized = keyed.max_keys(setup.text_keys.max(LEAST_ROOM));
+            keyed = sized.preallocate().ticking_clock();
+        }
         Self {
+            keyed: keyed.build().expect("valid settings"),
+            handles: setup.keys(|account| limiter.account(&account.to_string())),
+            ids: setup.ids(),
             limiter,
-            handles,
-            ids: keys(api_keys, |id| id.to_string()),
         }
     }
 
@@ -40,13 +58,18 @@ impl Contender for Ringlimit {
     }
 
     #[inline]
+    fn text(&self, key: &String) -> bool {
+        black_box(self.keyed.check(key.as_str())).is_ok()
+    }
+
+    #[inline]
     fn three_layers(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         black_box(self.limiter.check(ip, action, || self.handles.get(key))).is_admitted()
     }
 
     #[inline]
     fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
-        let find = || self.limiter.find_account(self.ids.get(key)?);
+        let find = || self.limiter.borrow_account(self.ids.get(key)?);
         black_box(self.limiter.check(ip, action, find)).is_admitted()
     }
 }

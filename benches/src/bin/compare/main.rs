@@ -5,12 +5,13 @@ mod chart;
 use clap::{Parser, ValueEnum};
 use ringlimit_benches::{
     limiters::{Limiter, name},
-    workload::{Run, THREADS, Until, Workload},
+    workload::{Run, Until, Workload},
 };
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 /// Times ringlimit beside its peers. A figure is the median round's nanoseconds per decision
-/// and thread. With the defaults it takes about five minutes.
+/// and thread, and a ratio is throughput in multiples of the fastest peer's.
+/// With the defaults it takes about eight minutes.
 #[derive(Parser)]
 struct Args {
     /// Print the rows as a JSON array
@@ -25,7 +26,7 @@ struct Args {
     /// How many turns each limiter gets
     #[arg(long, default_value = "9")]
     rounds: NonZeroUsize,
-    /// The length of a turn in milliseconds; for ips_1m it is five times this
+    /// The length of a turn in milliseconds; for ips_1m it is five times this, and visits runs whole
     #[arg(long, default_value_t = 300)]
     millis: u64,
     /// Also draw the result into this SVG file
@@ -52,16 +53,15 @@ fn chosen<T: ValueEnum>(chosen: &[T]) -> &[T] {
 }
 
 fn measure(args: &Args, workload: Workload) -> anyhow::Result<Vec<Row>> {
-    let (traffic, limiters) = (workload.traffic(), chosen(&args.limiter));
-    let runners: Vec<_> = limiters
-        .iter()
-        .map(|&limiter| traffic.warmed_up(limiter))
-        .collect();
+    let prepare = workload.generate()?;
+    let ready = |&limiter| Some((limiter, prepare(limiter)?));
+    let (limiters, runners): (Vec<_>, Vec<_>) =
+        chosen(&args.limiter).iter().filter_map(ready).unzip();
     // A short turn would end before a million addresses had each come round.
     let stretch = if workload == Workload::Ips1m { 5 } else { 1 };
     let turn = Until::Elapsed(Duration::from_millis(args.millis) * stretch);
     let mut rows = Vec::new();
-    for threads in THREADS {
+    for &threads in workload.threads() {
         eprintln!("{} on {threads} of 2 threads", name(workload));
         let mut runs = vec![Vec::new(); runners.len()];
         for _ in 0..args.rounds.get() {
@@ -101,7 +101,13 @@ fn print_table(rows: &[Row]) {
             name(group[0].workload),
             group[0].threads
         );
-        let ours = group.iter().find(|row| row.limiter == Limiter::Ringlimit);
+        // pingora keeps no keys, which is the whole cost of these two workloads.
+        let keeps_keys = |row: &&Row| {
+            row.limiter != Limiter::Pingora
+                || !matches!(row.workload, Workload::Ips1m | Workload::Visits)
+        };
+        let peers = group.iter().filter(|row| !row.limiter.is_ours());
+        let fastest = (peers.filter(keeps_keys).map(|row| row.ns_per_decision)).reduce(f64::min);
         for Row {
             limiter,
             ns_per_decision,
@@ -110,11 +116,11 @@ fn print_table(rows: &[Row]) {
             ..
         } in group
         {
-            let ratio = ours.map_or(String::new(), |ours| {
-                format!("{:.2}x", ns_per_decision / ours.ns_per_decision)
+            let ratio = fastest.map_or(String::new(), |fastest| {
+                format!("{:.2}x", fastest / ns_per_decision)
             });
             println!(
-                "  {:<15}{ns_per_decision:>9.1} ns{ratio:>10}{admitted:>13} admitted{denied:>13} refused",
+                "  {:<16}{ns_per_decision:>9.1} ns{ratio:>10}{admitted:>13} admitted{denied:>13} refused",
                 name(*limiter)
             );
         }

@@ -3,7 +3,8 @@
 //! The common ones run on the system's clock, so that its cost counts, and with few clients, so
 //! that the seconds which happen to pass add next to nothing.
 
-use ringlimit::{Decision, Limiter, MAX_LIMIT, ManualClock, Money, Policy};
+use ringlimit::{Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota};
+use ringlimit_benches::visits::{self, WARM_UP};
 use std::{
     hint::black_box,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
@@ -34,14 +35,51 @@ pub enum Path {
     AccountByName,
     FirstSight,
     NewSecond,
+    Visits,
+    TextKey,
 }
 
 /// valgrind counts only inside the function of this name.
 #[inline(never)]
-fn counted(decide: impl Fn(u32) -> Decision) -> u32 {
+fn counted<T: Outcome>(decide: impl Fn(u32) -> T) -> u32 {
     (0..DECISIONS)
         .map(|turn| u32::from(black_box(decide(black_box(turn))).is_admitted()))
         .sum()
+}
+
+trait Outcome {
+    fn is_admitted(&self) -> bool;
+}
+
+impl Outcome for Decision {
+    fn is_admitted(&self) -> bool {
+        Decision::is_admitted(self)
+    }
+}
+
+impl<T, E> Outcome for Result<T, E> {
+    fn is_admitted(&self) -> bool {
+        self.is_ok()
+    }
+}
+
+/// The comparison's `visits` at a tenth of its rate, once the limiter has filled up.
+fn count_visits(limiter: &Limiter, clock: &ManualClock) -> u32 {
+    let traffic = visits::generate(1000, WARM_UP + 110);
+    let requests = Vec::from_iter(traffic.iter().flat_map(|second| {
+        let last = (1..).map(|count| count == second.len());
+        second.iter().copied().zip(last)
+    }));
+    let decide = |&(address, ends_second): &(IpAddr, bool)| {
+        let decision = limiter.check_ip(address);
+        if ends_second {
+            clock.advance(Duration::from_secs(1));
+        }
+        decision
+    };
+    let (warm_up, rest) = requests.split_at(requests.len() - DECISIONS as usize);
+    warm_up.iter().for_each(|request| _ = decide(request));
+    counted(|turn| decide(&rest[turn as usize]))
 }
 
 fn v4(client: u32) -> IpAddr {
@@ -64,6 +102,10 @@ pub fn run(path: Path) -> anyhow::Result<()> {
     );
     let limiter = match path {
         Path::FirstSight | Path::NewSecond => builder.clock(clock.clone()).build()?,
+        Path::Visits => {
+            let tuned = builder.max_addresses(25_000).preallocate();
+            tuned.clock(clock.clone()).build()?
+        }
         _ => builder.build()?,
     };
     let account = limiter.account("acme");
@@ -89,6 +131,14 @@ pub fn run(path: Path) -> anyhow::Result<()> {
             clock.set(Duration::from_secs((turn / CLIENTS).into()));
             limiter.check_ip(v4(turn % CLIENTS))
         }),
+        Path::Visits => count_visits(&limiter, &clock),
+        Path::TextKey => {
+            // A ticking clock, as tenths of a second pass too quickly here to be left to chance.
+            let builder = KeyedLimiter::builder().quota(Quota::per_minute(MAX_LIMIT));
+            let keyed = builder.ticking_clock().build()?;
+            let keys = Vec::from_iter((0..CLIENTS).map(|client| format!("{client:032}")));
+            counted(|turn| keyed.check(keys[(turn % CLIENTS) as usize].as_str()))
+        }
     };
     let as_meant = if path == Path::Flood {
         admitted < DECISIONS / 100
