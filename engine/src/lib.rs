@@ -32,6 +32,12 @@ mod keyed;
 mod limiter;
 #[cfg(all(test, ringlimit_loom))]
 mod models;
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "parts of it serve only a shared store"
+)]
+mod pipeline;
 mod policy;
 #[cfg(feature = "redis")]
 pub mod redis;
@@ -45,11 +51,13 @@ mod table;
 mod time;
 mod value;
 mod window;
+mod wire;
 
-pub use account::{Account, AccountRef, AccountStatus};
+pub use account::{Account, AccountRef, AccountStatus, AccountWindow};
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, builder::LimiterBuilder};
-pub use policy::{MAX_LIMIT, Policy, PolicyBuilder};
+pub use pipeline::{Caller, Report, Reservation, Settling};
+pub use policy::{AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Route};
 pub use time::clock::{Clock, ManualClock};
 pub use value::{
     address::Network,
@@ -58,5 +66,19 @@ pub use value::{
     headers::{HEADER_NAMES, HeaderValue},
     money::Money,
     quota::Quota,
+    request::Request,
     usage::{MAX_QUOTA, Usage},
 };
+
+/// What the `ringlimit` command shares with the layer. It is no public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        policy::{Applying, Resolved},
+        value::name::check_spelling as check_plan_name,
+        wire::{
+            forwarded::{Client, forwarded_client, hop_address},
+            params::{Conflict, Params, parameter},
+        },
+    };
+}

@@ -1,16 +1,17 @@
 //! What a host sets on an account, and the limit that follows from it.
 
 use crate::{
-    Error, Money, Source,
+    Error, Money, Policy, Source,
     policy::MAX_TIERS,
     policy::rules::{LiveRules, MAX_ACTION_SKEW, Rules},
     sync::size::RING_BUCKETS,
-    sync::{Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release},
+    sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
     time::timer::LAST_SECOND,
-    value::decision::EffectiveLimit,
+    value::{decision::EffectiveLimit, name::Name},
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;
+const REMOVED: u32 = 1 << 16;
 /// How far an account's time may be moved on: 17 million clears.
 const MAX_SKEW: u32 = 1 << 30;
 
@@ -21,6 +22,8 @@ const _: () =
 ///
 /// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
 /// so for a thread that reads them after this word, an equal sum means that neither has moved.
+///
+/// It is kept only for an account on no plan, under a policy with no named limits.
 #[derive(Clone, Copy)]
 pub(super) struct Cached(u64);
 
@@ -33,6 +36,7 @@ impl Cached {
             limit,
             tier,
             source,
+            ..
         }: EffectiveLimit,
     ) -> Cached {
         let low = (u32::from(tier) << 25) + (u32::from(source == Source::Custom) << 24) + limit;
@@ -50,6 +54,7 @@ impl Cached {
             } else {
                 Source::Custom
             },
+            plan: None,
         })
     }
 }
@@ -59,12 +64,29 @@ fn stamp(generation: u64, revision: u32) -> u32 {
     (generation as u32).wrapping_add(revision)
 }
 
+/// What a host has set on an account, at one moment.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub(crate) spend: Money,
+    pub(crate) custom: Option<u32>,
+    pub(crate) plan: Option<Name>,
+    pub(crate) is_removed: bool,
+}
+
+impl Terms {
+    #[inline]
+    pub(super) fn limit_under(self, policy: &Policy) -> EffectiveLimit {
+        policy.effective_limit(self.spend, self.custom, self.plan)
+    }
+}
+
 /// What every decision reads comes last, next to the account's head.
 #[repr(C)]
 pub(super) struct Billing {
     spend: AtomicU64,
     custom: AtomicU32,
-    removed: AtomicBool,
+    /// The plan's name (the low 16 bits), and [`REMOVED`].
+    plan: AtomicU32,
     /// Rises after each change to the fields above, and publishes them.
     revision: AtomicU32,
     /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
@@ -75,14 +97,16 @@ pub(super) struct Billing {
 
 impl Billing {
     pub(super) fn new(rules: &Rules) -> Billing {
-        let terms = rules.policy.terms(Money::ZERO, None);
+        let granted = Terms::default().limit_under(&rules.policy);
+        // Under named limits it starts out of date.
+        let generation = rules.generation - u64::from(!rules.limits.is_empty());
         Billing {
-            cached: AtomicU64::new(Cached::new(stamp(rules.generation, 0), terms).0),
+            cached: AtomicU64::new(Cached::new(stamp(generation, 0), granted).0),
             skew: AtomicU32::new(0),
             revision: AtomicU32::new(0),
             custom: AtomicU32::new(NO_OVERRIDE),
             spend: AtomicU64::new(0),
-            removed: AtomicBool::new(false),
+            plan: AtomicU32::new(0),
         }
     }
 
@@ -99,15 +123,21 @@ impl Billing {
         })
     }
 
-    /// A spend and an override that held together.
-    pub(super) fn spend_and_override(&self) -> (Money, Option<u32>) {
+    #[inline]
+    pub(super) fn terms(&self) -> Terms {
         loop {
             let revision = self.revision();
             // Acquire: pairs with the Release of each write, so that a later write comes with the
             // revisions before it.
             let (spend, custom) = (self.spend.load(Acquire), self.custom.load(Acquire));
+            let plan = self.plan.load(Acquire);
             if self.revision() == revision {
-                return (Money(spend), (custom != NO_OVERRIDE).then_some(custom));
+                return Terms {
+                    spend: Money(spend),
+                    custom: (custom != NO_OVERRIDE).then_some(custom),
+                    plan: Name::from_bits(plan as u16),
+                    is_removed: plan & REMOVED != 0,
+                };
             }
         }
     }
@@ -119,7 +149,7 @@ impl Billing {
         loop {
             let before = Money(self.spend.load(Relaxed));
             let after = change(before)?;
-            // Release, here and below: pairs with the Acquire in `spend_and_override`.
+            // Release, here and below: pairs with the Acquire in `terms`.
             if self
                 .spend
                 .compare_exchange(before.0, after.0, Release, Relaxed)
@@ -142,7 +172,15 @@ impl Billing {
     }
 
     pub(super) fn mark_removed(&self) {
-        self.removed.store(true, Relaxed);
+        self.change_plan(|word| word | REMOVED);
+    }
+
+    pub(super) fn set_plan(&self, plan: Option<Name>) {
+        self.change_plan(|word| word & REMOVED | u32::from(Name::to_bits(plan)));
+    }
+
+    fn change_plan(&self, change: impl Fn(u32) -> u32) {
+        let _ = (self.plan).fetch_update(Release, Relaxed, |word| Some(change(word)));
         self.revise();
     }
 
@@ -176,11 +214,19 @@ impl Billing {
     pub(super) fn limit_under(&self, cached: Cached, rules: &Rules) -> Option<EffectiveLimit> {
         let stamp = stamp(rules.generation, self.revision());
         cached.at(stamp).or_else(|| {
-            let (spend, custom) = self.spend_and_override();
-            let terms = (!self.removed.load(Relaxed)).then(|| rules.policy.terms(spend, custom))?;
-            // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
-            self.cached.store(Cached::new(stamp, terms).0, Release);
-            Some(terms)
+            let granted = self.work_out(rules)?;
+            if granted.plan.is_none() && rules.limits.is_empty() {
+                // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
+                self.cached.store(Cached::new(stamp, granted).0, Release);
+            }
+            Some(granted)
         })
+    }
+
+    /// `None` once the account has been removed.
+    #[inline]
+    pub(super) fn work_out(&self, rules: &Rules) -> Option<EffectiveLimit> {
+        let terms = self.terms();
+        (!terms.is_removed).then(|| terms.limit_under(&rules.policy))
     }
 }

@@ -3,14 +3,16 @@
 use super::State;
 use crate::{
     Decision,
-    policy::rules::ActionRule,
+    policy::rules::{ActionRule, Rules},
+    table::{Part, Place},
     value::{decision::EffectiveLimit, usage::LayerAnswer},
-    window::{WindowAnswer, WindowRequest},
+    window::{Window, WindowAnswer, WindowRequest},
 };
 
 impl State {
+    /// `None` if the policy has named limits, which must be charged in the same step.
     #[inline(always)]
-    pub(crate) fn decide(&self, action: Option<&str>, cost: u32) -> Decision {
+    pub(crate) fn decide(&self, action: Option<&str>, cost: u32) -> Option<Decision> {
         // The key's lookup may have taken any time, so the clock is read again.
         let now = self.context.timer.second();
         if action.is_none()
@@ -18,25 +20,36 @@ impl State {
             && let request = self.request(now, granted.limit, cost)
             && let Some(answer) = self.window.try_charge(self.window.head(), request)
         {
-            return Decision::of_account(granted, answer.of_seconds(), None);
+            return Some(Decision::of_account(granted, answer.of_seconds(), None));
         }
         self.decide_by_rules(now, action, cost)
     }
 
     #[inline(never)]
-    fn decide_by_rules(&self, now: u32, action: Option<&str>, cost: u32) -> Decision {
+    fn decide_by_rules(&self, now: u32, action: Option<&str>, cost: u32) -> Option<Decision> {
         let cached = self.billing.cached();
         let (granted, rule) = self.context.rules.with(|rules| {
-            (
-                self.billing.limit_under(cached, rules),
-                action.and_then(|name| rules.action(name)),
-            )
-        });
-        let Some(granted) = granted else {
-            return Decision::UNAUTHORIZED;
-        };
+            rules.limits.is_empty().then(|| {
+                (
+                    self.billing.limit_under(cached, rules),
+                    action.and_then(|name| rules.action(name)),
+                )
+            })
+        })?;
+        let charge = |granted| self.charge(now, granted, rule, cost);
+        Some(granted.map_or(Decision::UNAUTHORIZED, charge))
+    }
+
+    #[inline(always)]
+    pub(crate) fn charge(
+        &self,
+        now: u32,
+        granted: EffectiveLimit,
+        action: Option<ActionRule>,
+        cost: u32,
+    ) -> Decision {
         let request = self.request(now, granted.limit, cost);
-        match rule {
+        match action {
             None => Decision::of_account(granted, self.window.charge(request).of_seconds(), None),
             Some(rule) => self.charge_both(granted, request, rule),
         }
@@ -73,9 +86,39 @@ impl State {
     }
 
     pub(super) fn look_at_action(&self, request: WindowRequest, rule: ActionRule) -> LayerAnswer {
-        let request = rule.request(request);
-        let answer = self.others.get(rule.id).map(|window| window.look(request));
-        (answer.unwrap_or_else(|| WindowAnswer::of_empty(request))).of_seconds()
+        self.look_at_other(rule.id, rule.request(request))
+            .of_seconds()
+    }
+
+    pub(super) fn look_at_other(&self, id: u32, request: WindowRequest) -> WindowAnswer {
+        let answer = self.others.get(id).map(|window| window.look(request));
+        answer.unwrap_or_else(|| WindowAnswer::of_empty(request))
+    }
+
+    /// The account's limit under these rules. `None` once it has been removed.
+    #[inline]
+    pub(crate) fn granted(&self, rules: &Rules) -> Option<EffectiveLimit> {
+        self.billing.work_out(rules)
+    }
+
+    #[inline]
+    pub(crate) fn own_part(&self, now: u32, limit: u32, cost: u32) -> Part<'_> {
+        Part::new(Place::Own(&self.window), self.request(now, limit, cost))
+    }
+
+    /// `own` is what the account's own window is asked.
+    #[inline]
+    pub(crate) fn action_part(&self, rule: ActionRule, own: WindowRequest) -> Part<'_> {
+        Part::new(
+            Place::Own(self.others.get_or_insert(rule.id)),
+            rule.request(own),
+        )
+    }
+
+    /// The window of a named limit, and the request in the account's time.
+    #[inline]
+    pub(crate) fn limit_window(&self, id: u32, request: WindowRequest) -> (&Window, WindowRequest) {
+        (self.others.get_or_insert(id), self.in_own_time(request))
     }
 }
 
@@ -92,7 +135,7 @@ mod tests {
 
         for (limit, status, touched) in [(0, 429, false), (1, 200, true)] {
             account.set_override(Some(limit)).unwrap();
-            assert_eq!(state.decide(Some("cancel"), 1).status(), status);
+            assert_eq!(state.decide(Some("cancel"), 1).unwrap().status(), status);
             assert_eq!(state.others.get(cancel.unwrap().id).is_some(), touched);
         }
     }

@@ -1,6 +1,9 @@
 //! What a limiter shares with its accounts.
 
-use crate::{Policy, policy::rules::LiveRules, time::timer::Timer, window::WindowRequest};
+use crate::{
+    Policy, policy::rules::LiveRules, table::StableHasher, time::timer::Timer,
+    window::WindowRequest,
+};
 
 /// Decisions only read it, but for once a tick.
 #[repr(align(128))]
@@ -9,14 +12,17 @@ pub(crate) struct Context {
     pub(crate) rules: LiveRules,
     /// The seconds for which a charge counts in the built-in layers.
     span: u32,
+    /// For the keys of named limits.
+    pub(crate) hasher: StableHasher,
 }
 
 impl Context {
     pub(crate) fn new(policy: Policy, timer: Timer) -> Context {
         Context {
-            timer,
             span: policy.span(),
-            rules: LiveRules::new(policy),
+            rules: LiveRules::new(policy, &timer),
+            timer,
+            hasher: StableHasher::new(),
         }
     }
 

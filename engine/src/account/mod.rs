@@ -5,19 +5,22 @@ mod charge;
 mod context;
 mod registry;
 mod status;
+mod usage;
 mod windows;
 
 pub(crate) use context::Context;
 pub use registry::AccountRef;
 pub(crate) use registry::Registry;
 pub use status::AccountStatus;
+pub use usage::AccountWindow;
 
 use crate::{
-    Error, Money, Usage,
+    Error, Money,
     policy::check_limit,
+    value::name::Name,
     window::{Window, WindowRequest},
 };
-use billing::Billing;
+use billing::{Billing, Terms};
 use smol_str::SmolStr;
 use std::{fmt, sync::Arc};
 use windows::WindowTree;
@@ -42,6 +45,17 @@ const _: () = {
 };
 
 impl State {
+    #[inline]
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    #[inline]
+    fn in_own_time(&self, request: WindowRequest) -> WindowRequest {
+        let now = request.now + self.billing.skew();
+        WindowRequest { now, ..request }
+    }
+
     #[inline]
     fn request(&self, second: u32, limit: u32, cost: u32) -> WindowRequest {
         (self.context).request(second + self.billing.skew(), limit, cost)
@@ -70,8 +84,13 @@ impl Account {
     }
 
     #[cfg(debug_assertions)]
-    pub(crate) fn limiter_id(&self) -> usize {
-        Arc::as_ptr(&self.0.context).addr()
+    pub(crate) fn assert_belongs_to(&self, limiter: usize) {
+        let is_own = limiter == Arc::as_ptr(&self.0.context).addr();
+        assert!(
+            is_own,
+            "the account {:?} belongs to another limiter",
+            self.name()
+        );
     }
 
     /// The name under which the account was made.
@@ -112,37 +131,41 @@ impl Account {
         Ok(())
     }
 
-    /// The account's spend, tier and window, charging nothing.
-    pub fn status(&self) -> AccountStatus {
-        let State {
-            context, billing, ..
-        } = &*self.0;
-        let (spend, custom) = billing.spend_and_override();
-        let terms = context
-            .rules
-            .with(|rules| rules.policy.terms(spend, custom));
-        let usage = self
-            .0
-            .window
-            .look(self.0.request(context.timer.second(), terms.limit, 1))
-            .of_seconds()
-            .usage();
-        AccountStatus {
-            spend,
-            terms,
-            usage,
-        }
+    /// Puts the account on a plan, or with `None` on none. Its windows keep their usage.
+    ///
+    /// # Errors
+    /// If the policy has no such plan.
+    pub fn set_plan(&self, plan: Option<&str>) -> Result<(), Error> {
+        let rules = &self.0.context.rules;
+        let find = |name| rules.with(|rules| rules.policy.check_plan(name));
+        plan.map_or(Ok(()), find)?;
+        self.set_stored_plan(plan)
     }
 
-    /// The window of one action, charging nothing. `None` if the policy does not limit it.
-    pub fn action_usage(&self, action: &str) -> Option<Usage> {
-        let rule = self.0.context.rules.with(|rules| rules.action(action))?;
-        let request = self.0.request(self.0.context.timer.second(), rule.limit, 1);
-        Some(self.0.look_at_action(request, rule).usage())
+    /// As [`set_plan`](Self::set_plan), for a plan from the host's records that the policy may
+    /// lack. While it does, the account is treated as having none.
+    ///
+    /// # Errors
+    /// If no plan could have this name.
+    pub fn set_stored_plan(&self, plan: Option<&str>) -> Result<(), Error> {
+        self.0
+            .billing
+            .set_plan(plan.map(Name::undeclared).transpose()?);
+        Ok(())
     }
 
-    /// Empties the account's window and those of its actions. Spend and override stay. A request
-    /// that is being decided meanwhile may still count, in either window.
+    /// The plan that was set, whether or not the policy has it now.
+    pub fn plan(&self) -> Option<&'static str> {
+        self.terms().plan.map(Name::as_str)
+    }
+
+    #[inline]
+    pub(crate) fn terms(&self) -> Terms {
+        self.0.billing.terms()
+    }
+
+    /// Empties the account's own window and its other [`windows`](Self::windows). Spend, override
+    /// and plan stay. A request that is being decided meanwhile may still count, in any of them.
     ///
     /// # Errors
     /// After 17 million clears of this one account. Remove it and make it anew.

@@ -26,6 +26,11 @@ impl AccountStatus {
         self.terms.source
     }
 
+    /// The account's plan, if it is on one that the policy has.
+    pub fn plan(&self) -> Option<&'static str> {
+        self.terms.plan.map(|name| name.as_str())
+    }
+
     /// The account's limit, and how much of it is used.
     pub fn usage(&self) -> Usage {
         self.usage

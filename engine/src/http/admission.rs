@@ -1,25 +1,8 @@
 //! What the layer tells the handler.
 
-use super::Refusal;
-use crate::{Account, Decision};
-use std::net::IpAddr;
-
-/// An account's name, without a copy where there is a handle.
-#[derive(Clone, Debug)]
-pub(super) enum Name {
-    Handle(Account),
-    Text(String),
-}
-
-impl Name {
-    #[inline]
-    pub(super) fn as_str(&self) -> &str {
-        match self {
-            Name::Handle(account) => account.name(),
-            Name::Text(name) => name,
-        }
-    }
-}
+use super::{Refusal, settle::Unsettled};
+use crate::{Reservation, pipeline::AccountName};
+use std::{net::IpAddr, sync::Arc};
 
 /// Who made a request. It is among the extensions of every request that the layer passes on.
 ///
@@ -36,8 +19,9 @@ impl Name {
 #[derive(Clone, Debug)]
 pub struct Admission {
     pub(super) address: IpAddr,
-    pub(super) account: Option<Name>,
-    pub(super) outcome: Result<Decision, Refusal>,
+    pub(super) account: Option<AccountName>,
+    pub(super) shadowed: Option<Refusal>,
+    pub(super) unsettled: Option<Arc<Unsettled>>,
 }
 
 impl Admission {
@@ -49,12 +33,25 @@ impl Admission {
     /// The account's name. `None` for an anonymous request and, in shadow mode, an unknown key.
     #[inline]
     pub fn account(&self) -> Option<&str> {
-        self.account.as_ref().map(Name::as_str)
+        self.account.as_ref().map(AccountName::as_str)
     }
 
     /// In shadow mode, the refusal that the request would have met.
     #[inline]
     pub fn shadowed(&self) -> Option<&Refusal> {
-        self.outcome.as_ref().err()
+        self.shadowed.as_ref()
+    }
+
+    /// Takes what the request has reserved, to settle it after the answer has begun, as when it
+    /// is streamed. `None` if no limit counted one of its amounts, or if it has been taken.
+    pub fn take_reservation(&self) -> Option<Reservation> {
+        self.unsettled.as_ref()?.take()
+    }
+
+    /// Keeps what an outer layer found, where this one found nothing.
+    pub(super) fn inherit(&mut self, outer: Admission) {
+        self.account = self.account.take().or(outer.account);
+        self.shadowed = outer.shadowed.or(self.shadowed);
+        self.unsettled = self.unsettled.take().or(outer.unsettled);
     }
 }

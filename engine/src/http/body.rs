@@ -1,6 +1,6 @@
 //! A body whose beginning may already be in memory.
 
-use super::Refusal;
+use super::{Refusal, budget::Buffer};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Frame, SizeHint};
@@ -26,15 +26,20 @@ pin_project_lite::pin_project! {
 #[derive(Default)]
 struct Held {
     data: Bytes,
+    /// The frame that a limit kept out of `data`.
+    excess: Bytes,
     trailers: Option<HeaderMap>,
 }
 
 impl Held {
     fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.trailers.is_none()
+        self.data.is_empty() && self.excess.is_empty() && self.trailers.is_none()
     }
 
     fn next_frame(&mut self) -> Option<Frame<Bytes>> {
+        if self.data.is_empty() {
+            self.data = mem::take(&mut self.excess);
+        }
         if self.data.is_empty() {
             self.trailers.take().map(Frame::trailers)
         } else {
@@ -56,7 +61,7 @@ impl<B> Body<B> {
         Body {
             held: Some(Box::new(Held {
                 data: bytes.into(),
-                trailers: None,
+                ..Held::default()
             })),
             rest: None,
         }
@@ -66,26 +71,43 @@ impl<B> Body<B> {
 impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
     /// Reads the whole body and keeps it for the handler. Past a limit nothing is lost either,
     /// so shadow mode can still pass the request on.
-    pub(super) async fn buffer(&mut self, max: usize, time: Duration) -> Result<&[u8], Refusal> {
-        // A declared length is not reserved: the client may never send it.
-        let mut bytes = Vec::new();
-        let read = tokio::time::timeout(time, self.read_into(&mut bytes, max)).await;
+    pub(super) async fn buffer(
+        &mut self,
+        mut buffer: Buffer,
+        max: usize,
+        time: Duration,
+    ) -> Result<&[u8], Refusal> {
+        let read = tokio::time::timeout(time, self.read_into(&mut buffer, max)).await;
         let held = self.held.get_or_insert_default();
-        held.data = bytes.into();
+        held.data = Bytes::from_owner(buffer);
         read.unwrap_or(Err(Refusal::SLOW_BODY))?;
         Ok(&held.data)
     }
 
-    async fn read_into(&mut self, bytes: &mut Vec<u8>, max: usize) -> Result<(), Refusal> {
+    async fn read_into(&mut self, buffer: &mut Buffer, max: usize) -> Result<(), Refusal> {
         while let Some(rest) = &mut self.rest {
-            if rest.size_hint().lower().saturating_add(bytes.len() as u64) > max as u64 {
+            let (length, hint) = (buffer.as_ref().len(), rest.size_hint());
+            let in_all = |more| length.saturating_add(usize::try_from(more).unwrap_or(usize::MAX));
+            let least = in_all(hint.lower());
+            let most = hint.upper().map_or(max, in_all).min(max);
+            if least > max {
                 return Err(Refusal::LARGE_BODY);
             }
             match poll_fn(|cx| Pin::new(&mut *rest).poll_frame(cx)).await {
                 None => self.rest = None,
                 Some(Err(_)) => return Err(Refusal::BROKEN_BODY),
                 Some(Ok(frame)) => match frame.into_data() {
-                    Ok(data) => bytes.extend_from_slice(&data),
+                    Ok(data) => {
+                        let is_large = length + data.len() > max;
+                        if is_large || !buffer.append(&data, least, most) {
+                            self.held.get_or_insert_default().excess = data;
+                            return Err(if is_large {
+                                Refusal::LARGE_BODY
+                            } else {
+                                Refusal::OVERLOADED
+                            });
+                        }
+                    }
                     Err(frame) => {
                         self.held.get_or_insert_default().trailers = frame.into_trailers().ok()
                     }
@@ -127,7 +149,7 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
         let Some(held) = &self.held else {
             return rest;
         };
-        let buffered = held.data.len() as u64;
+        let buffered = (held.data.len() + held.excess.len()) as u64;
         let mut hint = SizeHint::new();
         hint.set_lower(rest.lower().saturating_add(buffered));
         if let Some(upper) = rest.upper() {

@@ -1,13 +1,20 @@
 //! Requests by outcome, counted where threads do not meet.
 
 use super::Refusal;
-use crate::Layer;
+use crate::{
+    Layer, Report,
+    value::name::{Name, NameMap},
+};
 use crossbeam_utils::CachePadded;
 use http::StatusCode;
 use std::{
     array,
+    collections::BTreeSet,
     num::NonZero,
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
     thread,
 };
 
@@ -18,6 +25,7 @@ enum Column {
     Ip,
     Account,
     Action,
+    Limit,
     Invalid,
     Unavailable,
 }
@@ -30,6 +38,7 @@ impl Column {
             Layer::Ip => Column::Ip,
             Layer::Account => Column::Account,
             Layer::Action => Column::Action,
+            Layer::Limit => Column::Limit,
         }
     }
 
@@ -45,28 +54,117 @@ impl Column {
 
 /// One padded row for each thread, as far as there are rows. The counts publish nothing else,
 /// so they are Relaxed.
-pub(super) struct Tally(Box<[CachePadded<[AtomicU64; COLUMNS]>]>);
+struct Rows<const N: usize>(Box<[CachePadded<[AtomicU64; N]>]>);
+
+impl<const N: usize> Rows<N> {
+    fn new(rows: usize) -> Self {
+        let row = |_| CachePadded::new([const { AtomicU64::new(0) }; N]);
+        Rows((0..rows).map(row).collect())
+    }
+
+    #[inline]
+    fn count(&self, column: usize) {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+        let row = THREAD.with(|thread| thread & (self.0.len() - 1));
+        self.0[row][column].fetch_add(1, Relaxed);
+    }
+
+    fn read(&self) -> [u64; N] {
+        array::from_fn(|column| self.0.iter().map(|row| row[column].load(Relaxed)).sum())
+    }
+}
+
+pub(super) struct Tally {
+    outcomes: Rows<COLUMNS>,
+    /// Admitted and denied.
+    limits: NameMap<Rows<2>>,
+    /// The names in `limits`. It is locked when one is first counted.
+    names: Mutex<BTreeSet<Name>>,
+}
 
 impl Tally {
     pub(super) fn new() -> Tally {
         let threads = thread::available_parallelism().map_or(1, NonZero::get);
-        let rows = (2 * threads).next_power_of_two();
-        Tally((0..rows).map(|_| CachePadded::default()).collect())
+        Tally {
+            outcomes: Rows::new((2 * threads).next_power_of_two()),
+            limits: NameMap::new(),
+            names: Mutex::default(),
+        }
     }
 
     #[inline]
-    pub(super) fn count(&self, refusal: Option<&Refusal>) {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
-        let row = THREAD.with(|thread| thread & (self.0.len() - 1));
+    pub(super) fn count(&self, refusal: Option<&Refusal>, report: &Report) {
         let column = refusal.map_or(Column::Admitted, Column::of_refusal);
-        self.0[row][column as usize].fetch_add(1, Relaxed);
+        self.outcomes.count(column as usize);
+        match column {
+            Column::Admitted => report
+                .limit_ids()
+                .for_each(|name| self.of_limit(name).count(0)),
+            Column::Limit => (report.decision().refusing_limit().into_iter())
+                .for_each(|name| self.of_limit(name).count(1)),
+            _ => {}
+        }
+    }
+
+    fn of_limit(&self, name: Name) -> &Rows<2> {
+        self.limits.get_or_insert(name, || {
+            self.names
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(name);
+            Rows::new(self.outcomes.0.len())
+        })
     }
 
     pub(super) fn read(&self) -> Counters {
-        Counters(array::from_fn(|column| {
-            self.0.iter().map(|row| row[column].load(Relaxed)).sum()
-        }))
+        Counters(self.outcomes.read())
+    }
+
+    /// These limits and all that have been counted, sorted by name.
+    pub(super) fn read_limits(&self, in_force: Vec<Name>) -> Vec<LimitCounters> {
+        let mut names = self
+            .names
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        names.extend(in_force);
+        let read = |name| {
+            let [admitted, denied] = self.limits.get(name).map_or([0; 2], Rows::read);
+            LimitCounters {
+                name: name.as_str(),
+                admitted,
+                denied,
+            }
+        };
+        let mut all = Vec::from_iter(names.into_iter().map(read));
+        all.sort_unstable_by_key(LimitCounters::name);
+        all
+    }
+}
+
+/// How many requests one named limit has decided, in a layer and its clones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LimitCounters {
+    name: &'static str,
+    admitted: u64,
+    denied: u64,
+}
+
+impl LimitCounters {
+    /// The limit's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Admitted, and charged to this limit.
+    pub fn admitted(&self) -> u64 {
+        self.admitted
+    }
+
+    /// Answered with a 429 that names this limit.
+    pub fn denied(&self) -> u64 {
+        self.denied
     }
 }
 
@@ -86,12 +184,12 @@ impl Counters {
         self.0[Column::Unauthorized as usize]
     }
 
-    /// Answered with a 429 by this layer.
+    /// Answered with a 429 by this layer. [`Layer::Limit`] sums the named limits.
     pub fn denied(&self, layer: Layer) -> u64 {
         self.0[Column::of_layer(layer) as usize]
     }
 
-    /// Answered with a 400, 408, 413 or 415, because the key or the action could not be read.
+    /// Answered with a 400, 408, 413 or 415, because the request could not be read.
     pub fn invalid(&self) -> u64 {
         self.0[Column::Invalid as usize]
     }

@@ -1,48 +1,14 @@
 //! The layer and its settings.
 
 use super::{
-    BoxFuture, Call, Caller, Counters, RateLimit, Refusal, Windows, counters::Tally,
-    forwarded::Proxies,
+    Call, Counters, Event, LimitCounters, RateLimit, Refusal, Windows,
+    config::{Config, Parameters, Resolver},
 };
-use crate::Network;
+use crate::{Caller, Limit, Network, Policy};
 use http::{Extensions, HeaderName, HeaderValue};
 use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
-type Hook<T> = Arc<dyn Fn(Call<'_>) -> T + Send + Sync>;
-type ActionHook = Arc<dyn for<'a> Fn(Call<'a>) -> Option<&'a str> + Send + Sync>;
-type PeerHook = Arc<dyn Fn(&Extensions) -> Option<IpAddr> + Send + Sync>;
-type RefusalHook = Arc<dyn Fn(&Refusal) -> String + Send + Sync>;
-
-#[derive(Clone)]
-pub(super) enum Resolver {
-    /// Every request is anonymous.
-    Nobody,
-    Sync(Hook<Caller>),
-    Async(Hook<BoxFuture<'static, Caller>>),
-    /// The shared store holds the keys.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
-    Store,
-}
-
-#[derive(Clone)]
-pub(super) struct Config {
-    pub(super) windows: Windows,
-    pub(super) resolver: Resolver,
-    pub(super) proxies: Proxies,
-    pub(super) peer: Option<PeerHook>,
-    pub(super) public: Vec<String>,
-    pub(super) key_header: Option<HeaderName>,
-    pub(super) parameters: bool,
-    pub(super) max_body: usize,
-    pub(super) timeout: Duration,
-    pub(super) action: Option<ActionHook>,
-    pub(super) cost: Option<Hook<u64>>,
-    pub(super) refusal_body: Option<(HeaderValue, RefusalHook)>,
-    pub(super) shadow: bool,
-    pub(super) tally: Arc<Tally>,
-}
-
-/// Limits a service by address, account and action, and sets the rate-limit headers.
+/// Limits a service by a policy, and sets the rate-limit headers.
 ///
 /// The address is charged before a body is read or a key looked up. A request that is refused
 /// never reaches the service. Clones share their windows and counters, whatever is set on them.
@@ -78,8 +44,10 @@ impl RateLimitLayer {
         Self::assemble(windows.into(), resolver)
     }
 
-    /// As [`new`](Self::new), for a resolver that waits, say on a database. It copies what it
-    /// needs of the call into its future. Past the [`timeout`](Self::timeout) it is unavailable.
+    /// As [`new`](Self::new), for a resolver that waits, say on a database. The future cannot borrow the
+    /// call, so copy what it needs before the `async` block.
+    ///
+    /// Past the [`timeout`](Self::timeout) it is unavailable.
     ///
     /// ```
     /// use ringlimit::{Limiter, Money, http::{Caller, RateLimitLayer}};
@@ -111,28 +79,14 @@ impl RateLimitLayer {
         Self::assemble(windows.into(), resolver)
     }
 
-    /// A layer that limits by address alone, and reads no key.
+    /// A layer that reads no key. Requests meet the IP layer and the named limits that are not
+    /// by the account. To limit an action here, give the policy a limit by `address` for it.
     pub fn ip_only(windows: impl Into<Windows>) -> Self {
         Self::assemble(windows.into(), Resolver::Nobody)
     }
 
     pub(super) fn assemble(windows: Windows, resolver: Resolver) -> Self {
-        Self(Arc::new(Config {
-            windows,
-            resolver,
-            proxies: Proxies::default(),
-            peer: None,
-            public: Vec::new(),
-            key_header: None,
-            parameters: false,
-            max_body: 1 << 20,
-            timeout: Duration::from_secs(30),
-            action: None,
-            cost: None,
-            refusal_body: None,
-            shadow: false,
-            tally: Arc::new(Tally::new()),
-        }))
+        Self(Arc::new(Config::new(windows, resolver)))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
@@ -141,9 +95,40 @@ impl RateLimitLayer {
     }
 
     /// Also reads the `key` and `action` parameters, from the query and from a form, JSON or
-    /// multipart body, and answers `action=account_status` itself. Off unless set.
+    /// multipart body, and answers `action=account_status` itself.
+    ///
+    /// Unless this is set, only the policy's `param:` attributes are read, and a body is searched
+    /// only if a limit for the request's action needs one. With `false`, not even those are.
     pub fn parameters(self, on: bool) -> Self {
-        self.with(|config| config.parameters = on)
+        let parameters = if on {
+            Parameters::All
+        } else {
+            Parameters::None
+        };
+        self.with(|config| config.parameters = parameters)
+    }
+
+    /// With `false`, a parameter named `key` belongs to the API and is no API key.
+    pub fn key_parameter(self, on: bool) -> Self {
+        self.with(|config| config.key_parameter = on)
+    }
+
+    /// Asks the resolver before a body is searched, wherever the body cannot change the key, so
+    /// that a wrong key buffers nothing. The resolver then does not see an action in the body.
+    /// Off unless set.
+    pub fn key_before_body(self, on: bool) -> Self {
+        self.with(|config| config.key_before_body = on)
+    }
+
+    /// The most bytes that all searched bodies hold together, until their handlers drop them.
+    /// Past it, a 503. Unless set it is 64 MiB, or 16 times [`max_body`](Self::max_body) if that
+    /// is more.
+    ///
+    /// So that a flood leaves room for others, a body above 64 KiB gets room only while half
+    /// of the total is free, and a smaller one while a quarter is. With a good
+    /// [key before the body](Self::key_before_body), an eighth and nothing need be.
+    pub fn max_buffered(self, bytes: usize) -> Self {
+        self.with(|config| config.max_buffered = Some(bytes))
     }
 
     /// The largest body that is searched for parameters: 1 MiB unless set. Above it, a 413.
@@ -201,9 +186,45 @@ impl RateLimitLayer {
         self.with(|config| config.action = Some(Arc::new(name)))
     }
 
-    /// What a request costs its account and action: 1 unless set, and at least 1.
+    /// What a request costs, unless its route sets that: 1 unless set, and at least 1.
     pub fn cost(self, cost: impl Fn(Call<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.with(|config| config.cost = Some(Arc::new(cost)))
+    }
+
+    /// Gives each request an attribute, in place of the policy's source for it.
+    ///
+    /// ```
+    /// # use ringlimit::{Limiter, http::RateLimitLayer};
+    /// # let limit = RateLimitLayer::ip_only(Limiter::default());
+    /// #[derive(Clone)]
+    /// struct Tenant(String);
+    ///
+    /// let limit = limit.attribute("tenant", |call| {
+    ///     call.head().extensions.get::<Tenant>().map(|tenant| tenant.0.clone())
+    /// });
+    /// ```
+    pub fn attribute<V: AsRef<str>>(
+        self,
+        name: &str,
+        value: impl Fn(Call<'_>) -> Option<V> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|config| {
+            config.attributes.retain(|(known, _)| known != name);
+            let hook = move |call: Call<'_>| value(call).map(|value| value.as_ref().into());
+            config.attributes.push((name.into(), Arc::new(hook)));
+        })
+    }
+
+    /// Gives each request an amount to reserve, unless its route sets that one.
+    pub fn amount(
+        self,
+        name: &str,
+        amount: impl Fn(Call<'_>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|config| {
+            config.amounts.retain(|(known, _)| known != name);
+            config.amounts.push((name.into(), Arc::new(amount)));
+        })
     }
 
     /// Writes the body of every refusal but gRPC's. The status and the headers stay the layer's.
@@ -222,9 +243,37 @@ impl RateLimitLayer {
         self.with(|config| config.shadow = on)
     }
 
+    /// For a service that a gateway asks about requests which it carries itself. No body is read,
+    /// `account_status` is not answered, and each refusal has its HTTP status, for gRPC too.
+    pub fn decide_only(self, on: bool) -> Self {
+        self.with(|config| config.decide_only = on)
+    }
+
+    /// Is told of each request as soon as it is decided, whatever the outcome. It must not block.
+    pub fn on_decision(self, hook: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.on_decision = Some(Arc::new(hook)))
+    }
+
+    /// Is told of each settlement by header: the request's [`Event::id`], and the true amounts.
+    /// It must not block.
+    pub fn on_settlement(self, hook: impl Fn(u64, &[(&str, u64)]) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.on_settlement = Some(Arc::new(hook)))
+    }
+
+    /// The bytes that searched bodies hold now.
+    pub fn buffered_bytes(&self) -> usize {
+        self.0.budget.used()
+    }
+
     /// The requests so far, by outcome.
     pub fn counters(&self) -> Counters {
         self.0.tally.read()
+    }
+
+    /// The requests so far of each named limit that is in force or has counted any, by name.
+    pub fn limit_counters(&self) -> Vec<LimitCounters> {
+        let names = |policy: &Policy| policy.limits().iter().map(Limit::name_id).collect();
+        self.0.tally.read_limits(self.0.windows.with_policy(names))
     }
 }
 
@@ -245,7 +294,6 @@ impl fmt::Debug for RateLimitLayer {
             .field("windows", &self.0.windows)
             .field("proxies", &self.0.proxies)
             .field("public", &self.0.public)
-            .field("parameters", &self.0.parameters)
             .field("shadow", &self.0.shadow)
             .finish_non_exhaustive()
     }

@@ -8,27 +8,31 @@
 
 mod admission;
 mod body;
-mod caller;
+mod budget;
+mod call;
+mod config;
 mod counters;
 mod decide;
-mod forwarded;
+mod event;
+mod headers;
+mod incoming;
 mod layer;
 mod open;
 mod params;
 mod peer;
-mod plain;
-#[cfg(feature = "redis")]
-mod redis;
 mod refusal;
 mod reply;
 mod service;
-mod syntax;
+mod settle;
 mod windows;
 
+pub use crate::Caller;
 pub use admission::Admission;
 pub use body::Body;
-pub use caller::{Call, Caller};
-pub use counters::Counters;
+pub use call::Call;
+pub use counters::{Counters, LimitCounters};
+pub use event::{Details, Event};
+pub use headers::header_names;
 pub use layer::RateLimitLayer;
 pub use refusal::Refusal;
 pub use service::{RateLimit, ResponseFuture};

@@ -1,6 +1,10 @@
-//! Where servers leave the address of the connection.
+//! The address of the connection, and of the client behind trusted proxies.
 
-use http::Extensions;
+use crate::{
+    Network,
+    wire::forwarded::{self, Client},
+};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, header::FORWARDED};
 use std::net::{IpAddr, SocketAddr};
 
 #[inline]
@@ -19,4 +23,41 @@ pub(super) fn find(extensions: &Extensions) -> Option<IpAddr> {
         return Some(mock.0.ip());
     }
     extensions.get().map(SocketAddr::ip)
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Proxies {
+    pub(super) trusted: Vec<Network>,
+    pub(super) header: HeaderName,
+}
+
+impl Default for Proxies {
+    fn default() -> Proxies {
+        Proxies {
+            trusted: Vec::new(),
+            header: HeaderName::from_static("x-forwarded-for"),
+        }
+    }
+}
+
+impl Proxies {
+    #[inline]
+    pub(super) fn client(&self, peer: IpAddr, headers: &HeaderMap) -> Client {
+        let lines = || {
+            headers
+                .get_all(&self.header)
+                .into_iter()
+                .map(HeaderValue::as_bytes)
+        };
+        let read_hop = match self.header == FORWARDED {
+            true => forwarded::forwarded_for,
+            false => forwarded::hop_address,
+        };
+        forwarded::client(peer, &self.trusted, lines, read_hop)
+    }
+
+    #[inline]
+    pub(super) fn trusts(&self, peer: IpAddr) -> bool {
+        forwarded::trusts(&self.trusted, peer)
+    }
 }

@@ -1,6 +1,6 @@
 //! Why a request does not reach the handler.
 
-use crate::{Decision, Layer, Outcome};
+use crate::{Decision, Layer, Outcome, wire::params::Conflict};
 use http::StatusCode;
 
 /// Why the layer answers a request itself. Nothing in it comes from the client.
@@ -32,13 +32,17 @@ refusals! {
     IP = TOO_MANY_REQUESTS, "rate_limited", "too many requests from this address";
     ACCOUNT = TOO_MANY_REQUESTS, "rate_limited", "too many requests for this account";
     ACTION = TOO_MANY_REQUESTS, "rate_limited", "too many requests for this action";
+    LIMIT = TOO_MANY_REQUESTS, "rate_limited", "a limit has been reached";
     UNAUTHORIZED = UNAUTHORIZED, "unauthorized", "the API key is missing or unknown";
     UNAVAILABLE = SERVICE_UNAVAILABLE, "unavailable", "the request cannot be checked now; try again";
+    OVERLOADED = SERVICE_UNAVAILABLE, "overloaded", "too many bodies are being read now; try again";
     TWO_KEYS = BAD_REQUEST, "bad_request", "the request has two different keys";
     TWO_ACTIONS = BAD_REQUEST, "bad_request", "the request has two different actions";
+    TWO_VALUES = BAD_REQUEST, "bad_request", "the request has two different values for one attribute";
+    TWO_ROUTES = BAD_REQUEST, "bad_request", "the path can be read as two different routes";
     TWO_TYPES = BAD_REQUEST, "bad_request", "the request has two different content types";
     BAD_JSON = BAD_REQUEST, "bad_request", "the body is not valid JSON";
-    NESTED_LIST = BAD_REQUEST, "bad_request", "the key or the action is a list of lists";
+    NESTED_LIST = BAD_REQUEST, "bad_request", "a parameter is a list of lists";
     BAD_MULTIPART = BAD_REQUEST, "bad_request", "the body is not valid multipart/form-data";
     BROKEN_BODY = BAD_REQUEST, "bad_request", "the body was cut short";
     SLOW_BODY = REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in time";
@@ -59,18 +63,16 @@ impl Refusal {
             Outcome::Denied(Layer::Ip) => Refusal::IP,
             Outcome::Denied(Layer::Account) => Refusal::ACCOUNT,
             Outcome::Denied(Layer::Action) => Refusal::ACTION,
+            Outcome::Denied(Layer::Limit) => Refusal::LIMIT,
+            Outcome::Unavailable => Refusal::UNAVAILABLE,
             Outcome::Unauthorized | Outcome::Admitted => Refusal::UNAUTHORIZED,
         };
         Refusal { cause, decision }
     }
 
     #[inline]
-    pub(super) fn unless_admitted(decision: Decision) -> Result<Decision, Refusal> {
-        if decision.is_admitted() {
-            Ok(decision)
-        } else {
-            Err(Refusal::of(decision))
-        }
+    pub(super) fn unless_admitted(decision: Decision) -> Option<Refusal> {
+        (!decision.is_admitted()).then(|| Refusal::of(decision))
     }
 
     /// Without a peer the trial would count nothing, and half a body must not pass for a whole.
@@ -78,8 +80,8 @@ impl Refusal {
         ![Refusal::NO_PEER, Refusal::BROKEN_BODY].contains(self)
     }
 
-    /// The HTTP status: 429, 401 or 503; 400, 408, 413 or 415 where the key or the action cannot
-    /// be read; 500 where there is no peer address.
+    /// The HTTP status: 429, 401 or 503; 400, 408, 413 or 415 where the request cannot be
+    /// read; 500 where there is no peer address.
     pub fn status(&self) -> StatusCode {
         self.cause.status
     }
@@ -99,11 +101,27 @@ impl Refusal {
         self.decision.denied_by()
     }
 
+    /// The name of the layer or the named limit that refused, on a 429.
+    pub fn denied_by_name(&self) -> Option<&'static str> {
+        self.decision.denied_by_name()
+    }
+
     /// The seconds in `Retry-After`. `None` where waiting would not help.
     pub fn retry_after(&self) -> Option<u32> {
         match self.status() {
             StatusCode::SERVICE_UNAVAILABLE => Some(1),
             _ => self.decision.retry_after(),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<Conflict> for Refusal {
+    fn from(conflict: Conflict) -> Refusal {
+        match conflict {
+            Conflict::Keys => Refusal::TWO_KEYS,
+            Conflict::Actions => Refusal::TWO_ACTIONS,
+            Conflict::Attributes => Refusal::TWO_VALUES,
         }
     }
 }

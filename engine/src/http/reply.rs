@@ -1,122 +1,95 @@
-//! The headers of a decision, and the answers that the layer gives itself.
+//! The answers that the layer gives itself.
 
-use super::{Body, Refusal, layer::Config, syntax::strip_prefix_ignoring_case};
-use crate::{Decision, HeaderValue as Value, Layer, Money, Source};
+use super::{Body, Refusal, config::Config, decide::Decided, headers::numeral};
+use crate::{Report, Source, wire::syntax::strip_prefix_ignoring_case};
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
-    header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    HeaderValue, Method, Response, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    request::Parts,
 };
 use serde_json::json;
 
-/// [`crate::HEADER_NAMES`], in the lower case that `http` wants.
-#[allow(
-    clippy::declare_interior_mutable_const,
-    reason = "a copy costs less than a clone"
-)]
-const NAMES: [HeaderName; 7] = [
-    HeaderName::from_static("x-ratelimit-limit"),
-    HeaderName::from_static("x-ratelimit-remaining"),
-    HeaderName::from_static("x-ratelimit-reset"),
-    HeaderName::from_static("x-ratelimit-tier"),
-    HeaderName::from_static("x-ratelimit-source"),
-    HeaderName::from_static("x-ratelimit-deniedby"),
-    RETRY_AFTER,
-];
+/// Marks an answer whose limit headers an outer layer must leave as they are.
+#[derive(Clone, Copy)]
+pub(super) struct Reported;
 
-/// `000000010002…9999`, so that the usual numbers need no allocation.
-static NUMERALS: &str = {
-    static DIGITS: [u8; 40_000] = {
-        let mut digits = [0; 40_000];
-        let mut at = 0;
-        while at < digits.len() {
-            digits[at] = b'0' + (at / 4 / [1000, 100, 10, 1][at % 4] % 10) as u8;
-            at += 1;
-        }
-        digits
-    };
-    match str::from_utf8(&DIGITS) {
-        Ok(text) => text,
-        Err(_) => unreachable!(),
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// The answer to `HEAD` has the length and no body. A gateway asks with a method of its own.
+fn with_body<B>(
+    config: &Config,
+    asked: &Parts,
+    content_type: HeaderValue,
+    body: String,
+) -> Response<Body<B>> {
+    let mut response = Response::new(Body::default());
+    if asked.method == Method::HEAD && !config.decide_only {
+        response
+            .headers_mut()
+            .insert(CONTENT_LENGTH, body.len().into());
+    } else {
+        *response.body_mut() = Body::full(body);
     }
-};
-
-#[inline]
-fn numeral(number: u32) -> HeaderValue {
-    let end = (number as usize).saturating_add(1).saturating_mul(4);
-    let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
-    (NUMERALS.get(end - digits..end)).map_or_else(|| long_numeral(number), HeaderValue::from_static)
-}
-
-/// Allocates once, where `HeaderValue::from` does twice.
-fn long_numeral(number: u32) -> HeaderValue {
-    HeaderValue::from_str(itoa::Buffer::new().format(number)).expect("digits are valid")
-}
-
-#[inline]
-pub(super) fn set_headers(headers: &mut HeaderMap, decision: &Decision) {
-    for (name, value) in NAMES.into_iter().zip(decision.header_values()) {
-        let value = match value {
-            Some(Value::Number(number)) => numeral(number),
-            Some(Value::Text(text)) => HeaderValue::from_static(text),
-            None => continue,
-        };
-        // Only a map with tens of thousands of names is full, and that is no cause to panic.
-        let _ = headers.try_insert(name, value);
-    }
-}
-
-fn with_body<B>(content_type: HeaderValue, body: String) -> Response<Body<B>> {
-    let mut response = Response::new(Body::full(body));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type);
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
 
-fn with_json<B>(body: String) -> Response<Body<B>> {
-    with_body(HeaderValue::from_static("application/json"), body)
-}
-
 /// The answer to an admitted `action=account_status`.
-pub(super) fn status<B>(account: &str, spend: Money, decision: &Decision) -> Response<Body<B>> {
-    let object = json!({
-        "account": account,
+pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Response<Body<B>> {
+    let decision = report.decision();
+    let mut object = json!({
+        "account": report.account(),
         "tier": decision.tier(),
         "requests_per_minute": decision.limit(),
         "source": decision.source().map(Source::as_str),
-        "lifetime_spend": spend.to_string(),
+        "lifetime_spend": report.spend().to_string(),
         "remaining": decision.remaining(),
     });
-    let mut response = with_json(object.to_string());
-    set_headers(response.headers_mut(), decision);
+    if let Some(plan) = decision.plan() {
+        object["plan"] = plan.into();
+    }
+    let mut response = with_body(config, asked, JSON, object.to_string());
+    report.write_headers(response.headers_mut());
     response
 }
 
 pub(super) fn refuse<B>(
     config: &Config,
-    asked: &HeaderMap,
+    asked: &Parts,
     refusal: &Refusal,
+    decided: &Decided,
 ) -> Response<Body<B>> {
+    // gRPC refuses with a 200, which a gateway would take for an admission.
     let is_grpc = |content_type: &&HeaderValue| {
-        strip_prefix_ignoring_case(content_type.as_bytes(), "application/grpc").is_some()
+        !config.decide_only
+            && strip_prefix_ignoring_case(content_type.as_bytes(), "application/grpc").is_some()
     };
-    let mut response = if let Some(content_type) = asked.get(CONTENT_TYPE).filter(is_grpc) {
+    let mut response = if let Some(content_type) = asked.headers.get(CONTENT_TYPE).filter(is_grpc) {
         grpc(content_type.clone(), refusal)
     } else {
-        let mut response = match &config.refusal_body {
-            Some((content_type, write)) => with_body(content_type.clone(), write(refusal)),
-            None => with_json(json_of(refusal)),
+        let (content_type, body) = match &config.refusal_body {
+            Some((content_type, write)) => (content_type.clone(), write(refusal)),
+            None => (JSON, json_of(refusal)),
         };
+        let mut response = with_body(config, asked, content_type, body);
         *response.status_mut() = refusal.status();
         response
     };
     let headers = response.headers_mut();
-    set_headers(headers, &refusal.decision);
+    refusal.decision.write_headers(headers);
+    decided.report.write_own_headers(headers);
     if let Some(seconds) = refusal.retry_after() {
         headers.insert(RETRY_AFTER, numeral(seconds));
     }
     if refusal.status() == StatusCode::UNAUTHORIZED {
-        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        // RFC 6750 §3 wants a parameter, and an error only where there was a token.
+        let challenge = match decided.has_key {
+            true => r#"Bearer realm="api", error="invalid_token""#,
+            false => r#"Bearer realm="api""#,
+        };
+        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     response
 }
@@ -125,7 +98,7 @@ pub(super) fn refuse<B>(
 fn json_of(refusal: &Refusal) -> String {
     let (code, message) = (refusal.code(), refusal.message());
     let wait = json!(refusal.retry_after());
-    match refusal.denied_by().map(Layer::as_str) {
+    match refusal.denied_by_name() {
         Some(layer) => format!(
             r#"{{"error":"{code}","message":"{message}","denied_by":"{layer}","retry_after":{wait}}}"#
         ),
@@ -148,24 +121,13 @@ fn grpc<B>(content_type: HeaderValue, refusal: &Refusal) -> Response<Body<B>> {
     headers.insert(CONTENT_TYPE, content_type);
     headers.insert("grpc-status", numeral(code));
     headers.insert("grpc-message", HeaderValue::from_static(refusal.message()));
+    // gRPC's retry design reads a negative wait as "do not retry".
+    let pushback = match (refusal.retry_after(), refusal.denied_by()) {
+        (Some(seconds), _) => Some(i64::from(seconds) * 1000),
+        (None, denied_by) => denied_by.map(|_| -1),
+    };
+    if let Some(milliseconds) = pushback {
+        headers.insert("grpc-retry-pushback-ms", milliseconds.into());
+    }
     response
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_are_those_of_a_decision() {
-        for (ours, theirs) in NAMES.into_iter().zip(crate::HEADER_NAMES) {
-            assert_eq!(ours.as_str(), theirs.to_ascii_lowercase());
-        }
-    }
-
-    #[test]
-    fn numerals_are_decimal() {
-        for number in (0..20_001).chain([crate::MAX_LIMIT, u32::MAX]) {
-            assert_eq!(numeral(number), number.to_string());
-        }
-    }
 }

@@ -1,7 +1,14 @@
 //! The tower service, and its future.
 
-use super::{Body, BoxFuture, decide::Ruling, layer::Config, reply};
-use crate::Decision;
+use super::{
+    Admission, Body, BoxFuture,
+    config::Config,
+    decide::Decided,
+    incoming::Outline,
+    reply::{self, Reported},
+    settle::{self, Unsettled},
+};
+use crate::{Decision, Report, Settling};
 use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use std::{
@@ -37,19 +44,26 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
+        let has_body = !body.is_end_stream();
         let mut body = Body::streaming(body);
-        let plain = self.config.decide_plainly(&head);
-        if let Some(ruling) = plain.or_else(|| self.config.decide_at_once(&head, &mut body)) {
-            let state = carry_out(&self.config, ruling, head, body, &mut self.inner);
-            return ResponseFuture { state };
-        }
+        let decided = match Outline::of(&self.config, &head, has_body) {
+            Some(outline) => self.config.decide_at_once(&head, &mut body, outline),
+            None => Ok(self.config.without_peer()),
+        };
+        let outline = match decided {
+            Ok(decided) => {
+                let state = carry_out(&self.config, decided, head, body, &mut self.inner);
+                return ResponseFuture { state };
+            }
+            Err(outline) => outline,
+        };
         // It is this instance that was polled ready, so the clone stays behind.
         let clone = self.inner.clone();
         let mut inner = mem::replace(&mut self.inner, clone);
         let config = self.config.clone();
         let next = Box::pin(async move {
-            let ruling = config.decide(&head, &mut body).await;
-            carry_out(&config, ruling, head, body, &mut inner)
+            let decided = config.decide(&head, &mut body, outline).await;
+            carry_out(&config, decided, head, body, &mut inner)
         });
         ResponseFuture {
             state: State::Deciding { next },
@@ -60,29 +74,73 @@ where
 #[inline(always)]
 fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     config: &Config,
-    Ruling { admission, status }: Ruling,
+    mut decided: Decided,
     mut head: Parts,
     body: Body<In>,
     inner: &mut S,
 ) -> State<S::Future, Out> {
-    let answer = |response| State::Answered {
-        response: Some(response),
-    };
-    config.tally.count(admission.shadowed());
-    let decision = match (&admission.outcome, admission.account(), status) {
-        (Err(refusal), ..) if !(config.shadow && refusal.can_be_shadowed()) => {
-            return answer(reply::refuse(config, &head.headers, refusal));
+    let answer = match &decided.refusal {
+        Some(refusal) if !(config.shadow && refusal.can_be_shadowed()) => {
+            Some(reply::refuse(config, &head, refusal, &decided))
         }
-        (Ok(decision), Some(account), Some(spend)) => {
-            return answer(reply::status(account, spend, decision));
-        }
-        (Ok(decision), ..) if !config.shadow => *decision,
-        _ => Decision::UNLIMITED,
+        None if decided.wants_status => Some(reply::status(config, &head, &decided.report)),
+        _ => None,
     };
-    head.extensions.insert(admission);
-    State::Handling {
-        future: inner.call(Request::from_parts(head, body)),
-        decision,
+    if let Some(mut response) = answer {
+        let is_inner = head.extensions.get::<Admission>().is_some();
+        if is_inner && decided.report.decision().limit().is_some() {
+            response.extensions_mut().insert(Reported);
+        }
+        let response = Some(response);
+        return State::Answered { response };
+    }
+    let outer = head.extensions.insert(Admission {
+        address: decided.address,
+        account: decided.report.account.take(),
+        shadowed: decided.refusal,
+        unsettled: decided.unsettled.clone(),
+    });
+    let owed = Owed {
+        report: match config.shadow {
+            true => Report::new(Decision::UNLIMITED),
+            false => decided.report,
+        },
+        unsettled: decided.unsettled,
+        is_inner: outer.is_some(),
+    };
+    if let Some(outer) = outer
+        && let Some(admission) = head.extensions.get_mut::<Admission>()
+    {
+        admission.inherit(outer);
+    }
+    let future = inner.call(Request::from_parts(head, body));
+    State::Handling { future, owed }
+}
+
+/// What is left to do when the handler has answered.
+struct Owed {
+    report: Report,
+    unsettled: Option<Arc<Unsettled>>,
+    /// Whether another of these layers is around this one.
+    is_inner: bool,
+}
+
+impl Owed {
+    /// Of nested layers, the innermost that refused or has an account is the one reported.
+    #[inline]
+    fn finish<B>(&self, response: &mut Response<B>) -> Option<Settling> {
+        let settling = (self.unsettled.as_ref()).and_then(|it| it.settle_by(response.headers()));
+        if !self.is_inner {
+            settle::strip(response.headers_mut());
+        }
+        match response.extensions().get::<Reported>() {
+            Some(_) => self.report.write_own_headers(response.headers_mut()),
+            None => self.report.write_headers(response.headers_mut()),
+        }
+        if self.is_inner && self.report.decision().tier().is_some() {
+            response.extensions_mut().insert(Reported);
+        }
+        settling
     }
 }
 
@@ -106,7 +164,8 @@ pin_project_lite::pin_project! {
     #[project = Projected]
     enum State<F, B> {
         Deciding { next: BoxFuture<'static, State<F, B>> },
-        Handling { #[pin] future: F, decision: Decision },
+        Handling { #[pin] future: F, owed: Owed },
+        Settling { settling: Settling, response: Option<Box<Response<Body<B>>>> },
         Answered { response: Option<Response<Body<B>>> },
     }
 }
@@ -126,10 +185,18 @@ where
                     let next = ready!(next.as_mut().poll(cx));
                     state.set(next);
                 }
-                Projected::Handling { future, decision } => {
-                    let mut response = ready!(future.poll(cx))?;
-                    reply::set_headers(response.headers_mut(), decision);
-                    return Poll::Ready(Ok(response.map(Body::streaming)));
+                Projected::Handling { future, owed } => {
+                    let mut response = ready!(future.poll(cx))?.map(Body::streaming);
+                    let Some(settling) = owed.finish(&mut response) else {
+                        return Poll::Ready(Ok(response));
+                    };
+                    let response = Some(Box::new(response));
+                    state.set(State::Settling { settling, response });
+                }
+                // The client's next request must find the settlement in a shared store.
+                Projected::Settling { settling, response } => {
+                    ready!(Pin::new(settling).poll(cx));
+                    return Poll::Ready(Ok(*response.take().expect("polled after completion")));
                 }
                 Projected::Answered { response } => {
                     return Poll::Ready(Ok(response.take().expect("polled after completion")));

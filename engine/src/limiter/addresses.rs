@@ -18,34 +18,33 @@ impl Addresses {
         Key::of_address(address, self.ipv6_prefix)
     }
 
-    /// `None` if the address is exempt.
     #[inline(always)]
-    pub(super) fn charge(&self, address: Address, context: &Context) -> Option<WindowAnswer> {
+    pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
         let key = self.key(address);
         if key.tail.is_some() {
-            return self.charge_long(address, context);
+            return self.charge_long(address, limit, context);
         }
         // The slot is sought first, so that the clock is read while its line is on the way.
         let slot = self.table.guess(key);
-        let request = context.request(context.timer.second(), context.rules.ip_limit(address)?, 1);
+        let request = context.request(context.timer.second(), limit, 1);
         let guessed = slot.and_then(|slot| slot.try_charge(key, request));
-        guessed
-            .or_else(|| Some(self.charge_anywhere(key.word, request.now, request.limit, context)))
+        guessed.unwrap_or_else(|| self.charge_anywhere(key.word, request.now, limit, context))
     }
 
     #[inline(never)]
     pub(super) fn charge_out_of_line(
         &self,
         address: Address,
+        limit: u32,
         context: &Context,
-    ) -> Option<WindowAnswer> {
-        self.charge(address, context)
+    ) -> WindowAnswer {
+        self.charge(address, limit, context)
     }
 
     #[inline(never)]
-    fn charge_long(&self, address: Address, context: &Context) -> Option<WindowAnswer> {
-        let request = self.request(address, context)?;
-        Some((self.table).charge(self.key(address), request, &context.timer))
+    fn charge_long(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
+        let request = context.request(context.timer.second(), limit, 1);
+        (self.table).charge(self.key(address), request, &context.timer)
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.

@@ -1,18 +1,24 @@
-//! The order of the layers.
+//! The limiter in this process: its tables, and the calls that need no [`Request`](crate::Request).
 
 mod addresses;
+mod admitted;
 pub(crate) mod builder;
+pub(crate) mod named;
+
+pub use admitted::IpAdmitted;
 
 use crate::{
     Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
     account::{Context, Registry},
     table::{DEFAULT_CEILING, Memory, Table},
     time::timer::Timer,
-    value::{address::Address, period::Period, usage::bounded_cost},
+    value::{address::Address, period::Period},
     window::WindowRequest,
 };
 use addresses::Addresses;
-use std::{borrow::Borrow, fmt, net::IpAddr, sync::Arc};
+use std::{
+    borrow::Borrow, convert::identity, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc,
+};
 
 /// What only the limiter itself needs. Decisions only read it.
 #[repr(align(128))]
@@ -65,7 +71,8 @@ impl Limiter {
     ///
     /// `find_account` runs only once the IP layer has admitted the request, which bounds key
     /// guessing. Its `None` means an unknown key. For another cost, or a lookup that is
-    /// asynchronous, use [`admit_ip`](Self::admit_ip).
+    /// asynchronous, use [`admit_ip`](Self::admit_ip). For a path, attributes or amounts, use
+    /// [`decide`](Self::decide).
     #[inline(always)]
     pub fn check<A: Borrow<Account>>(
         &self,
@@ -82,19 +89,37 @@ impl Limiter {
         }
     }
 
-    /// Decides a request by its address alone.
+    /// Decides a request that has only an address: by the IP layer, and by the named limits that
+    /// need nothing more.
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
+        self.admit_ip(address)
+            .map_or_else(identity, IpAdmitted::anonymous)
+    }
+
+    /// Step 1 alone.
+    #[inline(always)]
+    pub(crate) fn charge_address_now(&self, address: IpAddr) -> Decision {
+        match self.context.rules.ip_limit(Address::new(&address)) {
+            Some(limit) => self.charge_address_up_to(&address, limit),
+            None => Decision::UNLIMITED,
+        }
+    }
+
+    #[inline(always)]
+    fn charge_address_up_to(&self, address: &IpAddr, limit: u32) -> Decision {
         // IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
         let (addresses, context) = (&self.tables.addresses, &*self.context);
-        let answer = match &address.into() {
-            None => None,
-            Some(v4 @ IpAddr::V4(_)) => addresses.charge(Address::new(v4), context),
-            Some(v6) => addresses.charge_out_of_line(Address::new(v6), context),
+        let answer = match address {
+            IpAddr::V4(_) => addresses.charge(Address::new(address), limit, context),
+            _ => addresses.charge_out_of_line(Address::new(address), limit, context),
         };
-        answer.map_or(Decision::UNLIMITED, |it| {
-            Decision::of_address(it.of_seconds())
-        })
+        Decision::of_address(answer.of_seconds())
+    }
+
+    #[cfg(debug_assertions)]
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.context).addr()
     }
 
     /// The first step of a decision. Only what it admits can go on to the account.
@@ -118,16 +143,40 @@ impl Limiter {
     /// The refusal, if the address's window is full.
     #[inline(always)]
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
-        let decision = self.check_ip(address);
-        if decision.is_admitted() {
-            Ok(IpAdmitted {
-                decision,
-                #[cfg(debug_assertions)]
-                limiter: Some(Arc::as_ptr(&self.context).addr()),
-            })
-        } else {
-            Err(decision)
+        let address = address.into();
+        let Some(limit) = self.context.rules.plain_ip_limit() else {
+            return self.admit_ip_by_rules(address);
+        };
+        let decision = match &address {
+            Some(address) => self.charge_address_up_to(address, limit),
+            None => Decision::UNLIMITED,
+        };
+        self.admitted_if(decision, address, false)
+    }
+
+    #[inline(never)]
+    fn admit_ip_by_rules(&self, address: Option<IpAddr>) -> Result<IpAdmitted, Decision> {
+        let decision = address.map_or(Decision::UNLIMITED, |it| self.charge_address_now(it));
+        self.admitted_if(decision, address, self.context.rules.has_limits())
+    }
+
+    #[inline(always)]
+    fn admitted_if(
+        &self,
+        decision: Decision,
+        address: Option<IpAddr>,
+        has_limits: bool,
+    ) -> Result<IpAdmitted, Decision> {
+        if !decision.is_admitted() {
+            return Err(decision);
         }
+        Ok(IpAdmitted {
+            decision,
+            address,
+            context: has_limits.then(|| AssertUnwindSafe(self.context.clone())),
+            #[cfg(debug_assertions)]
+            limiter: self.id(),
+        })
     }
 
     /// The account of this name, made with no spend if there is none. Making one locks briefly.
@@ -169,12 +218,13 @@ impl Limiter {
     }
 
     /// Swaps the policy, from the next request on. Windows keep what they have counted, except
-    /// those of actions that are no longer limited.
+    /// those of actions that are no longer limited, and of named limits whose name, period, `by`
+    /// or amount is no longer the same.
     ///
     /// # Errors
     /// If it would change `strict` or `ipv6_prefix`.
     pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
-        self.context.rules.swap(policy)
+        self.context.rules.swap(policy, &self.context.timer)
     }
 
     /// An address's window, charging nothing. `None` if the address is exempt.
@@ -203,6 +253,27 @@ impl Limiter {
         self.tables.addresses.table.overflowed()
     }
 
+    /// How many keys of a named limit have a window that still counts. This reads its whole table.
+    /// `None` if there is no such limit, or it is by the account alone.
+    pub fn tracked_keys(&self, limit: &str) -> Option<usize> {
+        let now = self.context.timer.now();
+        self.with_table_of(limit, |table| {
+            table.tracked(table.ticks().request(now, 0, 1))
+        })
+    }
+
+    /// How many charges of a named limit were decided in a shared window because their key found no
+    /// room. `None` if there is no such limit, or it is by the account alone.
+    pub fn overflowed_keys(&self, limit: &str) -> Option<u64> {
+        self.with_table_of(limit, Table::overflowed)
+    }
+
+    fn with_table_of<T>(&self, name: &str, read: impl FnOnce(&Table) -> T) -> Option<T> {
+        let rules = self.context.rules.load();
+        let (_, windows) = rules.named().find(|(limit, _)| limit.name() == name)?;
+        windows.table().map(read)
+    }
+
     /// For steps that need a built-in layer's time, but no limit.
     fn present(&self) -> WindowRequest {
         self.context.request(self.context.timer.second(), 0, 1)
@@ -220,55 +291,5 @@ impl fmt::Debug for Limiter {
         f.debug_struct("Limiter")
             .field("policy", &self.policy())
             .finish_non_exhaustive()
-    }
-}
-
-/// A request that the IP layer has admitted and charged, from [`Limiter::admit_ip`].
-#[derive(Debug)]
-#[must_use = "the request is not decided yet"]
-pub struct IpAdmitted {
-    decision: Decision,
-    /// Tells the limiter that admitted it from any other.
-    #[cfg(debug_assertions)]
-    limiter: Option<usize>,
-}
-
-impl IpAdmitted {
-    /// For a request whose address was decided elsewhere.
-    #[cfg(feature = "redis")]
-    pub(crate) fn of_any_limiter(decision: Decision) -> IpAdmitted {
-        IpAdmitted {
-            decision,
-            #[cfg(debug_assertions)]
-            limiter: None,
-        }
-    }
-
-    /// Charges the cost to the account and, if the policy limits it, to the action: both or
-    /// neither. A cost of 0 counts as 1.
-    ///
-    /// # Panics
-    /// In a debug build, if the account is another limiter's.
-    #[inline(always)]
-    pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
-        #[cfg(debug_assertions)]
-        assert!(
-            self.limiter.is_none_or(|it| it == account.limiter_id()),
-            "the account {:?} belongs to another limiter",
-            account.name()
-        );
-        account.0.decide(action, bounded_cost(cost))
-    }
-
-    /// Admits a request that needs no account. The decision reports its address's window.
-    #[inline]
-    pub fn anonymous(self) -> Decision {
-        self.decision
-    }
-
-    /// Refuses a request whose key is unknown or revoked. Its address stays charged.
-    #[inline]
-    pub fn unauthorized(self) -> Decision {
-        Decision::UNAUTHORIZED
     }
 }

@@ -32,6 +32,20 @@ fn hash(name: &str) -> u64 {
     spread ^ spread >> 32
 }
 
+/// A name as it is compared.
+pub(super) fn fold(name: &str) -> String {
+    name.trim_ascii().to_ascii_lowercase()
+}
+
+pub(super) fn check_name(trimmed: &str) -> Result<(), Error> {
+    if trimmed.is_empty() || trimmed.len() > MAX_NAME_BYTES {
+        return Err(Error::invalid(format!(
+            "an action's name must have 1 to {MAX_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
+
 impl Actions {
     pub(super) fn built_in() -> Self {
         let mut actions = Self::default();
@@ -41,11 +55,7 @@ impl Actions {
 
     pub(super) fn add(&mut self, name: &str, limit: impl Into<i128>) -> Result<(), Error> {
         let name = name.trim_ascii();
-        if name.is_empty() || name.len() > MAX_NAME_BYTES {
-            return Err(Error::invalid(format!(
-                "an action's name must have 1 to {MAX_NAME_BYTES} bytes"
-            )));
-        }
+        check_name(name)?;
         if self.index_of(name).is_some() {
             return Err(Error::invalid(format!(
                 "the action {name:?} is given twice; letter case and outer white space do not count"

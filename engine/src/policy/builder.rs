@@ -1,7 +1,8 @@
 //! Makes a policy in code, and holds the rules that a policy file shares.
 
-use super::{Actions, MAX_TIERS, Policy, check_limit};
+use super::{Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit, fault::Fault};
 use crate::{Error, Money, Network};
+use std::sync::Arc;
 
 const MAX_EXEMPTIONS: usize = 10_000;
 
@@ -21,23 +22,29 @@ const MAX_EXEMPTIONS: usize = 10_000;
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct PolicyBuilder(Result<Policy, Error>);
+pub struct PolicyBuilder {
+    policy: Result<Policy, Error>,
+    /// Added last, since they name limits.
+    plans: Vec<Plan>,
+}
 
 impl PolicyBuilder {
     pub(super) fn new() -> Self {
-        Self(Ok(Policy::default()))
+        Self {
+            policy: Ok(Policy::default()),
+            plans: Vec::new(),
+        }
     }
 
     fn change(self, change: impl FnOnce(&mut Policy) -> Result<(), Error>) -> Self {
-        Self(
-            self.0
-                .and_then(|mut policy| change(&mut policy).map(|()| policy)),
-        )
+        let policy = (self.policy).and_then(|mut policy| change(&mut policy).map(|()| policy));
+        Self { policy, ..self }
     }
 
     /// In strict mode no 60 s ever hold more than the limit, and a slot can free 1 s late.
     pub fn strict(self, strict: bool) -> Self {
-        Self(self.0.map(|policy| Policy { strict, ..policy }))
+        let policy = self.policy.map(|policy| Policy { strict, ..policy });
+        Self { policy, ..self }
     }
 
     /// The requests a minute that one address may make.
@@ -82,13 +89,59 @@ impl PolicyBuilder {
         })
     }
 
+    /// Adds a named limit. A policy has at most 128.
+    pub fn limit(self, limit: Limit) -> Self {
+        let name = limit.name();
+        self.change(|policy| {
+            (policy.add_limit(limit)).map_err(|fault| fault.into_error("limit", name))
+        })
+    }
+
+    /// Adds a plan. A policy has at most 1,000.
+    pub fn plan(mut self, plan: Plan) -> Self {
+        self.plans.push(plan);
+        self
+    }
+
+    /// Says where HTTP requests hold an attribute: `header:X-Tenant` or `param:username`.
+    /// A policy has at most 128.
+    pub fn attribute(self, name: &str, source: &str) -> Self {
+        self.change(|policy| policy.add_attribute(name, source))
+    }
+
+    /// Adds a route after those so far. A policy has at most 10,000.
+    pub fn route(self, route: Route) -> Self {
+        let path = route.pattern().to_owned();
+        self.change(|policy| {
+            (policy.add_route(route)).map_err(|fault| fault.into_error("route", &path))
+        })
+    }
+
     /// The policy, or the first thing that was wrong with it.
     pub fn build(self) -> Result<Policy, Error> {
-        self.0
+        let mut policy = self.policy?;
+        for plan in self.plans {
+            let name = plan.name();
+            (policy.add_plan(plan)).map_err(|fault| fault.into_error("plan", name))?;
+        }
+        Ok(policy)
     }
 }
 
 impl Policy {
+    pub(super) fn add_limit(&mut self, limit: Limit) -> Result<(), Fault> {
+        Arc::make_mut(&mut self.limits).add(limit)
+    }
+
+    pub(super) fn add_route(&mut self, route: Route) -> Result<(), Fault> {
+        Arc::make_mut(&mut self.routes).add(route)
+    }
+
+    pub(super) fn add_plan(&mut self, plan: Plan) -> Result<(), Fault> {
+        plan.check(&self.limits)?;
+        Arc::make_mut(&mut self.plans).add(plan)
+    }
+
     pub(super) fn set_ip_limit(&mut self, limit: i64) -> Result<(), Error> {
         self.ip_limit = check_limit(limit)?;
         Ok(())

@@ -1,21 +1,39 @@
 //! The limits that an operator sets.
 
 mod actions;
+mod attributes;
 mod builder;
+mod fault;
 #[cfg(feature = "toml")]
 mod file;
+mod limit;
+pub(crate) mod limit_windows;
+mod limits;
+mod period;
+mod plan;
+mod resolved;
+mod route;
 pub(crate) mod rules;
 
+pub use attributes::AttributeSource;
 pub use builder::PolicyBuilder;
+pub use limit::{By, Limit};
+pub use plan::Plan;
+pub use resolved::{Applying, Resolved};
+pub use route::Route;
+pub(crate) use {attributes::Sources, route::Routed};
 
 use crate::{
     Error, Money, Network, Source, sync::size::WINDOW, value::address::Address,
-    value::decision::EffectiveLimit,
+    value::decision::EffectiveLimit, value::name::Name,
 };
 use actions::Actions;
-use std::net::IpAddr;
+use limits::Limits;
+use plan::Plans;
+use route::Routes;
+use std::{net::IpAddr, sync::Arc};
 
-/// The highest limit that any window can have, in requests a minute.
+/// The highest limit of the IP layer, an account or an action, in requests a minute.
 pub const MAX_LIMIT: u32 = 10_000_000;
 
 /// The most tiers in a policy.
@@ -33,7 +51,7 @@ pub(crate) fn check_limit(limit: impl Into<i128>) -> Result<u32, Error> {
         })
 }
 
-/// The limits of all three layers. Every `Policy` is valid.
+/// The limits of the three layers, and any named limits, plans and routes. Every `Policy` is valid.
 ///
 /// The default allows 20,000 requests a minute from an address, 120 to 2,400 from an account
 /// in seven tiers, and 30 `cancel` actions.
@@ -46,6 +64,10 @@ pub struct Policy {
     /// Minimum spend and limit. The first minimum is 0, and they strictly rise.
     tiers: Vec<(Money, u32)>,
     actions: Actions,
+    limits: Arc<Limits>,
+    plans: Arc<Plans>,
+    attributes: Sources,
+    routes: Arc<Routes>,
 }
 
 impl Default for Policy {
@@ -68,6 +90,10 @@ impl Default for Policy {
                 .map(|(dollars, rpm)| (Money::dollars(dollars), rpm))
                 .into(),
             actions: Actions::built_in(),
+            limits: Arc::default(),
+            plans: Arc::default(),
+            attributes: Arc::default(),
+            routes: Arc::default(),
         }
     }
 }
@@ -103,6 +129,66 @@ impl Policy {
         self.actions.iter()
     }
 
+    /// The named limits, in order.
+    #[inline]
+    pub fn limits(&self) -> &[Limit] {
+        &self.limits.list
+    }
+
+    /// The limit of this name.
+    pub fn limit(&self, name: &str) -> Option<&Limit> {
+        self.limits.find(name)
+    }
+
+    /// The plans, sorted by name.
+    pub fn plans(&self) -> &[Plan] {
+        &self.plans.list
+    }
+
+    /// The plan of this name.
+    #[inline]
+    pub fn plan(&self, name: &str) -> Option<&Plan> {
+        let at = self.plans().binary_search_by(|plan| plan.name().cmp(name));
+        self.plans().get(at.ok()?)
+    }
+
+    /// Refuses a plan that the policy lacks.
+    pub(crate) fn check_plan(&self, name: &str) -> Result<(), Error> {
+        self.plan(name).map(drop).ok_or_else(|| {
+            let known = Vec::from_iter(self.plans().iter().map(Plan::name));
+            Error::invalid(format!(
+                "there is no plan {name:?}; the policy's plans are {known:?}"
+            ))
+        })
+    }
+
+    /// The routes, in order.
+    #[inline]
+    pub fn routes(&self) -> &[Route] {
+        &self.routes.list
+    }
+
+    /// Every header that a decision under this policy can carry, for
+    /// `Access-Control-Expose-Headers`.
+    pub fn header_names(&self) -> Vec<&'static str> {
+        let own = self.limits().iter().filter(|limit| limit.sends_headers());
+        (crate::HEADER_NAMES.iter().copied())
+            .chain(own.flat_map(|limit| limit.name_id().headers()))
+            .collect()
+    }
+
+    /// The limits that may apply to a request with this action.
+    #[cfg(feature = "tower")]
+    pub(crate) fn limits_for(&self, action: Option<&str>) -> impl Iterator<Item = &Limit> {
+        let candidates = self.limits.candidates(action, limits::Has::EVERYTHING);
+        candidates.map(|(_, limit)| limit)
+    }
+
+    #[inline]
+    pub(crate) fn route(&self, method: &str, target: Option<&str>) -> Routed {
+        self.routes.find(method, target)
+    }
+
     /// The address under which this one is counted: its IPv4 address or its IPv6 prefix.
     /// `None` if it is exempt.
     pub fn client(&self, address: IpAddr) -> Option<IpAddr> {
@@ -128,16 +214,31 @@ impl Policy {
         self.actions.index_of(name)
     }
 
-    pub(crate) fn terms(&self, spend: Money, custom: Option<u32>) -> EffectiveLimit {
+    #[inline]
+    pub(crate) fn plan_by_id(&self, id: Name) -> Option<&Plan> {
+        self.plans.by_id(id)
+    }
+
+    /// An account's limit: its override, else its plan's, else its tier's.
+    #[inline]
+    pub(crate) fn effective_limit(
+        &self,
+        spend: Money,
+        custom: Option<u32>,
+        plan: Option<Name>,
+    ) -> EffectiveLimit {
         let tier = self.tiers.partition_point(|&(minimum, _)| minimum <= spend) - 1;
+        let plan = plan.and_then(|id| self.plan_by_id(id));
+        let (limit, source) = match (custom, plan.and_then(Plan::requests_per_minute)) {
+            (Some(limit), _) => (limit, Source::Custom),
+            (None, Some(limit)) => (limit, Source::Plan),
+            (None, None) => (self.tiers[tier].1, Source::Tier),
+        };
         EffectiveLimit {
+            limit,
             tier: tier as u8,
-            limit: custom.unwrap_or(self.tiers[tier].1),
-            source: if custom.is_some() {
-                Source::Custom
-            } else {
-                Source::Tier
-            },
+            source,
+            plan: plan.map(Plan::name_id),
         }
     }
 

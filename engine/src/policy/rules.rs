@@ -1,9 +1,11 @@
 //! The policy in force, swapped whole and read without contention.
 
+use super::limit_windows::{Home, LimitWindows};
 use crate::{
-    Error, Policy,
+    Error, Limit, Policy,
     sync::size::RING_BUCKETS,
     sync::{Acquire, ArcSwap, AtomicU64, Mutex, Release, thread_local},
+    time::timer::Timer,
     value::address::Address,
     window::WindowRequest,
 };
@@ -46,27 +48,57 @@ pub(crate) struct Rules {
     pub(crate) generation: u64,
     /// In the order of [`Policy::actions`].
     actions: Box<[ActionRule]>,
+    /// In the order of [`Policy::limits`].
+    pub(crate) limits: Box<[LimitWindows]>,
+    /// The generation of the limiter's first rules.
+    lineage: u64,
 }
 
 impl Rules {
+    /// Each named limit, with its windows.
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&Limit, &LimitWindows)> {
+        self.policy.limits().iter().zip(&self.limits)
+    }
+
     #[inline]
     pub(crate) fn action(&self, name: &str) -> Option<ActionRule> {
         self.actions.get(self.policy.action_index(name)?).copied()
     }
 }
 
-/// Every action that a policy has limited.
+/// Every window that a policy has asked accounts to keep.
 #[derive(Default)]
 struct History {
     actions: HashMap<Box<str>, ActionRule>,
+    /// By identity. One that comes back gets its id again, so that accounts do not grow.
+    limits: HashMap<String, u32>,
     ids: u32,
+    serials: u32,
 }
 
 impl History {
-    fn compile(&mut self, policy: Policy, previous: Option<&Policy>) -> Rules {
+    fn new_windows(&mut self, limit: &Limit, strict: bool, timer: &Timer) -> LimitWindows {
+        let ticks = timer.ticks(limit.checked_period(), strict);
+        let home = match limit.is_by_account_alone() {
+            true => Home::Accounts(*self.limits.entry(limit.identity()).or_insert_with(|| {
+                self.ids += 1;
+                self.ids
+            })),
+            false => Home::table_for(limit, ticks),
+        };
+        self.serials += 1;
+        let serial = self.serials;
+        LimitWindows {
+            serial,
+            ticks,
+            home,
+        }
+    }
+
+    fn compile(&mut self, policy: Policy, previous: Option<&Rules>, timer: &Timer) -> Rules {
         static GENERATIONS: atomic::AtomicU64 = atomic::AtomicU64::new(1);
         let rule = |(name, limit): (&str, u32)| {
-            let kept = previous.is_some_and(|previous| previous.action_index(name).is_some());
+            let kept = previous.is_some_and(|previous| previous.action(name).is_some());
             let (id, skew) = match self.actions.get(name) {
                 Some(old) if kept => (old.id, old.skew),
                 Some(old) if old.skew + (RING_BUCKETS as u32) < MAX_ACTION_SKEW => {
@@ -82,40 +114,55 @@ impl History {
             rule
         };
         let actions = policy.actions().map(rule).collect();
+        let windows = |limit: &Limit| {
+            let mut before = previous.into_iter().flat_map(Rules::named);
+            let same = before
+                .find(|(old, _)| old.name() == limit.name() && old.identity() == limit.identity());
+            let kept = same.map(|(_, windows)| windows.clone());
+            kept.unwrap_or_else(|| self.new_windows(limit, policy.is_strict(), timer))
+        };
+        let limits = policy.limits().iter().map(windows).collect();
+        let generation = GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed);
         Rules {
             policy,
-            generation: GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed),
+            generation,
             actions,
+            limits,
+            lineage: previous.map_or(generation, |previous| previous.lineage),
         }
     }
 }
 
-/// What most decisions need of a policy: its generation, whether it exempts anyone, and the IP
-/// limit (the low 24 bits).
+/// What most decisions need of a policy: its generation, whether it has exemptions, named
+/// limits or routes, and the IP limit (the low 24 bits).
 #[derive(Clone, Copy)]
 struct Summary(u64);
 
 impl Summary {
     const EXEMPTIONS: u64 = 1 << 24;
+    const LIMITS: u64 = 1 << 25;
+    const ROUTES: u64 = 1 << 26;
 
     fn of(
         Rules {
             policy, generation, ..
         }: &Rules,
     ) -> Summary {
-        let exemptions = u64::from(policy.has_exemptions()) * Self::EXEMPTIONS;
-        Summary((generation << 25) + exemptions + u64::from(policy.ip_limit()))
+        let flags = u64::from(policy.has_exemptions()) * Self::EXEMPTIONS
+            + u64::from(!policy.limits().is_empty()) * Self::LIMITS
+            + u64::from(!policy.routes().is_empty()) * Self::ROUTES;
+        Summary((generation << 27) + flags + u64::from(policy.ip_limit()))
     }
 
     #[inline]
     fn generation(self) -> u64 {
-        self.0 >> 25
+        self.0 >> 27
     }
 
-    /// `None` if it depends on the address.
+    /// `None` if one of these flags is set.
     #[inline]
-    fn ip_limit(self) -> Option<u32> {
-        (self.0 & Self::EXEMPTIONS == 0).then_some((self.0 % Self::EXEMPTIONS) as u32)
+    fn ip_limit_unless(self, flags: u64) -> Option<u32> {
+        (self.0 & flags == 0).then_some((self.0 % Self::EXEMPTIONS) as u32)
     }
 }
 
@@ -134,9 +181,9 @@ pub(crate) struct LiveRules {
 }
 
 impl LiveRules {
-    pub(crate) fn new(policy: Policy) -> LiveRules {
+    pub(crate) fn new(policy: Policy, timer: &Timer) -> LiveRules {
         let mut history = History::default();
-        let rules = history.compile(policy, None);
+        let rules = history.compile(policy, None, timer);
         LiveRules {
             summary: AtomicU64::new(Summary::of(&rules).0),
             rules: ArcSwap::from_pointee(rules),
@@ -144,11 +191,11 @@ impl LiveRules {
         }
     }
 
-    pub(crate) fn swap(&self, policy: Policy) -> Result<(), Error> {
+    pub(crate) fn swap(&self, policy: Policy, timer: &Timer) -> Result<(), Error> {
         let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
         let previous = self.rules.load_full();
         previous.policy.check_swap(&policy)?;
-        let rules = history.compile(policy, Some(&previous.policy));
+        let rules = history.compile(policy, Some(&previous), timer);
         // Release: pairs with the Acquire in `summary`.
         self.summary.store(Summary::of(&rules).0, Release);
         self.rules.store(Arc::new(rules));
@@ -166,11 +213,28 @@ impl LiveRules {
         self.summary().generation()
     }
 
+    #[inline]
+    pub(crate) fn has_limits(&self) -> bool {
+        self.summary().0 & Summary::LIMITS != 0
+    }
+
+    #[inline]
+    pub(crate) fn has_routes(&self) -> bool {
+        self.summary().0 & Summary::ROUTES != 0
+    }
+
+    /// The IP limit of a policy with no exemptions and no named limits.
+    #[inline]
+    pub(crate) fn plain_ip_limit(&self) -> Option<u32> {
+        self.summary()
+            .ip_limit_unless(Summary::EXEMPTIONS | Summary::LIMITS)
+    }
+
     /// `None` if the address is exempt.
     #[inline]
     pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
         self.summary()
-            .ip_limit()
+            .ip_limit_unless(Summary::EXEMPTIONS)
             .or_else(|| self.ip_limit_unless_exempt(address))
     }
 
@@ -202,10 +266,30 @@ impl LiveRules {
         // The cache is gone while its thread ends, and then is simply not used.
         let _ = RECENT.try_with(|recent| {
             if let Ok(mut recent) = recent.try_borrow_mut() {
-                recent.rotate_right(1);
+                // Rules hold tables, so a limiter's older ones make way first.
+                let is_older = |it: &Option<Arc<Rules>>| {
+                    it.as_ref().is_some_and(|it| it.lineage == rules.lineage)
+                };
+                let last = recent.iter().position(is_older).unwrap_or(recent.len() - 1);
+                recent[..=last].rotate_right(1);
                 recent[0] = Some(rules.clone());
             }
         });
         rules
+    }
+}
+
+/// Frees the tables of named limits at once, unless another thread's cache still has them.
+#[cfg(not(ringlimit_loom))]
+impl Drop for LiveRules {
+    fn drop(&mut self) {
+        let lineage = self.rules.load().lineage;
+        let _ = RECENT.try_with(|recent| {
+            if let Ok(mut recent) = recent.try_borrow_mut() {
+                for rules in recent.iter_mut() {
+                    rules.take_if(|rules| rules.lineage == lineage);
+                }
+            }
+        });
     }
 }

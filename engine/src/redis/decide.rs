@@ -249,7 +249,16 @@ impl Admitted<'_> {
         action: Option<&str>,
         cost: u64,
     ) -> Result<Option<Charged>, StoreError> {
-        let (store, id, charge) = (self.store, KeyId::of(key), once(action, cost));
+        self.charge_key_id(KeyId::of(key), action, cost).await
+    }
+
+    pub(super) async fn charge_key_id(
+        self,
+        id: KeyId,
+        action: Option<&str>,
+        cost: u64,
+    ) -> Result<Option<Charged>, StoreError> {
+        let (store, charge) = (self.store, once(action, cost));
         let answer = match store.link.is_cluster() {
             true => store.charge_in_cluster(id, self.hint, charge).await,
             false => store.charge(Subject::Key(id), charge).await,

@@ -22,6 +22,7 @@
 //! [`Admitted::charge_key`].
 
 mod accounts;
+mod backend;
 mod builder;
 mod cluster;
 mod decide;

@@ -1,7 +1,7 @@
 //! Decides in the process while Redis cannot.
 
 use super::{Charged, HostAccount, windows::Charge};
-use crate::{Account, AccountStatus, Decision, IpAdmitted, Limiter, Source, store::StoreError};
+use crate::{Account, AccountStatus, Decision, Limiter, Source, store::StoreError};
 use std::{
     net::IpAddr,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -30,7 +30,7 @@ pub(super) struct Standby {
 
 impl Standby {
     pub(super) fn follow_address(&self, address: IpAddr) {
-        let _ = self.limiter.check_ip(address);
+        let _ = self.limiter.charge_address_now(address);
     }
 
     pub(super) fn follow_account(&self, answer: &Charged, charge: Charge<'_>) {
@@ -47,7 +47,7 @@ impl Standby {
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {
         self.decisions.fetch_add(1, Relaxed);
-        self.limiter.check_ip(address)
+        self.limiter.charge_address_now(address)
     }
 
     pub(super) fn decide_account(
@@ -77,9 +77,6 @@ impl Standby {
 }
 
 fn charge_locally(account: &Account, charge: Charge<'_>) -> Decision {
-    IpAdmitted::of_any_limiter(Decision::UNLIMITED).charge(
-        account,
-        charge.action,
-        charge.cost.into(),
-    )
+    let decided = account.0.decide(charge.action, charge.cost);
+    decided.unwrap_or(Decision::UNAVAILABLE)
 }

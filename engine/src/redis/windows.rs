@@ -169,7 +169,9 @@ fn read_account(
         [] => name,
         found => str::from_utf8(found).ok()?,
     };
-    let terms = rules.policy.terms(spend.unwrap_or_default(), custom);
+    let terms = rules
+        .policy
+        .effective_limit(spend.unwrap_or_default(), custom, None);
     let ask = |limit| WindowRequest {
         now,
         span: rules.policy.span(),

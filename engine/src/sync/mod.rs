@@ -10,7 +10,7 @@ pub(crate) use {
     arc_swap::ArcSwap,
     once_cell::race::OnceBox,
     std::sync::Mutex,
-    std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
+    std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64},
     std::thread_local,
 };
 
@@ -22,7 +22,7 @@ mod shim;
 pub(crate) use {
     loom::sync::Mutex,
     loom::thread_local,
-    preempt::{AtomicBool, AtomicU8, AtomicU32, AtomicU64},
+    preempt::{AtomicU8, AtomicU32, AtomicU64},
     shim::{ArcSwap, OnceBox},
 };
 

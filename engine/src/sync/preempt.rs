@@ -46,4 +46,4 @@ macro_rules! preemptible {
     )*};
 }
 
-preemptible!(AtomicBool: bool, AtomicU8: u8, AtomicU32: u32, AtomicU64: u64);
+preemptible!(AtomicU8: u8, AtomicU32: u32, AtomicU64: u64);

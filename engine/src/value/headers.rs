@@ -4,9 +4,12 @@ use crate::Decision;
 use std::fmt;
 
 /// Every header that a decision can carry, for `Access-Control-Expose-Headers`.
+///
+/// [`Policy::header_names`](crate::Policy::header_names) adds those of named limits, and
+/// `http::header_names` gives them all as the `http` crate's type.
 pub const HEADER_NAMES: &[&str] = &NAMES;
 
-pub(crate) const NAMES: [&str; 7] = [
+pub(crate) const NAMES: [&str; 8] = [
     "X-RateLimit-Limit",
     "X-RateLimit-Remaining",
     "X-RateLimit-Reset",
@@ -14,6 +17,7 @@ pub(crate) const NAMES: [&str; 7] = [
     "X-RateLimit-Source",
     "X-RateLimit-DeniedBy",
     "Retry-After",
+    "X-RateLimit-Plan",
 ];
 
 /// The value of a header. It prints as it goes on the wire.
@@ -22,7 +26,7 @@ pub(crate) const NAMES: [&str; 7] = [
 pub enum HeaderValue {
     /// A count, a tier or a number of seconds.
     Number(u32),
-    /// The name of a source or a layer.
+    /// The name of a source, a layer, a limit or a plan.
     Text(&'static str),
 }
 
@@ -46,7 +50,7 @@ impl Decision {
 
     /// In the order of [`NAMES`].
     #[inline]
-    pub(crate) fn header_values(&self) -> [Option<HeaderValue>; 7] {
+    pub(crate) fn header_values(&self) -> [Option<HeaderValue>; 8] {
         use HeaderValue::{Number, Text};
         [
             self.limit().map(Number),
@@ -54,8 +58,9 @@ impl Decision {
             self.reset().map(Number),
             self.tier().map(Number),
             self.source().map(|source| Text(source.as_str())),
-            self.denied_by().map(|layer| Text(layer.as_str())),
+            self.denied_by_name().map(Text),
             self.retry_after().map(Number),
+            self.plan().map(Text),
         ]
     }
 }

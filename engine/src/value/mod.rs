@@ -5,6 +5,8 @@ pub(crate) mod decision;
 pub(crate) mod error;
 pub(crate) mod headers;
 pub(crate) mod money;
+pub(crate) mod name;
 pub(crate) mod period;
 pub(crate) mod quota;
+pub(crate) mod request;
 pub(crate) mod usage;

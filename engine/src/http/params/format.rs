@@ -1,8 +1,8 @@
 //! Which bodies are searched for parameters.
 
-use crate::http::{
-    Refusal,
-    syntax::{parameter, strip_prefix_ignoring_case},
+use crate::{
+    http::Refusal,
+    wire::syntax::{parameter, split_from_right, strip_prefix_ignoring_case},
 };
 use http::{
     HeaderMap,
@@ -26,6 +26,14 @@ const ASCII_CHARSETS: [&str; 15] = [
     "gbk",
     "gb2312",
     "big5",
+];
+
+/// These put a length before each JSON message, so the body as a whole is no JSON.
+const FRAMED: [&str; 4] = [
+    "application/grpc+json",
+    "application/grpc-web+json",
+    "application/grpc-web-text+json",
+    "application/connect+json",
 ];
 
 pub(in crate::http) enum Format {
@@ -53,6 +61,8 @@ impl Media {
             Some(Media::Form)
         } else if is("multipart/form-data") {
             Some(Media::Multipart)
+        } else if FRAMED.iter().any(|framed| is(framed)) {
+            None
         } else {
             let is_json = |end: &[u8; 5]| {
                 end.eq_ignore_ascii_case(b"/json") || end.eq_ignore_ascii_case(b"+json")
@@ -81,7 +91,7 @@ impl Format {
             return Ok(None);
         };
         let content_type = first.as_bytes();
-        let is_list = crate::http::syntax::split_from_right(content_type, b',').count() > 1;
+        let is_list = split_from_right(content_type, b',').count() > 1;
         if is_list
             || headers
                 .get_all(CONTENT_TYPE)

@@ -29,12 +29,14 @@ impl<'de> Visitor<'de> for Members<'_, '_> {
     fn visit_map<M: MapAccess<'de>>(self, mut members: M) -> Result<Self::Value, M::Error> {
         let mut offered = Ok(());
         while let Some(name) = members.next_key::<String>()? {
-            match Field::named(&name) {
-                Some(field) => {
-                    let value = members.next_value::<&RawValue>()?.get();
-                    offered = offered.and_then(|()| offer(self.0, field, value));
-                }
-                None => drop(members.next_value::<IgnoredAny>()?),
+            let fields = self.0.fields(&name);
+            if fields.is_empty() {
+                members.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            let value = members.next_value::<&RawValue>()?.get();
+            for field in fields {
+                offered = offered.and_then(|()| offer(self.0, field, value));
             }
         }
         Ok(offered)
@@ -54,10 +56,10 @@ fn offer_item(params: &mut Params<'_>, field: Field, value: &str) -> Result<(), 
     match value.as_bytes().first() {
         Some(b'"') => {
             let text: String = serde_json::from_str(value).map_err(|_| Refusal::BAD_JSON)?;
-            params.offer(field, &text)
+            Ok(params.offer(field, &text)?)
         }
         Some(b'[') => Err(Refusal::NESTED_LIST),
         Some(b'{' | b'n') => Ok(()),
-        _ => params.offer(field, value),
+        _ => Ok(params.offer(field, value)?),
     }
 }

@@ -4,7 +4,7 @@
 //! with two names, or after the closing delimiter. So this reads them all.
 
 use super::{Field, Params, format::check_charset};
-use crate::http::{Refusal, syntax::parameter};
+use crate::{http::Refusal, wire::syntax::parameter};
 use memchr::memmem;
 use percent_encoding::percent_decode;
 
@@ -47,35 +47,43 @@ fn read_part(part: &[u8], params: &mut Params<'_>) -> Result<(), Refusal> {
                 .then_some(header.value)
         })
     };
-    for field in [Field::Key, Field::Action] {
-        if values("content-disposition").any(|disposition| names(disposition, field)) {
-            values("content-type").try_for_each(check_charset)?;
-            if !values("content-transfer-encoding").all(is_plain) {
-                return Err(Refusal::ENCODED_BODY);
-            }
-            params.offer(field, &String::from_utf8_lossy(content))?;
+    let mut fields = Vec::new();
+    for disposition in values("content-disposition") {
+        add_fields(disposition, params, &mut fields);
+    }
+    for field in fields {
+        values("content-type").try_for_each(check_charset)?;
+        if !values("content-transfer-encoding").all(is_plain) {
+            return Err(Refusal::ENCODED_BODY);
         }
+        params.offer(field, &String::from_utf8_lossy(content))?;
     }
     Ok(())
 }
 
-fn names(disposition: &[u8], field: Field) -> bool {
+/// Adds what a part with this `Content-Disposition` gives.
+fn add_fields(disposition: &[u8], params: &Params<'_>, fields: &mut Vec<Field>) {
     // An uploaded file may well be called `key`.
-    if field == Field::Key && parameter(disposition, "filename").any(|name| !name.is_empty()) {
-        return false;
-    }
-    let is_field = |name: &[u8]| {
+    let is_file = parameter(disposition, "filename").any(|name| !name.is_empty());
+    let mut add = |name: &[u8]| {
         let name = percent_decode(name).decode_utf8_lossy();
-        Field::named(name.trim_matches(['"', '\''])) == Some(field)
+        for field in params.fields(name.trim_matches(['"', '\''])) {
+            if !(fields.contains(&field) || is_file && field == Field::Key) {
+                fields.push(field);
+            }
+        }
     };
-    // RFC 8187 spells a name as `charset'language'percent-encoded`.
-    let is_extended = |name: &[u8]| name.rsplit(|&byte| byte == b'\'').take(1).any(is_field);
     // A quote that is left open must not hide a name, so each piece is also read alone.
-    let pieces = disposition.split(|&byte| byte == b';');
-    pieces.chain([disposition]).any(|text| {
-        parameter(text, "name").any(|name| is_field(&name))
-            || parameter(text, "name*").any(|name| is_extended(&name))
-    })
+    for text in disposition.split(|&byte| byte == b';').chain([disposition]) {
+        parameter(text, "name").for_each(|name| add(&name));
+        // RFC 8187 spells a name as `charset'language'percent-encoded`.
+        for extended in parameter(text, "name*") {
+            extended
+                .rsplit(|&byte| byte == b'\'')
+                .take(1)
+                .for_each(&mut add);
+        }
+    }
 }
 
 fn is_plain(encoding: &[u8]) -> bool {

@@ -4,7 +4,7 @@ use std::{borrow::Cow, iter};
 
 /// The pieces between separators, last first. Going backwards, a quote that the client left
 /// open cannot swallow what a proxy has appended.
-pub(super) fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(text);
     iter::from_fn(move || {
         let text = rest.take()?;
@@ -22,7 +22,7 @@ pub(super) fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item
 }
 
 /// Every value that `a=1; b="2"` gives for this name, unquoted.
-pub(super) fn parameter<'a>(text: &'a [u8], name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
+pub(crate) fn parameter<'a>(text: &'a [u8], name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
     split_from_right(text, b';').filter_map(move |pair| {
         let (found, value) = pair.split_at(pair.iter().position(|&byte| byte == b'=')?);
         let matches = found.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
@@ -45,8 +45,9 @@ fn unquote(value: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+#[cfg(feature = "tower")]
 #[inline]
-pub(super) fn strip_prefix_ignoring_case<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
+pub(crate) fn strip_prefix_ignoring_case<'a>(text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start
         .eq_ignore_ascii_case(prefix.as_bytes())

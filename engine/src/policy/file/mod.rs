@@ -1,12 +1,18 @@
 //! The policy file.
 
+mod sections;
+
 use super::{Actions, Policy, check_limit};
 use crate::{Error, Money};
+use sections::{LimitTable, PlanTable, RouteTable};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Range};
 use toml::{Spanned, Value};
 
 const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// An error, with the part of the file that it is about.
+type Located = (Range<usize>, Error);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,6 +23,15 @@ struct File {
     ip: Ip,
     tiers: Option<Spanned<Vec<Tier>>>,
     actions: Option<BTreeMap<String, Spanned<i64>>>,
+    // These are left out when empty, so that a release without them can read the file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    limits: Vec<LimitTable>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    plans: BTreeMap<Spanned<String>, PlanTable>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    attributes: BTreeMap<String, Spanned<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    routes: Vec<RouteTable>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,8 +71,47 @@ fn unplaced<T>(value: T) -> Spanned<T> {
     Spanned::new(0..0, value)
 }
 
+/// The parser's message in the file's own terms, with the field whose value it is about.
+fn explain(error: &toml::de::Error, text: &str) -> String {
+    let cause = (error.message())
+        .replace("expected i64", "expected a whole number")
+        .replace(
+            "expected a sequence",
+            "expected a list, as [..] or [[NAME]] tables",
+        )
+        .replace("expected a map", "expected a table");
+    let field = || {
+        let line = text.get(..error.span()?.start)?.rsplit('\n').next()?;
+        let (before, _) = line.rsplit_once('=')?;
+        before.trim_end().rsplit([' ', '\t', '{', ',']).next()
+    };
+    match field() {
+        Some(field) if !cause.starts_with("unknown field") => format!("{field}: {cause}"),
+        _ => cause,
+    }
+}
+
+impl File {
+    /// Plans come after the limits that they name.
+    fn add_sections(&self, policy: &mut Policy) -> Result<(), Located> {
+        for limit in &self.limits {
+            limit.add_to(policy)?;
+        }
+        for (name, plan) in &self.plans {
+            plan.add_to(name, policy)?;
+        }
+        for (name, source) in &self.attributes {
+            let added = policy.add_attribute(name, source.get_ref());
+            added.map_err(|error| (source.span(), error))?;
+        }
+        self.routes
+            .iter()
+            .try_for_each(|route| route.add_to(policy))
+    }
+}
+
 impl Policy {
-    /// Reads a policy file of at most 1 MiB. An error names the line and the cause.
+    /// Reads a policy file of at most 1 MiB. An error names the line, the field and the cause.
     ///
     /// ```
     /// let policy = ringlimit::Policy::from_toml("[ip]\nlimit = 600")?;
@@ -78,15 +132,14 @@ impl Policy {
         let at = |span| move |error: Error| error.at_line(Some(line(span)));
 
         let file: File = toml::from_str(text).map_err(|error| {
-            let cause = error
-                .message()
-                .replace("expected i64", "expected a whole number");
-            Error::invalid(cause).at_line(error.span().map(line))
+            Error::invalid(explain(&error, text)).at_line(error.span().map(line))
         })?;
         let mut policy = Policy {
             strict: file.strict,
             ..Policy::default()
         };
+        let added = file.add_sections(&mut policy);
+        added.map_err(|(span, error)| at(span)(error))?;
         if let Some(limit) = file.ip.limit {
             policy
                 .set_ip_limit(*limit.get_ref())
@@ -154,6 +207,14 @@ impl Policy {
                     .map(|(name, rpm)| (name.into(), unplaced(rpm.into())))
                     .collect(),
             ),
+            limits: self.limits().iter().map(LimitTable::of).collect(),
+            plans: (self.plans().iter())
+                .map(|plan| (unplaced(plan.name().into()), PlanTable::of(plan)))
+                .collect(),
+            attributes: (self.attributes())
+                .map(|(name, source)| (name.into(), unplaced(source.to_string())))
+                .collect(),
+            routes: self.routes().iter().map(RouteTable::of).collect(),
         };
         toml::to_string(&file).expect("tables of strings and integers are always TOML")
     }

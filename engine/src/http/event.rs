@@ -1,0 +1,87 @@
+//! What the layer tells a log or a metric about each request.
+
+use super::{Refusal, incoming::Found};
+use http::request::Parts;
+use std::{fmt, net::IpAddr};
+
+/// One request that has been decided. See [`RateLimitLayer::on_decision`](super::RateLimitLayer::on_decision).
+pub struct Event<'a> {
+    pub(super) found: &'a Found<'a>,
+    pub(super) account: Option<&'a str>,
+    pub(super) refusal: Option<&'a Refusal>,
+    pub(super) id: Option<u64>,
+}
+
+/// What a request came to after the policy's routes, as far as it was read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Details {
+    /// The action.
+    pub action: Option<String>,
+    /// The cost.
+    pub cost: u64,
+    /// The attributes, sorted by name.
+    pub attributes: Vec<(String, String)>,
+    /// The amounts, sorted by name.
+    pub amounts: Vec<(String, u64)>,
+}
+
+impl<'a> Event<'a> {
+    /// The request's method, URI, headers and extensions. They may hold its key.
+    pub fn head(&self) -> &'a Parts {
+        self.found.head
+    }
+
+    /// The client's address, as found behind any trusted proxies.
+    pub fn address(&self) -> IpAddr {
+        self.found.outline.address
+    }
+
+    /// The key as it was read, known or not, so that a log can keep it out.
+    pub fn key(&self) -> Option<&'a str> {
+        self.found.call().key
+    }
+
+    /// The account's name.
+    pub fn account(&self) -> Option<&'a str> {
+        self.account
+    }
+
+    /// Why it was refused or, in shadow mode, would have been.
+    pub fn refusal(&self) -> Option<&'a Refusal> {
+        self.refusal
+    }
+
+    /// If it reserved an amount, the number that its settlement will have.
+    pub fn id(&self) -> Option<u64> {
+        self.id
+    }
+
+    /// Whether a peer that is no trusted proxy sent the forwarding header. That is often a proxy
+    /// whose clients all share one window, because it was left out of the trusted ones.
+    pub fn has_untrusted_forwarding(&self) -> bool {
+        !self.found.outline.is_from_trusted_proxy
+            && (self.head().headers).contains_key(&self.found.config.proxies.header)
+    }
+
+    /// The action, the cost, the attributes and the amounts. This allocates.
+    pub fn details(&self) -> Details {
+        self.found.with_resolved(|_, request| Details {
+            action: request.action().map(str::to_owned),
+            cost: request.cost(),
+            attributes: request.attributes(),
+            amounts: request.amounts(),
+        })
+    }
+}
+
+/// Shows neither the key nor the query and headers that may hold it.
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("address", &self.address())
+            .field("account", &self.account)
+            .field("refusal", &self.refusal)
+            .finish_non_exhaustive()
+    }
+}

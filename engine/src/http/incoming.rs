@@ -1,0 +1,329 @@
+//! Reads an HTTP request for the pipeline, and decides nothing.
+
+use super::{
+    Body, Call, Refusal,
+    budget::Buffer,
+    config::{Config, Parameters, Resolver},
+    open,
+    params::{self, Format},
+};
+use crate::{
+    Caller, Policy, Request,
+    pipeline::Incoming,
+    policy::{Resolved, Routed, Sources},
+    value::request::Attributes,
+    wire::params::Params,
+};
+use bytes::Bytes;
+use http::request::Parts;
+use smol_str::SmolStr;
+use std::net::IpAddr;
+
+/// What is known of a request before any of it has been read.
+pub(super) struct Outline {
+    pub(super) address: IpAddr,
+    pub(super) is_from_trusted_proxy: bool,
+    ends_at_address: bool,
+    has_limits: bool,
+    /// Whether reading it may mean waiting for its body.
+    pub(super) may_search_body: bool,
+    sources: Option<Sources>,
+}
+
+impl Outline {
+    /// `None` if there is no peer address.
+    #[inline]
+    pub(super) fn of(config: &Config, head: &Parts, has_body: bool) -> Option<Outline> {
+        let peer = match &config.peer {
+            Some(peer) => peer(&head.extensions),
+            None => super::peer::find(&head.extensions),
+        }?;
+        let client = config.proxies.client(peer, &head.headers);
+        let (address, has_limits, sources) = config.windows.with_policy(|policy| {
+            let has_limits = !policy.limits().is_empty();
+            (
+                client.address(policy),
+                has_limits,
+                policy.attribute_sources(),
+            )
+        });
+        let ends_at_address = matches!(config.resolver, Resolver::Nobody) && !has_limits
+            || open::is_preflight(head, has_body)
+            || open::is_public(&config.public, head.uri.path());
+        let wants_parameters = match (config.parameters, &sources) {
+            (Parameters::All, _) => true,
+            (Parameters::Attributes, Some(all)) => all.iter().any(|(_, source)| source.is_param()),
+            _ => false,
+        };
+        Some(Outline {
+            address,
+            is_from_trusted_proxy: config.proxies.trusts(peer),
+            ends_at_address,
+            has_limits,
+            may_search_body: wants_parameters
+                && has_body
+                && !(ends_at_address || config.decide_only)
+                && params::may_search(&head.headers),
+            sources,
+        })
+    }
+}
+
+/// What has been found in a request so far.
+pub(super) struct Found<'a> {
+    pub(super) config: &'a Config,
+    pub(super) head: &'a Parts,
+    pub(super) outline: Outline,
+    params: Params<'a>,
+    /// What the host's hook said, if there is one.
+    action: Option<SmolStr>,
+    cost: u64,
+    amounts: Vec<(&'a str, u64)>,
+}
+
+impl<'a> Found<'a> {
+    #[inline]
+    pub(super) fn call(&self) -> Call<'_> {
+        Call {
+            head: self.head,
+            address: self.outline.address,
+            is_from_trusted_proxy: self.outline.is_from_trusted_proxy,
+            key: self.params.key(),
+            action: match self.config.action {
+                Some(_) => self.action.as_deref(),
+                None => self.params.action(),
+            },
+        }
+    }
+
+    #[inline]
+    pub(super) fn request(&self) -> Request<'_> {
+        Request {
+            address: Some(self.outline.address),
+            action: self.call().action,
+            cost: self.cost,
+            method: self.head.method.as_str(),
+            path: Some(self.head.uri.path()),
+            attributes: Attributes::Read(&self.params.attributes),
+            amounts: &self.amounts,
+        }
+    }
+
+    /// Runs `read` on the request after the routes of the policy in force.
+    pub(super) fn with_resolved<T>(&self, read: impl Fn(&Policy, Resolved<'_>) -> T) -> T {
+        let request = self.request();
+        (self.config.windows).with_policy(|policy| read(policy, Resolved::new(policy, &request)))
+    }
+
+    #[inline]
+    fn read_head(&mut self, needs_key: bool) -> Result<(), Refusal> {
+        let Found { config, head, .. } = *self;
+        let params = &mut self.params;
+        params.reads_action = config.parameters == Parameters::All;
+        params.reads_key = params.reads_action && needs_key && config.key_parameter;
+        params.sources = self.outline.sources.take();
+        if needs_key {
+            params::read_key(&head.headers, config.key_header.as_ref(), params)?;
+        }
+        if params.sources.is_some() {
+            params::read_attributes(&head.headers, params)?;
+        }
+        let reads_query = config.parameters != Parameters::None
+            && (params.reads_action || params.sources.is_some());
+        if let Some(query) = head.uri.query().filter(|_| reads_query) {
+            params.read_form(query.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn ask_for_action(&mut self) {
+        if let Some(hook) = &self.config.action {
+            let mut call = self.call();
+            call.action = self.params.action();
+            self.action = hook(call).map(|action| action.trim_ascii().into());
+        }
+    }
+
+    /// What the host's code gives replaces what the request brought.
+    #[inline]
+    fn ask_for_the_rest(&mut self) {
+        let config = self.config;
+        if let Some(cost) = &config.cost {
+            self.cost = cost(self.call());
+        }
+        for (name, hook) in &config.attributes {
+            let value = hook(self.call());
+            self.params.attributes.retain(|(known, _)| known != name);
+            (self.params.attributes).extend(value.map(|value| (name.clone(), value)));
+        }
+        for (name, hook) in &config.amounts {
+            let amount = hook(self.call());
+            self.amounts.extend(amount.map(|amount| (&**name, amount)));
+        }
+    }
+
+    /// Whether a limit that is for this request's action takes an attribute from a parameter.
+    fn has_limit_by_parameter(&self) -> bool {
+        self.with_resolved(|policy, request| {
+            let is_param = |name| {
+                policy
+                    .attribute_source(name)
+                    .is_some_and(|it| it.is_param())
+            };
+            (policy.limits_for(request.action())).any(|limit| limit.attributes().any(is_param))
+        })
+    }
+
+    #[inline]
+    async fn resolve(&self) -> Caller {
+        match &self.config.resolver {
+            Resolver::Nobody => Caller::anonymous(),
+            Resolver::Sync(resolve) => resolve(self.call()),
+            Resolver::Async(resolve) => {
+                let answer = tokio::time::timeout(self.config.timeout, resolve(self.call()));
+                answer.await.unwrap_or_else(|_| Caller::unavailable())
+            }
+            #[cfg(feature = "redis")]
+            Resolver::Store(_) => {
+                (self.params.key()).map_or_else(Caller::unknown, Caller::stored_key)
+            }
+        }
+    }
+
+    /// Whether the caller is sure to have an account.
+    ///
+    /// # Errors
+    /// If it is sure to be refused.
+    async fn vouch_for(&self, caller: &Caller) -> Result<bool, Refusal> {
+        #[cfg(feature = "redis")]
+        if let (Resolver::Store(store), Some(id)) = (&self.config.resolver, caller.key_id()) {
+            // An outage is left to step 3, which knows the store's outage mode.
+            return match store.is_known_key(id).await {
+                Ok(false) => Err(Refusal::UNAUTHORIZED),
+                known => Ok(known.is_ok()),
+            };
+        }
+        caller.has_account().map_err(Refusal::of)
+    }
+}
+
+pub(super) struct HttpRequest<'a, B> {
+    pub(super) found: Found<'a>,
+    body: &'a mut Body<B>,
+    /// The resolver's answer, if it was asked before the body.
+    early_caller: Option<Caller>,
+    pub(super) was_read: bool,
+    /// Whether it is settled if there is an account, and which.
+    pub(super) was_identified: bool,
+}
+
+impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
+    #[inline]
+    pub(super) fn new(
+        config: &'a Config,
+        head: &'a Parts,
+        body: &'a mut Body<B>,
+        outline: Outline,
+    ) -> Self {
+        HttpRequest {
+            was_identified: outline.ends_at_address,
+            found: Found {
+                config,
+                head,
+                outline,
+                params: Params::default(),
+                action: None,
+                cost: 1,
+                amounts: Vec::new(),
+            },
+            body,
+            early_caller: None,
+            was_read: false,
+        }
+    }
+
+    async fn search_body(&mut self, needs_key: bool) -> Result<(), Refusal> {
+        let config = self.found.config;
+        let mut has_good_key = false;
+        let key_is_final = self.found.params.key().is_some() || !self.found.params.reads_key;
+        if needs_key && config.key_before_body && key_is_final {
+            let caller = self.early_caller.insert(self.found.resolve().await);
+            has_good_key = self.found.vouch_for(caller).await?;
+        }
+        let Some(format) = Format::of(&self.found.head.headers)? else {
+            return Ok(());
+        };
+        let buffer = Buffer::new(config.budget.clone(), config.max_buffered(), has_good_key);
+        let body = self.body.buffer(buffer, config.max_body, config.timeout);
+        params::read_body(&format, body.await?, &mut self.found.params)?;
+        if config.parameters == Parameters::All {
+            self.found.ask_for_action();
+        }
+        Ok(())
+    }
+}
+
+impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
+    type Error = Refusal;
+
+    #[inline]
+    fn address(&self) -> Option<IpAddr> {
+        Some(self.found.outline.address)
+    }
+
+    #[inline]
+    fn target(&self) -> (&str, Option<&str>) {
+        let Parts { method, uri, .. } = self.found.head;
+        (method.as_str(), Some(uri.path()))
+    }
+
+    #[inline]
+    fn ends_at_address(&self) -> bool {
+        self.found.outline.ends_at_address
+    }
+
+    fn is_at_hand(&self) -> bool {
+        let config = self.found.config;
+        !matches!(config.resolver, Resolver::Sync(_) | Resolver::Async(_))
+            && !config.has_hooks()
+            && !self.found.outline.may_search_body
+    }
+
+    #[inline]
+    async fn read(&mut self, routed: Routed) -> Result<(), Refusal> {
+        let found = &mut self.found;
+        let needs_key = !routed.is_public && !matches!(found.config.resolver, Resolver::Nobody);
+        self.was_read = true;
+        self.was_identified = !needs_key;
+        if !needs_key && !found.outline.has_limits {
+            return Ok(());
+        }
+        found.read_head(needs_key)?;
+        found.ask_for_action();
+        if routed.is_ambiguous {
+            return Err(Refusal::TWO_ROUTES);
+        }
+        if found.outline.may_search_body
+            && (found.config.parameters == Parameters::All || found.has_limit_by_parameter())
+        {
+            self.search_body(needs_key).await?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    async fn identify(&mut self) -> Result<Caller, Refusal> {
+        self.was_identified = true;
+        Ok(match self.early_caller.take() {
+            Some(caller) => caller,
+            None => self.found.resolve().await,
+        })
+    }
+
+    #[inline]
+    fn request(&mut self) -> Request<'_> {
+        self.found.ask_for_the_rest();
+        self.found.request()
+    }
+}

@@ -1,0 +1,275 @@
+//! One named limit.
+
+use super::{
+    actions,
+    fault::{Fault, check_label, ensure, repeated},
+    period,
+};
+use crate::{
+    Layer, MAX_QUOTA,
+    table::DEFAULT_CEILING,
+    value::{name::Name, period::Period},
+};
+use std::{fmt, time::Duration};
+
+const HIGHEST_MAX_KEYS: usize = 1_000_000_000;
+const MAX_KEY_PARTS: usize = 16;
+
+/// What a [`Limit`] tells requests apart by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum By {
+    /// The client's address, grouped as in the IP layer.
+    Address,
+    /// The account.
+    Account,
+    /// The attribute of this name.
+    Attribute(String),
+}
+
+impl By {
+    /// The spelling in a policy file.
+    pub fn as_str(&self) -> &str {
+        match self {
+            By::Address => "address",
+            By::Account => "account",
+            By::Attribute(name) => name,
+        }
+    }
+
+    pub(super) fn named(name: &str) -> By {
+        match name {
+            "address" => By::Address,
+            "account" => By::Account,
+            _ => By::Attribute(name.to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for By {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+/// A limit with a name, a period and a key of its own. It applies to each request that has
+/// everything it names. [`PolicyBuilder::build`](crate::PolicyBuilder::build) checks it.
+///
+/// ```
+/// use ringlimit::{Limit, Policy};
+/// use std::time::Duration;
+///
+/// let login = Limit::new("login", 5, Duration::from_secs(15 * 60))
+///     .by(["user", "address"])
+///     .actions(["login"])
+///     .required(true);
+/// let policy = Policy::builder().limit(login).build()?;
+/// # Ok::<(), ringlimit::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Limit {
+    name: Name,
+    limit: u32,
+    period: Duration,
+    by: Vec<By>,
+    actions: Option<Vec<String>>,
+    required: bool,
+    max_keys: usize,
+    counts: Option<String>,
+    headers: bool,
+    /// Why the name was refused.
+    fault: Option<Box<Fault>>,
+}
+
+impl Limit {
+    /// At most `limit`, up to a billion, in each rolling period, in one window for everybody.
+    ///
+    /// The name has 1 to 64 of `a-z`, `0-9`, `_` and `-`. The period is whole seconds up to 60,
+    /// or whole minutes up to 31 days.
+    pub fn new(name: &str, limit: u32, per: Duration) -> Limit {
+        let name = Name::declare(name).map_err(|error| Box::new(Fault::new("name", error)));
+        Limit {
+            name: *name.as_ref().unwrap_or(&Name::INVALID),
+            limit,
+            period: per,
+            by: Vec::new(),
+            actions: None,
+            required: false,
+            max_keys: DEFAULT_CEILING,
+            counts: None,
+            headers: false,
+            fault: name.err(),
+        }
+    }
+
+    /// One window for each combination of these: `address`, `account`, or an attribute's name.
+    pub fn by(self, parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let by = parts.into_iter().map(|part| By::named(part.as_ref()));
+        let by = by.collect();
+        Self { by, ..self }
+    }
+
+    /// Only requests with one of these actions.
+    pub fn actions(self, actions: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names = actions.into_iter().map(|name| actions::fold(name.as_ref()));
+        let actions = Some(names.collect());
+        Self { actions, ..self }
+    }
+
+    /// A request that lacks one of the attributes counts under the empty value, so that leaving
+    /// it out gains nothing.
+    pub fn required(self, required: bool) -> Self {
+        Self { required, ..self }
+    }
+
+    /// How many keys have room for a window of their own in one process: a million unless set.
+    /// Memory is taken as it is needed. Keys that find no room share windows.
+    pub fn max_keys(self, max_keys: usize) -> Self {
+        Self { max_keys, ..self }
+    }
+
+    /// Counts the amount of this name in place of the request's cost.
+    pub fn counts(self, amount: impl Into<String>) -> Self {
+        let counts = Some(amount.into());
+        Self { counts, ..self }
+    }
+
+    /// Also sends `X-RateLimit-Limit-NAME`, `X-RateLimit-Remaining-NAME` and
+    /// `X-RateLimit-Reset-NAME` whenever the limit applied.
+    pub fn headers(self, headers: bool) -> Self {
+        Self { headers, ..self }
+    }
+
+    /// The name.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.name.as_str()
+    }
+
+    /// The most in one period, unless a plan says otherwise.
+    #[inline]
+    pub fn limit(&self) -> u32 {
+        self.limit
+    }
+
+    /// The period.
+    #[inline]
+    pub fn period(&self) -> Duration {
+        self.period
+    }
+
+    /// What was given to [`by`](Self::by).
+    #[inline]
+    pub fn keys(&self) -> &[By] {
+        &self.by
+    }
+
+    /// The actions that it is for, trimmed and in lower case. Empty if it is for any request.
+    pub fn action_names(&self) -> &[String] {
+        self.actions.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it is [`required`](Self::required).
+    #[inline]
+    pub fn is_required(&self) -> bool {
+        self.required
+    }
+
+    /// What was given to [`max_keys`](Self::max_keys).
+    pub fn key_ceiling(&self) -> usize {
+        self.max_keys
+    }
+
+    /// The amount that it counts. `None` for the request's cost.
+    #[inline]
+    pub fn amount(&self) -> Option<&str> {
+        self.counts.as_deref()
+    }
+
+    /// Whether it has [`headers`](Self::headers) of its own.
+    #[inline]
+    pub fn sends_headers(&self) -> bool {
+        self.headers
+    }
+
+    /// Whether the account is a part of its key, so that a plan can change it.
+    #[inline]
+    pub fn is_by_account(&self) -> bool {
+        self.by.contains(&By::Account)
+    }
+
+    /// Whether it has one window for each account.
+    #[inline]
+    pub fn is_by_account_alone(&self) -> bool {
+        matches!(self.by[..], [By::Account])
+    }
+
+    /// Its name, period, key and amount as text. A swap keeps its usage while this is the same.
+    #[doc(hidden)]
+    pub fn identity(&self) -> String {
+        let by = Vec::from_iter(self.by.iter().map(By::as_str)).join(",");
+        let (seconds, amount) = (self.period.as_secs(), self.amount().unwrap_or_default());
+        format!("{}/{seconds}/{by}/{amount}", self.name())
+    }
+
+    #[inline]
+    pub(crate) fn name_id(&self) -> Name {
+        self.name
+    }
+
+    /// For a limit of a policy, which has been checked.
+    pub(crate) fn checked_period(&self) -> Period {
+        Period::new(self.period).unwrap_or(Period::MINUTE)
+    }
+
+    /// The names of the attributes in its key.
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.by.iter().filter_map(|part| match part {
+            By::Attribute(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        if let Some(fault) = &self.fault {
+            return Err(Fault::clone(fault));
+        }
+        let built_in = [Layer::Ip, Layer::Account, Layer::Action].map(Layer::as_str);
+        ensure(!built_in.contains(&self.name()), "name", || {
+            format!("choose a name other than {}", built_in.join(", "))
+        })?;
+        check_value("limit", self.limit.into())?;
+        period::check(self.period).map_err(|cause| Fault::new("per", cause))?;
+        ensure(self.by.len() <= MAX_KEY_PARTS, "by", || {
+            format!("name at most {MAX_KEY_PARTS} things")
+        })?;
+        if let Some(part) = repeated(&self.by) {
+            return Err(Fault::new("by", format!("name {part} only once")));
+        }
+        self.attributes()
+            .try_for_each(|name| check_label("by", name))?;
+        let is_empty = self.actions.as_ref().is_some_and(Vec::is_empty);
+        ensure(!is_empty, "actions", || {
+            "the list is empty; name an action, or leave it out for every request".into()
+        })?;
+        check_max_keys(self.max_keys as i128)?;
+        self.amount()
+            .map_or(Ok(()), |name| check_label("counts", name))
+    }
+}
+
+pub(super) fn check_value(field: &'static str, limit: i64) -> Result<u32, Fault> {
+    ensure((0..=MAX_QUOTA.into()).contains(&limit), field, || {
+        format!("{limit} is not a whole number from 0 to {MAX_QUOTA}")
+    })?;
+    Ok(limit as u32)
+}
+
+pub(super) fn check_max_keys(keys: i128) -> Result<usize, Fault> {
+    let is_right = (1..=HIGHEST_MAX_KEYS as i128).contains(&keys);
+    ensure(is_right, "max_keys", || {
+        format!("{keys} is not a whole number from 1 to {HIGHEST_MAX_KEYS}")
+    })?;
+    Ok(keys as usize)
+}

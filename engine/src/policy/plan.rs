@@ -1,0 +1,159 @@
+//! A plan: other limits for the accounts that are on it.
+
+use super::{
+    Limit, check_limit,
+    fault::{Fault, ensure},
+    limit::check_value,
+    limits::Limits,
+};
+use crate::value::name::Name;
+
+pub(super) const MAX_PLANS: usize = 1000;
+
+/// Limits for the accounts on a plan, in place of their tier's and the policy's.
+/// [`PolicyBuilder::build`](crate::PolicyBuilder::build) checks it.
+///
+/// ```
+/// use ringlimit::{Limit, Plan, Policy};
+/// use std::time::Duration;
+///
+/// let policy = Policy::builder()
+///     .limit(Limit::new("daily", 1000, Duration::from_secs(86_400)).by(["account"]))
+///     .plan(Plan::new("pro").rpm(600).limit("daily", 100_000))
+///     .build()?;
+/// # Ok::<(), ringlimit::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Plan {
+    name: Name,
+    rpm: Option<u32>,
+    /// Sorted by name.
+    limits: Vec<(Name, u32)>,
+    /// Why the first wrong name was refused.
+    fault: Option<Box<Fault>>,
+}
+
+impl Plan {
+    /// A plan that changes nothing yet. The name is spelled as a limit's is.
+    pub fn new(name: &str) -> Plan {
+        let name = Name::declare(name).map_err(|error| Box::new(Fault::new("name", error)));
+        Plan {
+            name: *name.as_ref().unwrap_or(&Name::INVALID),
+            rpm: None,
+            limits: Vec::new(),
+            fault: name.err(),
+        }
+    }
+
+    /// The account's requests a minute, in place of its tier's. An override still comes first.
+    pub fn rpm(self, requests_per_minute: u32) -> Self {
+        let rpm = Some(requests_per_minute);
+        Self { rpm, ..self }
+    }
+
+    /// Another value for a named limit, which must be by the account.
+    pub fn limit(mut self, name: &str, limit: u32) -> Self {
+        match Name::declare(name) {
+            Ok(id) => match (self.limits).binary_search_by_key(&name, |(id, _)| id.as_str()) {
+                Ok(at) => self.limits[at].1 = limit,
+                Err(at) => self.limits.insert(at, (id, limit)),
+            },
+            Err(error) => {
+                let fault = Fault::new("limits", error).of_entry(name);
+                self.fault.get_or_insert(fault.into());
+            }
+        }
+        self
+    }
+
+    /// The name.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.name.as_str()
+    }
+
+    /// What was given to [`rpm`](Self::rpm).
+    #[inline]
+    pub fn requests_per_minute(&self) -> Option<u32> {
+        self.rpm
+    }
+
+    /// The plan's value for the limit of this name, if it has one.
+    pub fn limit_of(&self, name: &str) -> Option<u32> {
+        let mut limits = self.limits();
+        limits.find_map(|(known, limit)| (known == name).then_some(limit))
+    }
+
+    /// The limits that it changes, by name.
+    pub fn limits(&self) -> impl ExactSizeIterator<Item = (&'static str, u32)> {
+        (self.limits.iter()).map(|(name, limit)| (name.as_str(), *limit))
+    }
+
+    #[inline]
+    pub(crate) fn name_id(&self) -> Name {
+        self.name
+    }
+
+    /// The value of a limit for an account on this plan, or on none.
+    #[inline]
+    pub(crate) fn value_of(plan: Option<&Plan>, limit: &Limit) -> u32 {
+        let mut own = plan.iter().flat_map(|plan| &plan.limits);
+        let own = own.find(|(name, _)| *name == limit.name_id());
+        own.map_or(limit.limit(), |(_, value)| *value)
+    }
+
+    pub(super) fn check(&self, limits: &Limits) -> Result<(), Fault> {
+        if let Some(fault) = &self.fault {
+            return Err(Fault::clone(fault));
+        }
+        let rpm = self.rpm.map(check_limit).transpose();
+        rpm.map_err(|error| Fault::new("rpm", error))?;
+        self.limits().try_for_each(|(name, value)| {
+            check_entry(limits, name, value).map_err(|fault| fault.of_entry(name))
+        })
+    }
+}
+
+fn check_entry(limits: &Limits, name: &str, value: u32) -> Result<(), Fault> {
+    check_value("limits", value.into())?;
+    let Some(limit) = limits.find(name) else {
+        let known = Vec::from_iter(limits.list.iter().map(Limit::name));
+        let cause = format!("there is no limit {name:?}; the policy's limits are {known:?}");
+        return Err(Fault::new("limits", cause));
+    };
+    ensure(limit.is_by_account(), "limits", || {
+        format!("a plan can change {name:?} only if that limit has \"account\" in its `by`")
+    })
+}
+
+/// A policy's plans.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Plans {
+    /// Sorted by name.
+    pub(super) list: Vec<Plan>,
+    /// Each plan's id with its place in `list`, sorted by id, so that a decision compares no text.
+    places: Vec<(Name, usize)>,
+}
+
+impl Plans {
+    pub(super) fn add(&mut self, plan: Plan) -> Result<(), Fault> {
+        ensure(self.list.len() < MAX_PLANS, "name", || {
+            format!("a policy has at most {MAX_PLANS} plans")
+        })?;
+        let Err(at) = self.list.binary_search_by_key(&plan.name(), Plan::name) else {
+            let cause = "another plan has this name; give each its own";
+            return Err(Fault::new("name", cause));
+        };
+        self.list.insert(at, plan);
+        self.places = self.list.iter().map(Plan::name_id).zip(0..).collect();
+        self.places.sort_unstable();
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn by_id(&self, id: Name) -> Option<&Plan> {
+        let at = self.places.binary_search_by_key(&id, |&(id, _)| id).ok()?;
+        self.list.get(self.places[at].1)
+    }
+}

@@ -1,0 +1,132 @@
+//! The two ways in which back ends read a path.
+//!
+//! Segments stay slices of the path as it was sent, and are decoded only to be compared.
+
+use percent_encoding::percent_decode_str;
+use smallvec::SmallVec;
+
+/// The first segments of a path, still encoded.
+pub(super) type Segments<'a> = SmallVec<[&'a str; 12]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// Decoded, then split, with dot segments resolved.
+    DecodeFirst,
+    /// Split, then decoded, with dot segments left as they are.
+    SplitFirst,
+}
+
+/// The path of a request's target, without a scheme, a host or a query.
+#[inline]
+pub(super) fn of_target(target: &str) -> &str {
+    let end = target.bytes().position(|byte| matches!(byte, b'?' | b'#'));
+    let path = &target[..end.unwrap_or(target.len())];
+    if path.starts_with('/') {
+        return path;
+    }
+    match path.split_once("://") {
+        Some((scheme, rest)) if !scheme.contains('/') => {
+            rest.find('/').map_or("/", |at| &rest[at..])
+        }
+        _ => path,
+    }
+}
+
+/// Whether the two readings can differ.
+#[inline]
+pub(super) fn has_two_readings(path: &str) -> bool {
+    let mut before = b'/';
+    path.bytes().any(|byte| {
+        let starts_with_dot = before == b'/' && byte == b'.';
+        before = byte;
+        starts_with_dot || byte == b'%'
+    })
+}
+
+/// At most the first `most` segments, so that a long path takes no memory.
+#[inline]
+pub(super) fn segments(path: &str, reading: Reading, most: usize) -> Segments<'_> {
+    let decodes = reading == Reading::DecodeFirst;
+    let (mut segments, mut depth) = (Segments::new(), 0_usize);
+    let mut rest = Some(path);
+    while let Some(text) = rest {
+        let segment;
+        (segment, rest) = cut(text, b'/', decodes.then_some(b"2f"));
+        let (segment, _) = cut(segment, b';', decodes.then_some(b"3b"));
+        match if decodes { dots(segment) } else { None } {
+            _ if segment.is_empty() => {}
+            Some(Dots::One) => {}
+            Some(Dots::Two) => {
+                depth = depth.saturating_sub(1);
+                segments.truncate(depth);
+            }
+            None => {
+                depth += 1;
+                if depth <= most {
+                    segments.push(segment);
+                }
+            }
+        }
+    }
+    segments
+}
+
+/// What stands before and after the first separator, which may be `encoded` with these digits.
+#[inline]
+fn cut<'a>(text: &'a str, plain: u8, encoded: Option<&[u8; 2]>) -> (&'a str, Option<&'a str>) {
+    for (at, byte) in text.bytes().enumerate() {
+        let length = match encoded {
+            _ if byte == plain => 1,
+            Some(digits) if byte == b'%' && has_digits(text, at, digits) => 3,
+            _ => continue,
+        };
+        return (&text[..at], Some(&text[at + length..]));
+    }
+    (text, None)
+}
+
+fn has_digits(text: &str, percent: usize, digits: &[u8; 2]) -> bool {
+    let found = text.as_bytes().get(percent + 1..percent + 3);
+    found.is_some_and(|found| found.eq_ignore_ascii_case(digits))
+}
+
+enum Dots {
+    One,
+    Two,
+}
+
+#[inline]
+fn dots(segment: &str) -> Option<Dots> {
+    if !segment.starts_with(['.', '%']) {
+        return None;
+    }
+    let mut bytes = percent_decode_str(segment);
+    match [bytes.next(), bytes.next(), bytes.next()] {
+        [Some(b'.'), None, _] => Some(Dots::One),
+        [Some(b'.'), Some(b'.'), None] => Some(Dots::Two),
+        _ => None,
+    }
+}
+
+pub(super) fn is_dot_segment(segment: &str) -> bool {
+    dots(segment).is_some()
+}
+
+/// Gives `read` the text percent-decoded once, with U+FFFD for what is not UTF-8.
+#[inline]
+pub(crate) fn with_decoded<T>(text: &str, read: impl FnOnce(&str) -> T) -> T {
+    if !text.bytes().any(|byte| byte == b'%') {
+        return read(text);
+    }
+    let bytes: SmallVec<[u8; 256]> = percent_decode_str(text).collect();
+    read(&String::from_utf8_lossy(&bytes))
+}
+
+/// Whether no back end could take this path for one in another place.
+pub(super) fn is_unmistakable(path: &str) -> bool {
+    let is_suspect = |letter: char| letter.is_control() || matches!(letter, '\\' | ';');
+    let mut escapes = path.match_indices('%');
+    !escapes.any(|(at, _)| has_digits(path, at, b"2f") || has_digits(path, at, b"25"))
+        && !path.split('/').any(is_dot_segment)
+        && !with_decoded(path, |path| path.contains(is_suspect))
+}
