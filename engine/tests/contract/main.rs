@@ -8,10 +8,14 @@ mod model;
 mod accounts;
 mod addresses;
 mod counting;
+mod limits;
+mod plans;
 #[cfg(feature = "toml")]
 mod policy_file;
 mod properties;
 mod rig;
+mod routes;
+mod settling;
 mod table;
 mod time;
 mod values;

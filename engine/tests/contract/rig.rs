@@ -1,6 +1,9 @@
 //! A limiter on a manual clock, with one account.
 
-use ringlimit::{Account, Decision, Limiter, ManualClock, Money, Policy, PolicyBuilder};
+use ringlimit::{
+    Account, Caller, Decision, HeaderValue, Limit, Limiter, ManualClock, Money, Policy,
+    PolicyBuilder, Report, Request,
+};
 use std::{net::IpAddr, time::Duration};
 
 pub struct Rig {
@@ -57,6 +60,14 @@ impl Rig {
         decisions.filter(Decision::is_admitted).count()
     }
 
+    pub fn decide(&self, request: Request<'_>) -> Report {
+        self.limiter.decide(&request, || &self.acme)
+    }
+
+    pub fn anonymous(&self, request: Request<'_>) -> Report {
+        self.limiter.decide(&request, Caller::anonymous)
+    }
+
     pub fn visit(&self, address: &str) -> Decision {
         self.limiter.check_ip(ip(address))
     }
@@ -66,14 +77,26 @@ pub fn ip(address: &str) -> IpAddr {
     address.parse().unwrap()
 }
 
+pub fn limit(name: &str, most: u32, seconds: u64) -> Limit {
+    Limit::new(name, most, Duration::from_secs(seconds))
+}
+
 pub fn money(amount: &str) -> Money {
     amount.parse().unwrap()
 }
 
 /// The status and the headers on one line, without the `X-RateLimit-` of their names.
 pub fn wire(decision: Decision) -> String {
-    let headers = decision.headers();
-    headers.fold(decision.status().to_string(), |line, (name, value)| {
+    line(decision.status(), decision.headers())
+}
+
+/// As [`wire`], with the headers of named limits.
+pub fn answer(report: &Report) -> String {
+    line(report.status(), report.headers())
+}
+
+fn line(status: u16, headers: impl Iterator<Item = (&'static str, HeaderValue)>) -> String {
+    headers.fold(status.to_string(), |line, (name, value)| {
         format!("{line} {}={value}", name.trim_start_matches("X-RateLimit-"))
     })
 }
