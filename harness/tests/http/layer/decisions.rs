@@ -57,10 +57,15 @@ fn a_missing_or_unknown_key_is_a_401_that_costs_its_address() {
     let (limiter, _) = still_limiter("[ip]\nlimit = 3");
     let host = Host::behind(known_keys(&limiter));
     let basic = get("/").header("Authorization", "Basic k1");
-    for request in [get("/?key=k1"), get("/").key("guess"), basic] {
+    for (request, error) in [
+        (get("/?key=k1"), ""),
+        (get("/").key("guess"), r#", error="invalid_token""#),
+        (basic, ""),
+    ] {
         let reply = request.to(host.at);
         assert_eq!((reply.status, &*reply.limits()), (401, "- - - - - - -"));
-        assert_eq!(reply.header("WWW-Authenticate"), Some("Bearer"));
+        let challenge = format!(r#"Bearer realm="api"{error}"#);
+        assert_eq!(reply.header("WWW-Authenticate"), Some(&*challenge));
     }
     assert_eq!(get("/").key("k1").to(host.at).limits(), "3 0 60 - - ip 60");
 }

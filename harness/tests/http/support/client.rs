@@ -76,9 +76,9 @@ impl Reply {
         found.map(|(_, value)| value.as_str())
     }
 
-    /// The values of [`ringlimit::HEADER_NAMES`], with `-` for those that are absent.
+    /// The values of [`ringlimit::HEADER_NAMES`] but the plan's, with `-` for those that are absent.
     pub fn limits(&self) -> String {
-        let names = ringlimit::HEADER_NAMES.iter();
+        let names = (ringlimit::HEADER_NAMES.iter()).filter(|name| !name.ends_with("Plan"));
         Vec::from_iter(names.map(|name| self.header(name).unwrap_or("-"))).join(" ")
     }
 
