@@ -1,35 +1,53 @@
 //! What the targets for traffic files share: a whole replay, from bytes to the report.
 
-use ringlimit::{Money, Policy};
+use ringlimit::Policy;
 use ringlimit_harness::replay::{
-    self, Counts, Local, Wanted,
+    self, Clock, Counts, Local, Wanted,
     input::{Format, Options},
     report,
-    timeline::Timeline,
 };
+use std::sync::LazyLock;
+
+/// So low that a few lines meet every kind of refusal.
+const POLICY: &str = r#"
+    ip = { limit = 3 }
+    tiers = [{ min_spend = "0", rpm = 2 }]
+    actions = { cancel = 1 }
+    limits = [
+        { name = "login", limit = 1, per = "2s", by = ["user"] },
+        { name = "tokens", limit = 5, per = "1h", by = ["account"], counts = "tokens" },
+    ]
+    plans = { pro = { rpm = 4, limits = { tokens = 9 } } }
+    attributes = { user = "param:user" }
+    routes = [{ path = "/login/{user}", public = true }]
+"#;
+
+/// The policy, and the one that it is compared with.
+static POLICIES: LazyLock<[Policy; 2]> =
+    LazyLock::new(|| [Policy::from_toml(POLICY).unwrap(), Policy::default()]);
 
 /// The dictionaries offer this as a name. It must never reach the report as markup.
 const MARKUP: &str = "<fuzz>";
 
 /// `None` if the file is refused.
 pub fn replay(bytes: &[u8], format: Format, options: &Options) -> Option<Counts> {
-    let mut timeline = Timeline::default();
-    if let Err(error) = options.read("input", bytes, format, &mut timeline) {
-        assert!(error.to_string().starts_with("input: "), "{error}");
-        return None;
-    }
-    let timeline = timeline.sort().ok()?;
+    let named = |error: &_| assert!(format!("{error}").starts_with("input: "), "{error}");
+    let timeline = options
+        .read("input", bytes, format, &*POLICIES)
+        .inspect_err(named);
+    let timeline = timeline.ok()?.sort().ok()?;
+    let (clock, [policy, other]) = (Clock::new(&timeline, &*POLICIES).ok()?, &*POLICIES);
 
-    // So low that a few lines meet every kind of refusal.
-    let policy = Policy::builder().ip_limit(3).tiers([(Money::ZERO, 2)]);
-    let policy = policy.actions([("cancel", 1)]).build().unwrap();
-    let mut backend = Local::new(policy.clone(), timeline.most_addresses_at_once()).unwrap();
+    let backend = Local::start(policy, clock, &timeline).unwrap();
     let mut decisions = Vec::new();
     let wanted = Wanted {
         decisions: Some(&mut decisions),
         profile: true,
+        limits: true,
+        against: Some(("other", other)),
+        ..Wanted::default()
     };
-    let replayed = replay::run(timeline, &policy, &mut backend, wanted).unwrap();
+    let replayed = replay::run(timeline, policy, backend, clock, wanted).unwrap();
 
     let lines = serde_json::Deserializer::from_slice(&decisions).into_iter();
     let admitted =
@@ -40,5 +58,12 @@ pub fn replay(bytes: &[u8], format: Format, options: &Options) -> Option<Counts>
     );
     let page = report::page(&replayed, replayed.profile.as_ref().unwrap()).unwrap();
     assert!(!page.contains(MARKUP));
+    let mut summary = Vec::new();
+    report::write_summary(&mut summary, &replayed, replayed.profile.as_ref().unwrap()).unwrap();
+    assert!(
+        !summary
+            .iter()
+            .any(|&byte| byte.is_ascii_control() && byte != b'\n')
+    );
     Some(replayed.counts)
 }

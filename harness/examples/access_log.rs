@@ -1,9 +1,10 @@
-//! Writes a seeded access log, to time `ringlimit replay` on. With no flags it writes
+//! Writes a seeded log, to time `ringlimit replay` on. With no flags it writes
 //! `samples/access.log`.
 
 use clap::Parser;
 use jiff::Timestamp;
 use rand::RngExt;
+use ringlimit_harness::replay::input::Format;
 use std::{
     io::{self, BufWriter, Write},
     net::Ipv4Addr,
@@ -25,6 +26,8 @@ struct Args {
     /// The time that the log covers
     #[arg(long, default_value_t = 120)]
     seconds: u64,
+    #[arg(long, value_enum, default_value = "log")]
+    format: Format,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -32,6 +35,14 @@ fn main() -> anyhow::Result<()> {
     let mut rng = ringlimit_harness::generate::rng(1);
     let mut out = BufWriter::new(io::stdout().lock());
     let mut others = (1..args.clients).cycle();
+    match args.format {
+        Format::Table => writeln!(out, "time,ip,account,action")?,
+        Format::W3c => writeln!(
+            out,
+            "#Fields: date time c-ip cs-method cs-uri-stem cs-uri-query"
+        )?,
+        _ => {}
+    }
     for line in 0..args.lines {
         let is_busy = rng.random_ratio(args.busy, 100);
         let client = if is_busy {
@@ -43,13 +54,37 @@ fn main() -> anyhow::Result<()> {
         // A server logs a request when it ends, so lines are a little out of order.
         let second = START + line * args.seconds / args.lines + rng.random_range(0..2);
         let time = Timestamp::from_second(second.try_into()?)?;
-        let time = time.strftime("%d/%b/%Y:%T +0000");
+        let local = time.strftime("%d/%b/%Y:%T");
         let action = ["status", "status", "add", "cancel"][rng.random_range(0..4)];
         let (key, bytes) = (client % 5, rng.random_range(80..900));
-        writeln!(
-            out,
-            r#"{address} - - [{time}] "GET /api/v2?key=demo-{key}&action={action} HTTP/1.1" 200 {bytes} "-" "curl/8.5.0""#
-        )?;
+        let query = format!("key=demo-{key}&action={action}");
+        let request = format!(r#""GET /api/v2?{query} HTTP/1.1""#);
+        let line = match args.format {
+            Format::Log => {
+                format!(r#"{address} - - [{local} +0000] {request} 200 {bytes} "-" "curl/8.5.0""#)
+            }
+            Format::Trace => format!(
+                r#"{{"t": {second}, "ip": "{address}", "account": "a{key}", "action": "{action}"}}"#
+            ),
+            Format::Json => format!(
+                r#"{{"time": "{time}", "ip": "{address}", "account": "a{key}", "action": "{action}", "size": {bytes}}}"#
+            ),
+            Format::Table => format!("{time},{address},a{key},{action}"),
+            Format::Haproxy => format!(
+                "Mar  4 09:00:00 lb haproxy[7]: {address}:4000 [{local}.000] web api/a 0/0/1/4/5 200 {bytes} - - ---- 1/1/0/0/0 0/0 {request}"
+            ),
+            Format::Alb => format!(
+                r#"https {time} app/a/1 {address}:4000 192.0.2.5:80 0.001 0.002 0.000 200 200 90 {bytes} {request} "curl/8.5.0" - -"#
+            ),
+            Format::W3c => format!("{} {address} GET /api/v2 {query}", time.strftime("%F %T")),
+            Format::Envoy => format!(
+                r#"[{time}] {request} 200 - 0 {bytes} 3 2 "{address}" "curl/8.5.0" "id" "api" "192.0.2.5:80""#
+            ),
+            Format::S3 => format!(
+                "0a1b bucket [{local} +0000] {address} - ID REST.GET.OBJECT a {request} 200 - {bytes}"
+            ),
+        };
+        writeln!(out, "{line}")?;
     }
     Ok(out.flush()?)
 }

@@ -8,6 +8,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod files;
+mod gate;
 #[doc(hidden)]
 pub mod generate;
 #[cfg(feature = "server")]

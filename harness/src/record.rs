@@ -4,7 +4,7 @@ use ringlimit::{Money, Policy};
 use serde_json::Value;
 use std::{fmt, net::IpAddr, time::Duration};
 
-/// The highest `cost` of a request.
+/// The highest `cost` of a request, and the highest amount.
 pub const MAX_COST: u64 = 1 << 63;
 /// The highest `repeat` of a request.
 pub const MAX_REPEAT: u32 = 100_000_000;
@@ -24,13 +24,27 @@ pub enum Event<Name = String, Change = Op> {
 }
 
 /// A request, made `repeat` times at one instant. `Request<&str>` borrows its names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request<Name = String> {
     pub ip: Option<IpAddr>,
     pub caller: Caller<Name>,
     pub action: Option<Name>,
     pub cost: u64,
     pub repeat: u32,
+    pub details: Details<Name>,
+}
+
+/// What only routes and named limits look at.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Details<Name = String> {
+    pub method: Option<Name>,
+    pub path: Option<Name>,
+    /// An access log's query, in which the policy in force finds its attributes. A trace has none.
+    pub query: Option<Name>,
+    pub attributes: Vec<(Name, Name)>,
+    pub amounts: Vec<(Name, u64)>,
+    /// Names the request for settling.
+    pub id: Option<Name>,
 }
 
 /// Who a request says it is from.
@@ -65,7 +79,29 @@ pub enum Op {
         account: String,
         rpm: Option<u32>,
     },
+    Plan {
+        account: String,
+        plan: Option<String>,
+    },
+    /// Gives the true amounts of the admitted request with this id.
+    Settle {
+        id: String,
+        amounts: Vec<(String, u64)>,
+    },
     Policy(Box<Policy>),
+}
+
+/// One row of the accounts file. What an earlier row has already said of its account or key is `None` here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AccountRow {
+    pub line: u32,
+    pub account: String,
+    pub key: Option<String>,
+    /// Lifetime spend.
+    pub spend: Option<Money>,
+    /// The override.
+    pub rpm: Option<u32>,
+    pub plan: Option<String>,
 }
 
 impl<Name> Default for Request<Name> {
@@ -76,6 +112,44 @@ impl<Name> Default for Request<Name> {
             action: None,
             cost: 1,
             repeat: 1,
+            details: Details::default(),
+        }
+    }
+}
+
+impl<Name> Default for Details<Name> {
+    fn default() -> Self {
+        Details {
+            method: None,
+            path: None,
+            query: None,
+            attributes: Vec::new(),
+            amounts: Vec::new(),
+            id: None,
+        }
+    }
+}
+
+impl<Name> Details<Name> {
+    pub fn is_empty(&self) -> bool {
+        let names = [&self.method, &self.path, &self.query, &self.id];
+        names.into_iter().all(Option::is_none)
+            && self.attributes.is_empty()
+            && self.amounts.is_empty()
+    }
+
+    fn map<'a, To>(&'a self, mut convert: impl FnMut(&'a Name) -> To) -> Details<To> {
+        Details {
+            method: self.method.as_ref().map(&mut convert),
+            path: self.path.as_ref().map(&mut convert),
+            query: self.query.as_ref().map(&mut convert),
+            attributes: (self.attributes.iter())
+                .map(|(name, value)| (convert(name), convert(value)))
+                .collect(),
+            amounts: (self.amounts.iter())
+                .map(|(name, amount)| (convert(name), *amount))
+                .collect(),
+            id: self.id.as_ref().map(convert),
         }
     }
 }
@@ -86,9 +160,13 @@ impl<Name> Request<Name> {
         Request {
             ip: self.ip,
             caller: self.caller.map(&mut convert),
-            action: self.action.as_ref().map(convert),
+            action: self.action.as_ref().map(&mut convert),
             cost: self.cost,
             repeat: self.repeat,
+            details: match self.details.is_empty() {
+                true => Details::default(),
+                false => self.details.map(convert),
+            },
         }
     }
 }
@@ -111,8 +189,9 @@ impl Op {
             Op::Key { account, .. }
             | Op::Spend { account, .. }
             | Op::Refund { account, .. }
-            | Op::Override { account, .. } => Some(account),
-            Op::Revoke { .. } | Op::Policy(_) => None,
+            | Op::Override { account, .. }
+            | Op::Plan { account, .. } => Some(account),
+            Op::Revoke { .. } | Op::Settle { .. } | Op::Policy(_) => None,
         }
     }
 }
@@ -127,6 +206,14 @@ impl Event {
         };
         match self {
             Event::Request(request) => {
+                let Details {
+                    method,
+                    path,
+                    attributes,
+                    amounts,
+                    id,
+                    ..
+                } = &request.details;
                 let fields = [
                     request.ip.map(|ip| text("ip", &ip.to_string())),
                     match &request.caller {
@@ -137,6 +224,11 @@ impl Event {
                     request.action.as_ref().map(|name| text("action", name)),
                     (request.cost != 1).then(|| ("cost", request.cost.into())),
                     (request.repeat != 1).then(|| ("repeat", request.repeat.into())),
+                    method.as_ref().map(|method| text("method", method)),
+                    path.as_ref().map(|path| text("path", path)),
+                    (!attributes.is_empty()).then(|| ("attributes", object(attributes))),
+                    (!amounts.is_empty()).then(|| ("amounts", object(amounts))),
+                    id.as_ref().map(|id| text("id", id)),
                 ];
                 fields.into_iter().flatten().collect()
             }
@@ -154,11 +246,26 @@ impl Event {
                 let rpm = ("rpm", Value::from(*rpm));
                 vec![text("op", "override"), text("account", account), rpm]
             }
+            Event::Op(Op::Plan { account, plan }) => {
+                let plan = ("plan", Value::from(plan.as_deref()));
+                vec![text("op", "plan"), text("account", account), plan]
+            }
+            Event::Op(Op::Settle { id, amounts }) => {
+                vec![
+                    text("op", "settle"),
+                    text("id", id),
+                    ("amounts", object(amounts)),
+                ]
+            }
             Event::Op(Op::Policy(policy)) => {
                 vec![text("op", "policy"), text("toml", &policy.to_toml())]
             }
         }
     }
+}
+
+fn object<T: Clone + Into<Value>>(members: &[(String, T)]) -> Value {
+    members.iter().cloned().collect()
 }
 
 impl fmt::Display for Record {

@@ -45,6 +45,21 @@ pub fn masked(key: &str) -> String {
     )
 }
 
+/// Whether a parameter, a column or an attribute of this name is likely to hold keys.
+pub fn is_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let secrets = [
+        "key",
+        "token",
+        "secret",
+        "authorization",
+        "password",
+        "cookie",
+        "session",
+    ];
+    secrets.iter().any(|word| name.contains(word))
+}
+
 /// A value for an error message. One that may be a key in the wrong column is masked.
 pub fn quoted(value: &str) -> String {
     let in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"-_=+/".contains(&byte);

@@ -82,6 +82,7 @@ impl Trace {
                     }
                     record::Op::Override { account, rpm } => ops.push(Op::Override(account, rpm)),
                     record::Op::Policy(next) => ops.push(Op::SwapPolicy(rules(&next, &addresses))),
+                    other => unreachable!("a small trace has no {other:?}"),
                 },
             }
         }

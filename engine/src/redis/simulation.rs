@@ -7,7 +7,8 @@ use super::{
     windows::{Charge, Subject},
 };
 use crate::{
-    Decision, Policy,
+    Caller, Decision, Policy, Report, Request,
+    pipeline::Payer,
     store::{StoreError, random_hex},
     time::timer::LAST_SECOND,
     value::usage::bounded_cost,
@@ -23,9 +24,6 @@ use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
 pub struct Simulation(RedisStore);
 
 impl Simulation {
-    /// The decision on a key that the caller does not know.
-    pub const UNAUTHORIZED: Decision = Decision::UNAUTHORIZED;
-
     /// Connects, with the clock at zero.
     pub async fn start(url: &str, policy: Policy) -> Result<Simulation, StoreError> {
         let prefix = format!("ringlimit:replay:{}", random_hex::<12>()?);
@@ -48,6 +46,38 @@ impl Simulation {
             // The scripts take 0 for the store's own clock.
             second.store(time.as_secs().min(LAST_SECOND.into()) as u32 + 1, Relaxed);
         }
+    }
+
+    /// Decides a request `times` times, and gives the runs of equal outcome with their lengths.
+    pub async fn decide(
+        &self,
+        request: &Request<'_>,
+        caller: Caller,
+        times: u32,
+    ) -> Result<Vec<(u32, Report)>, StoreError> {
+        let (passed, at_address) = self.check_ip(request.address, times).await?;
+        let (admitted, behind) = match caller.into_payer() {
+            Err(refusal) => (0, refusal),
+            Ok(Some(Payer::Known(known))) if passed > 0 => {
+                let mut account = HostAccount::new(known.name.as_str());
+                (account.spend, account.custom) = (known.spend, known.custom);
+                (self.charge(account, request.action, request.cost, passed)).await?
+            }
+            Ok(_) if passed == times => return Ok(vec![(times, Report::new(at_address))]),
+            Ok(_) => (passed, Decision::UNLIMITED),
+        };
+        let runs = match behind.is_admitted() {
+            true => [(0, behind), (passed, behind), (times - passed, at_address)],
+            false => [
+                (admitted, Decision::UNLIMITED),
+                (passed - admitted, behind),
+                (times - passed, at_address),
+            ],
+        };
+        let runs = runs.into_iter().filter(|&(length, _)| length > 0);
+        Ok(runs
+            .map(|(length, last)| (length, Report::new(last)))
+            .collect())
     }
 
     /// The IP layer.

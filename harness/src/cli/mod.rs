@@ -5,11 +5,15 @@ mod check_policy;
 mod import;
 mod output;
 mod replay;
+mod run;
 mod simulate;
 
-use crate::text::printable;
+use crate::{gate::Failures, text::printable};
 use clap::{Parser, Subcommand};
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 /// Replay traffic against a rate-limit policy, or limit an API from in front.
 #[derive(Parser)]
@@ -23,6 +27,7 @@ const EXAMPLES: &str = "\
 Examples:
   ringlimit simulate --report report.html
   ringlimit replay access.log --policy policy.toml
+  ringlimit replay access.log --policy new.toml --against old.toml --max-newly-refused 0
   ringlimit check-policy policy.toml
 
 Exit status: 0 on success, 1 when a check fails, 2 on bad usage or input.";
@@ -59,17 +64,24 @@ subcommands! {
     Load(crate::load::Args),
 }
 
+const CHECK_FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
-        Err(error) if !reader_has_left(&error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-            ExitCode::from(BAD_INPUT)
-        }
-        _ => ExitCode::SUCCESS,
+    let error = match Cli::parse().command.run() {
+        Err(error) if !reader_has_left(&error) => error,
+        _ => return ExitCode::SUCCESS,
+    };
+    let (status, messages) = match error.downcast() {
+        Ok(Failures(failures)) => (CHECK_FAILED, failures),
+        Err(error) => (BAD_INPUT, vec![format!("{error:#}")]),
+    };
+    for message in messages {
+        // The status counts, whether or not anyone reads this.
+        let _ = writeln!(io::stderr(), "error: {}", printable(&message));
     }
+    ExitCode::from(status)
 }
 
 /// Standard output was piped into `head` or the like. A broken socket carries a context.

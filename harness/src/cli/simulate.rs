@@ -1,6 +1,9 @@
 //! `ringlimit simulate`.
 
-use super::output::{RunArgs, create, is_standard};
+use super::{
+    output::{create, is_standard},
+    run::RunArgs,
+};
 use crate::{
     generate::Scenario,
     replay::{Local, timeline::Timeline},
@@ -32,7 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         self.run.check_paths(&[], self.trace.as_ref())?;
-        let policy = self.run.policy()?;
+        let policies = self.run.policies()?;
         let records = self.scenario.generate(self.seed);
         if let Some(path) = &self.trace {
             let mut out = create(path)?;
@@ -44,9 +47,10 @@ impl Args {
         let scenario = self.scenario.to_possible_value().unwrap_or_default();
         let name = format!("scenario {}, seed {}", scenario.get_name(), self.seed);
         let timeline = Timeline::of_records(&name, records)?.sort()?;
-        let mut backend = Local::new(policy.clone(), timeline.most_addresses_at_once())?;
         let stdout_is_taken = self.trace.as_deref().is_some_and(is_standard);
-        self.run
-            .run(timeline, &policy, &mut backend, stdout_is_taken)
+        let replayed = self
+            .run
+            .run(timeline, &policies, Local::start, stdout_is_taken)?;
+        self.run.check(&replayed).into_result()
     }
 }

@@ -129,6 +129,7 @@ impl SmallTrace {
                 0 => rng.random_range(1..=self.max_limit + 1),
                 _ => 1,
             },
+            ..Request::default()
         }
     }
 

@@ -3,7 +3,11 @@
 mod report;
 mod run;
 
-use crate::net::{parse_time, parse_url};
+use crate::{
+    gate::{Failures, Share},
+    net::{parse_time, parse_url},
+    text::warn,
+};
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
 use http::{
@@ -21,6 +25,7 @@ Examples:
   ringlimit load http://127.0.0.1:8080/ --key \"$KEY\" --rate 50 --duration 10s
   ringlimit load http://127.0.0.1:8080/ --key \"$KEY\" --action add --requests 200 --json
   ringlimit load http://127.0.0.1:8080/ --key \"$KEY\" --rate 1000 --requests 400 --no-wait
+  ringlimit load http://127.0.0.1:8080/ --key \"$KEY\" --max-p99 50ms --min-success 99.9%
 
 Each request has its own Idempotency-Key header, which its repeats keep.
 Send load only to servers that are yours.";
@@ -75,12 +80,27 @@ pub struct Args {
     /// Report as JSON
     #[arg(long)]
     json: bool,
+    /// Exit with 1 unless 99% of all requests asked for, sent or not, are answered in this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    max_p99: Option<Duration>,
+    /// Exit with 1 unless this share of all requests asked for, sent or not, gets a 2xx
+    #[arg(long, value_name = "N%")]
+    min_success: Option<Share>,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let report = tokio::runtime::Runtime::new()?.block_on(self.plan()?.run())?;
-        if let Some(cause) = report.why_nothing_answered() {
+        let failures = [
+            self.max_p99.and_then(|most| report.check_p99(most)),
+            self.min_success
+                .and_then(|least| report.check_success(least)),
+        ];
+        let failures = Failures(failures.into_iter().flatten().collect());
+        if let Some(cause) = report
+            .why_nothing_answered()
+            .filter(|_| failures.0.is_empty())
+        {
             bail!(
                 "no answer from {}: {cause}",
                 self.url.host().unwrap_or_default()
@@ -91,8 +111,10 @@ impl Args {
         } else {
             report.to_text()
         };
-        writeln!(io::stdout(), "{text}")?;
-        Ok(())
+        let written = writeln!(io::stdout(), "{text}");
+        report.warning().iter().for_each(|warning| warn(warning));
+        failures.into_result()?;
+        Ok(written?)
     }
 
     fn plan(&self) -> Result<Plan> {
@@ -100,7 +122,8 @@ impl Args {
             Some(_) => LONGEST_DURATION,
             None => DEFAULT_DURATION,
         });
-        let fitting = (self.rate * duration.as_secs_f64()).ceil() as u64;
+        // The product of 100 and 1.1 is a hair above 110.
+        let fitting = (self.rate * duration.as_secs_f64() * (1.0 - 1e-12)).ceil() as u64;
         let usual_method = (self.data.as_ref()).map_or(Method::GET, |_| Method::POST);
         Ok(Plan {
             url: self.url()?,

@@ -1,6 +1,9 @@
 //! What a run of `load` saw.
 
-use crate::text::printable;
+use crate::{
+    gate::Share,
+    text::{grouped, percent, printable, shortened},
+};
 use hdrhistogram::Histogram;
 use http::StatusCode;
 use ringlimit::Layer;
@@ -8,6 +11,8 @@ use serde_json::{Value, json};
 use std::{collections::BTreeMap, time::Duration};
 
 const LAYERS: [Layer; 3] = [Layer::Ip, Layer::Account, Layer::Action];
+/// The server chooses the names of its limits, so only this many kinds of answer keep theirs.
+const NAMED_ANSWERS: usize = 2000;
 const QUANTILES: [(&str, f64); 5] = [
     ("p50", 0.5),
     ("p90", 0.9),
@@ -17,17 +22,18 @@ const QUANTILES: [(&str, f64); 5] = [
 ];
 
 /// One answer.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Sample {
     pub(super) status: u16,
-    denied_by: Option<Layer>,
+    /// A layer, or a named limit.
+    denied_by: Option<String>,
 }
 
 impl Sample {
     pub(super) fn new(status: StatusCode, denied_by: Option<&str>) -> Sample {
         Sample {
             status: status.as_u16(),
-            denied_by: (LAYERS.into_iter()).find(|layer| Some(layer.as_str()) == denied_by),
+            denied_by: denied_by.map(|name| shortened(name, 64)),
         }
     }
 }
@@ -61,7 +67,10 @@ impl Report {
         }
     }
 
-    pub(super) fn count(&mut self, sample: Sample) {
+    pub(super) fn count(&mut self, mut sample: Sample) {
+        if self.answers.len() >= NAMED_ANSWERS && !self.answers.contains_key(&sample) {
+            sample.denied_by = None;
+        }
         *self.answers.entry(sample).or_default() += 1;
     }
 
@@ -92,6 +101,66 @@ impl Report {
         (self.first_error.as_deref()).filter(|_| self.answers.is_empty())
     }
 
+    /// No request is repeated after a 2xx, so each of these is a request of its own.
+    fn answered_with_2xx(&self) -> u64 {
+        let answers = self
+            .answers
+            .iter()
+            .filter(|(sample, _)| sample.status / 100 == 2);
+        answers.map(|(_, count)| count).sum()
+    }
+
+    fn share_with_2xx(&self) -> String {
+        let (good, all) = (self.answered_with_2xx(), self.planned);
+        format!(
+            "{} of {} requests ({}) got a 2xx",
+            grouped(good),
+            grouped(all),
+            percent(good, all)
+        )
+    }
+
+    /// The latency of a run that mostly failed says little about the server.
+    pub(super) fn warning(&self) -> Option<String> {
+        (2 * self.answered_with_2xx() < self.planned)
+            .then(|| format!("only {}", self.share_with_2xx()))
+    }
+
+    /// Why `--min-success` fails, if it does.
+    pub(super) fn check_success(&self, least: Share) -> Option<String> {
+        let missing = least
+            .rounded_up(self.planned)
+            .saturating_sub(self.answered_with_2xx());
+        (missing > 0).then(|| {
+            format!(
+                "--min-success {least} failed by {}: {}",
+                grouped(missing),
+                self.share_with_2xx()
+            )
+        })
+    }
+
+    /// Why `--max-p99` fails, if it does. A request that has no answer is slower than any other.
+    pub(super) fn check_p99(&self, most: Duration) -> Option<String> {
+        let (rank, mut seen) = (self.planned - self.planned / 100, 0);
+        let p99 = self.latency.iter_recorded().find(|value| {
+            seen += value.count_at_value();
+            seen >= rank
+        });
+        match p99.map(|value| Duration::from_micros(value.value_iterated_to())) {
+            Some(p99) if p99 <= most => None,
+            Some(p99) => Some(format!(
+                "--max-p99 {most:?} failed by {:.2?}: p99 is {p99:.2?}",
+                p99 - most
+            )),
+            None => Some(format!(
+                "--max-p99 {most:?} failed: {} of {} requests were not sent or not answered",
+                grouped(self.planned - self.latency.len()),
+                grouped(self.planned)
+            )),
+        }
+    }
+
     fn milliseconds(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let at = |quantile| self.latency.value_at_quantile(quantile) as f64 / 1000.0;
         QUANTILES.map(|(name, share)| (name, at(share))).into_iter()
@@ -102,7 +171,7 @@ impl Report {
         let mut denied = BTreeMap::from(LAYERS.map(|layer| (layer.as_str(), 0)));
         for (sample, count) in &self.answers {
             *statuses.entry(sample.status).or_default() += count;
-            if let Some(layer) = sample.denied_by {
+            if let Some(layer) = &sample.denied_by {
                 *denied.entry(layer.as_str()).or_default() += count;
             }
         }
@@ -131,7 +200,8 @@ impl Report {
         lines.extend(self.answers.iter().map(|(sample, count)| {
             let layer = sample
                 .denied_by
-                .map(|layer| format!(" by {}", layer.as_str()));
+                .as_ref()
+                .map(|layer| format!(" by {layer}"));
             format!(
                 "{count:>10}  {}{}",
                 sample.status,

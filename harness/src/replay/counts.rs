@@ -1,11 +1,52 @@
 //! Requests, by what became of them.
 
-use ringlimit::{Layer, Outcome};
-use serde::Serialize;
+use ringlimit::{Layer, Policy, Report};
+use serde::{Serialize, Serializer};
 use std::ops::AddAssign;
 
-/// Requests, by what became of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(super) const IP: &str = Layer::Ip.as_str();
+pub(super) const ACCOUNT: &str = Layer::Account.as_str();
+pub(super) const ACTION: &str = Layer::Action.as_str();
+
+/// What became of one record's repeats. They are made at one instant, so the admitted ones come
+/// first, then those that are all turned away alike behind the IP layer, and then those that the
+/// IP layer refuses.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcomes {
+    pub admitted: u32,
+    pub unauthorized: u32,
+    pub denied: u32,
+    /// What refused the `denied` ones, and their `Retry-After`.
+    pub denied_by: &'static str,
+    pub retry_after: Option<u32>,
+    pub denied_by_ip: u32,
+}
+
+impl Outcomes {
+    /// Counts requests that all got this answer.
+    pub(super) fn add(&mut self, report: &Report, requests: u32) {
+        match report.denied_by() {
+            None if report.is_admitted() => self.admitted += requests,
+            None => self.unauthorized += requests,
+            Some(IP) => self.denied_by_ip += requests,
+            Some(limit) => {
+                self.denied += requests;
+                (self.denied_by, self.retry_after) = (limit, report.decision().retry_after());
+            }
+        }
+    }
+
+    pub(super) fn requests(&self) -> u32 {
+        self.with_good_key() + self.unauthorized + self.denied_by_ip
+    }
+
+    /// Those that got past the IP layer and the key, to the other limits.
+    pub(super) fn with_good_key(&self) -> u32 {
+        self.admitted + self.denied
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Counts {
     pub requests: u64,
     pub admitted: u64,
@@ -13,51 +54,98 @@ pub struct Counts {
     pub denied: Denied,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Denied {
-    pub ip: u64,
-    #[serde(rename = "api_requests_per_minute")]
-    pub account: u64,
-    pub action: u64,
-}
+/// By the name in a refusal: the three layers, and then each named limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denied(Vec<(&'static str, u64)>);
 
 impl Denied {
     pub fn total(&self) -> u64 {
-        self.ip + self.account + self.action
+        self.0.iter().map(|(_, count)| count).sum()
+    }
+
+    pub fn by(&self, limit: &str) -> u64 {
+        let found = self.0.iter().find(|(name, _)| *name == limit);
+        found.map_or(0, |&(_, count)| count)
+    }
+
+    pub(super) fn named_limits(&self) -> impl Iterator<Item = &'static str> {
+        self.0[3..].iter().map(|&(name, _)| name)
+    }
+
+    fn add(&mut self, limit: &'static str, requests: u64) {
+        match self.0.iter_mut().find(|(name, _)| *name == limit) {
+            Some((_, count)) => *count += requests,
+            None => self.0.push((limit, requests)),
+        }
+    }
+}
+
+impl Serialize for Denied {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().copied())
+    }
+}
+
+/// What a person is told for the name in a refusal.
+pub(super) fn limit_label(limit: &str) -> &str {
+    match limit {
+        IP => "IP",
+        ACCOUNT => "account",
+        _ => limit,
     }
 }
 
 impl Counts {
-    /// Each outcome, as a person is told of it, with its count.
-    pub fn by_outcome(&self) -> [(&'static str, u64); 5] {
-        [
-            ("Admitted", self.admitted),
-            ("Unauthorized", self.unauthorized),
-            ("Refused by IP", self.denied.ip),
-            ("Refused by account", self.denied.account),
-            ("Refused by action", self.denied.action),
-        ]
+    /// Zero for each limit of these policies.
+    pub fn new<'a>(policies: impl IntoIterator<Item = &'a Policy>) -> Counts {
+        let mut denied = Denied(vec![(IP, 0), (ACCOUNT, 0), (ACTION, 0)]);
+        for limit in policies.into_iter().flat_map(Policy::limits) {
+            denied.add(limit.name(), 0);
+        }
+        Counts {
+            requests: 0,
+            admitted: 0,
+            unauthorized: 0,
+            denied,
+        }
     }
 
-    pub fn add(&mut self, outcome: Outcome, requests: u64) {
-        self.requests += requests;
-        *match outcome {
-            Outcome::Admitted => &mut self.admitted,
-            Outcome::Denied(Layer::Ip) => &mut self.denied.ip,
-            Outcome::Denied(Layer::Account) => &mut self.denied.account,
-            Outcome::Denied(_) => &mut self.denied.action,
-            _ => &mut self.unauthorized,
-        } += requests;
+    /// Each outcome, as a person is told of it, with its count. A named limit is left out unless
+    /// it refused something in `totals`.
+    pub fn by_outcome(&self, totals: &Counts) -> Vec<(String, u64)> {
+        let others = [
+            ("Admitted".into(), self.admitted),
+            ("Unauthorized".into(), self.unauthorized),
+        ];
+        let shown =
+            (totals.denied.0.iter().enumerate()).filter(|&(at, &(_, total))| at < 3 || total > 0);
+        let refusals = shown.map(|(_, (limit, _))| {
+            (
+                format!("Refused by {}", limit_label(limit)),
+                self.denied.by(limit),
+            )
+        });
+        others.into_iter().chain(refusals).collect()
+    }
+
+    pub(super) fn add(&mut self, outcomes: &Outcomes) {
+        self.requests += u64::from(outcomes.requests());
+        self.admitted += u64::from(outcomes.admitted);
+        self.unauthorized += u64::from(outcomes.unauthorized);
+        self.denied.0[0].1 += u64::from(outcomes.denied_by_ip);
+        if outcomes.denied > 0 {
+            self.denied.add(outcomes.denied_by, outcomes.denied.into());
+        }
     }
 }
 
-impl AddAssign for Counts {
-    fn add_assign(&mut self, other: Counts) {
+impl AddAssign<&Counts> for Counts {
+    fn add_assign(&mut self, other: &Counts) {
         self.requests += other.requests;
         self.admitted += other.admitted;
         self.unauthorized += other.unauthorized;
-        self.denied.ip += other.denied.ip;
-        self.denied.account += other.denied.account;
-        self.denied.action += other.denied.action;
+        for &(limit, requests) in &other.denied.0 {
+            self.denied.add(limit, requests);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! `ringlimit load`, against servers of the test's own.
 
 use crate::support::{Host, Server, command, still_limiter, wait_until};
-use axum::{Router, extract::Request};
+use axum::{Router, extract::Request, http::StatusCode};
 use ringlimit::{
     Layer,
     http::{Caller, RateLimitLayer},
@@ -157,5 +157,91 @@ fn a_server_that_never_answers_is_an_error_that_shows_no_key() {
     assert!(
         message.contains("no answer") && !message.contains("secret"),
         "{message}"
+    );
+}
+
+/// The exit status and standard error of a run that must print its report.
+fn gate(server: SocketAddr, flags: &str) -> (Option<i32>, String) {
+    let mut load = command("load");
+    load.arg(format!("http://{server}/")).arg("--json");
+    let output = load.args(flags.split(' ')).output().unwrap();
+    serde_json::from_slice::<Value>(&output.stdout).unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn only_a_2xx_is_a_success() {
+    let statuses = Arc::new(Mutex::new([200, 204, 302, 500].into_iter().cycle()));
+    let next = move || async move {
+        StatusCode::from_u16(statuses.lock().unwrap().next().unwrap()).unwrap()
+    };
+    let host = Host::of(Router::new().fallback(next));
+    let run = |share| {
+        gate(
+            host.at,
+            &format!("--requests 8 --rate 1000 --min-success {share}"),
+        )
+    };
+    assert_eq!(run("50%"), (Some(0), String::new()));
+    let failure = "error: --min-success 50.1% failed by 1: 4 of 8 requests (50.0%) got a 2xx\n";
+    assert_eq!(run("50.1%"), (Some(1), failure.into()));
+
+    let broken = Host::of(Router::new().fallback(async || StatusCode::INTERNAL_SERVER_ERROR));
+    let warning = "warning: only 0 of 3 requests (0%) got a 2xx\n";
+    assert_eq!(
+        gate(broken.at, "--requests 3 --rate 1000"),
+        (Some(0), warning.into())
+    );
+}
+
+#[test]
+fn the_gates_count_requests_that_were_slow_unsent_or_unanswered() {
+    let slow = Host::of(Router::new().fallback(|| tokio::time::sleep(Duration::from_millis(20))));
+    let dead = Host::hanging_up();
+    let cases = [
+        (slow.at, "--requests 3 --max-p99 1h", ""),
+        (
+            slow.at,
+            "--requests 3 --max-p99 10ms",
+            "--max-p99 10ms failed by",
+        ),
+        (
+            slow.at,
+            "--requests 5000 --duration 10ms --max-p99 1h",
+            "not sent or not answered",
+        ),
+        (
+            slow.at,
+            "--requests 5000 --duration 10ms --min-success 1%",
+            "of 5,000 requests",
+        ),
+        (dead.at, "--requests 2 --min-success 1%", "0 of 2 requests"),
+    ];
+    for (server, flags, failure) in cases {
+        let (status, message) = gate(server, &format!("--rate 1000 {flags}"));
+        assert_eq!(
+            status,
+            Some(i32::from(!failure.is_empty())),
+            "{flags}: {message}"
+        );
+        assert!(message.contains(failure), "{flags}: {message}");
+    }
+}
+
+#[test]
+fn refusals_by_a_named_limit_are_reported_under_its_name() {
+    let refuse = async || {
+        (
+            StatusCode::TOO_MANY_REQUESTS,
+            [("x-ratelimit-deniedby", "daily")],
+        )
+    };
+    let host = Host::of(Router::new().fallback(refuse));
+    assert_eq!(
+        load(host.at, "--requests 2 --rate 1000")["denied"]["daily"],
+        2
     );
 }

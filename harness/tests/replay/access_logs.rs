@@ -176,7 +176,77 @@ fn packed_files_and_standard_input_are_read() {
         .with("a.log.2.gz", &two_members)
         .with("b.CSV.GZ", pack("t,ip\n2025-03-04 09:00:01,203.0.113.7"))
         .with("cut.gz", &two_members[..two_members.len() - 12]);
-    let ran = folder.run_with_input("replay a.log.2.gz b.CSV.GZ - --decisions -", &line);
+    let ran = folder.run_with(
+        &["replay", "a.log.2.gz", "b.CSV.GZ", "-", "--decisions", "-"],
+        &line,
+    );
     assert_eq!(ran.remaining(), "19999 19998 19997 19996");
     folder.run("replay cut.gz").assert_refused(&["cut.gz"]);
+}
+
+#[test]
+fn escaped_user_names_meet_the_accounts_file() {
+    let users = [
+        r"jos\xC3\xA9",
+        r"jos\xc3\xa9",
+        r"CORP\x5Cbob",
+        r"CORP\\bob",
+        r"CORP\bob",
+    ];
+    let lines = users.map(|user| format!("::1 - {user} {TIME}\n"));
+    let folder = Folder::new()
+        .with("a.log", lines.concat())
+        .with("a.csv", "account,rpm\njosé,10\nCORP\\bob,20");
+    let ran = folder.run("replay a.log --account-from user --accounts a.csv --decisions -");
+    assert_eq!(ran.remaining(), "9 8 19 18 17");
+    folder
+        .run("replay a.log --accounts a.csv")
+        .assert_warns("the accounts file met no request");
+}
+
+#[test]
+fn an_empty_file_and_a_run_of_nuls_draw_a_warning_and_the_rest_is_read() {
+    let line = log(&["::1 - - [T]"]);
+    let folder = Folder::new().with("a.log", "\0".repeat(5 << 20) + &line + "\0\0" + &line);
+    let ran = folder
+        .with("empty.log", "")
+        .with("empty.gz", "")
+        .run("replay a.log empty.log empty.gz --json");
+    assert_eq!(ran.json()["requests"], 2);
+    for warning in [
+        "5,242,882 NUL bytes",
+        "empty.log: it holds no request",
+        "empty.gz: it holds no",
+    ] {
+        ran.assert_warns(warning);
+    }
+}
+
+#[test]
+fn parameters_and_forwarded_lists_are_read_as_serve_reads_them() {
+    let queries = [
+        "action[]=cancel",
+        "x=1;action=cancel",
+        "action=&action=cancel",
+        "action=cancel&action=add",
+        "action[x]=cancel",
+    ];
+    let lines = queries.map(|query| format!("::1 - - {TIME} \"GET /?{query} HTTP/1.1\"\n"));
+    let folder = Folder::new()
+        .with("a.log", lines.concat())
+        .with("p", "[actions]\ncancel = 0");
+    let ran = folder.run("replay a.log --policy p --account-from client --decisions -");
+    assert_eq!(ran.each("/status"), "429 429 429 429 200");
+    ran.assert_warns("1 line with two values");
+
+    // An empty item names nobody, so the trusted hop that wrote it is charged.
+    let lists = ["203.0.113.7,, 10.0.0.2", "10.0.0.2", "203.0.113.7, ", "-"];
+    let lines =
+        lists.map(|list| format!("10.0.0.1 - - {TIME} \"-\" 200 5 \"-\" \"-\" \"{list}\"\n"));
+    let ran = replay(
+        "a.log",
+        lines.concat(),
+        "--trusted-proxy 10.0.0.0/8 --decisions -",
+    );
+    assert_eq!(ran.remaining(), "19999 19998 19999 19998");
 }

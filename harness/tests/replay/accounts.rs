@@ -13,10 +13,10 @@ fn with_accounts(accounts: &str) -> crate::Ran {
 fn keys_spend_and_overrides_hold_from_the_start() {
     // Spend that each of an account's rows repeats counts once.
     let file =
-        "Account,Key,Spend,RPM,Plan\na,k1,30,,x\na,k2,30.00,\nb,k3,,5\nb,k3\nkeyless,,2500,\n";
+        "Account,Key,Spend,RPM,Note\na,k1,30,,x\na,k2,30.00,\nb,k3,,5\nb,k3\nkeyless,,2500,\n";
     let ran = with_accounts(file);
     assert_eq!(ran.remaining(), "299 298 4 - 2399");
-    ran.assert_warns("and not \"Plan\"");
+    ran.assert_warns("and not \"Note\"");
 }
 
 #[test]
@@ -87,4 +87,47 @@ fn a_bad_or_conflicting_row_is_named_and_its_key_is_not() {
     }
     with_accounts("name,key\na,k1").assert_refused(&["a.csv", "column account"]);
     with_accounts("account,key,KEY\na,k1,k2").assert_refused(&["line 1", "twice"]);
+}
+
+fn rows(file: &str) -> Vec<(String, Option<String>)> {
+    let rows = accounts::read(file.as_bytes()).unwrap().rows;
+    rows.into_iter().map(|row| (row.account, row.key)).collect()
+}
+
+#[test]
+fn a_word_for_nothing_is_no_key_and_a_rounded_one_is_refused() {
+    for cell in ["NULL", "null", r"\N", "-", "n/a", "#N/A", "None"] {
+        assert_eq!(
+            rows(&format!("account,key\na,{cell}")),
+            [("a".into(), None)],
+            "{cell}"
+        );
+    }
+    for cell in ["1.23457E+19", "\"1,23457E+19\"", "1e+20", "#REF!"] {
+        with_accounts(&format!("account,key\na,{cell}"))
+            .assert_refused(&["line 2", "export that column as text"]);
+    }
+    assert_eq!(rows("account,key\na,12e45")[0].1.as_deref(), Some("12e45"));
+}
+
+#[test]
+fn a_second_header_and_a_total_are_never_accounts() {
+    let clean = rows("account,key,spend\na,k1,1\nb,k2,2");
+    for between in [
+        "ACCOUNT,Key,Spend",
+        "\u{feff}account,key,spend",
+        "\u{feff}\"account\",\"key\",\"spend\"",
+        "Total,,1",
+        "Total,1,1",
+    ] {
+        assert_eq!(
+            rows(&format!("account,key,spend\na,k1,1\n{between}\nb,k2,2")),
+            clean,
+            "{between}"
+        );
+    }
+    for header in ["key,account,spend", "Account,Key", "account;key;spend"] {
+        with_accounts(&format!("account,key,spend\na,k1,1\n{header}\nk2,b,2"))
+            .assert_refused(&["line 3", "second header"]);
+    }
 }

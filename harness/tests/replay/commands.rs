@@ -100,3 +100,35 @@ fn a_flag_that_applies_to_no_file_draws_a_warning() {
     replay("t.csv", "t,ip\n0,::1", "--account-from client")
         .assert_warns("--account-from applies to none");
 }
+
+#[test]
+fn a_reader_that_leaves_early_costs_neither_the_report_nor_the_check() {
+    let folder = Folder::new().with("t.jsonl", "{\"t\": 0, \"account\": \"a\"}\n".repeat(5000));
+    let ran = folder.shell("{ ringlimit replay t.jsonl --report r --decisions - --max-refused 0 || echo $? > status; } | head -n 1");
+    assert_eq!(
+        (ran.output().lines().count(), &*folder.read("status")),
+        (1, "1\n")
+    );
+    assert!(folder.read("r").contains("4,880 requests"));
+}
+
+#[test]
+fn an_input_past_the_stated_size_is_refused() {
+    let trace = "{\"t\": 0}\n".repeat(3);
+    assert_eq!(
+        replay("t.jsonl", &trace, "--max-records 3 --json").json()["requests"],
+        3
+    );
+    replay("t.jsonl", &trace, "--max-records 2").assert_refused(&[
+        "line 3",
+        "more than 2 records",
+        "--max-records",
+    ]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_input_that_outgrows_a_memory_cap_is_refused() {
+    let ran = Folder::new().shell("ulimit -d 30000; yes 0,::1 | { echo t,ip; head -n 5000000; } | ringlimit replay - --format table");
+    ran.assert_refused(&["memory", "replay a shorter time"]);
+}

@@ -2,8 +2,13 @@
 
 mod access_logs;
 mod accounts;
+#[path = "../conformance/cases.rs"]
+mod cases;
 mod commands;
 mod conformance;
+mod formats;
+mod gate;
+mod limits;
 mod manual;
 mod report;
 mod scenarios;
@@ -15,7 +20,7 @@ use std::{
     fs,
     io::Write,
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 use tempfile::TempDir;
 
@@ -48,12 +53,12 @@ impl Folder {
     }
 
     fn run(&self, words: &str) -> Ran {
-        self.run_with_input(words, "")
+        self.run_with(&Vec::from_iter(words.split_whitespace()), "")
     }
 
-    fn run_with_input(&self, words: &str, input: &str) -> Ran {
+    fn run_with(&self, arguments: &[&str], input: &str) -> Ran {
         let mut child = Command::new(env!("CARGO_BIN_EXE_ringlimit"))
-            .args(words.split_whitespace())
+            .args(arguments)
             .current_dir(self.0.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -66,7 +71,24 @@ impl Folder {
             .unwrap()
             .write_all(input.as_bytes())
             .unwrap();
-        let output = child.wait_with_output().unwrap();
+        child.wait_with_output().unwrap().into()
+    }
+
+    /// Runs a script that can call `ringlimit`.
+    fn shell(&self, script: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-ec")
+            .arg(format!("ringlimit() {{ \"$0\" \"$@\"; }}\n{script}"));
+        shell
+            .arg(env!("CARGO_BIN_EXE_ringlimit"))
+            .current_dir(self.0.path());
+        shell.output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Ran {
         Ran {
             code: output.status.code(),
             stdout: String::from_utf8(output.stdout).unwrap(),
@@ -120,6 +142,15 @@ impl Ran {
             self.code == Some(0) && self.stderr.contains(warning),
             "no {warning:?} in {self:?}"
         );
+    }
+
+    /// A check failed after the usual output, with a message that has all these parts.
+    #[track_caller]
+    fn assert_failed(&self, parts: &[&str]) {
+        assert!(self.code == Some(1) && !self.stdout.is_empty(), "{self:?}");
+        for part in parts {
+            assert!(self.stderr.contains(part), "no {part:?} in {self:?}");
+        }
     }
 
     /// It ended as bad input does, with a message that has all these parts.

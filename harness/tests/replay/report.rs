@@ -5,17 +5,18 @@ use ringlimit::{MAX_LIMIT, Money, Policy};
 use ringlimit_harness::{
     generate::{Scenario, SmallTrace},
     record::{Event, Op, Record},
-    replay::{self, Counts, Local, Wanted, profile::Profile, timeline::Timeline},
+    replay::{self, Clock, Counts, Local, Wanted, profile::Profile, timeline::Timeline},
 };
 
 fn profile(policy: &Policy, records: Vec<Record>) -> (Counts, Profile) {
     let timeline = Timeline::of_records("t", records).unwrap().sort().unwrap();
-    let mut backend = Local::new(policy.clone(), 0).unwrap();
+    let clock = Clock::new(&timeline, std::slice::from_ref(policy)).unwrap();
+    let backend = Local::start(policy, clock, &timeline).unwrap();
     let wanted = Wanted {
-        decisions: None,
         profile: true,
+        ..Wanted::default()
     };
-    let replayed = replay::run(timeline, policy, &mut backend, wanted).unwrap();
+    let replayed = replay::run(timeline, policy, backend, clock, wanted).unwrap();
     (replayed.counts, replayed.profile.unwrap())
 }
 
@@ -75,12 +76,12 @@ fn the_lowest_limits_refuse_nobody_and_one_less_does() {
         let by_ip = |limit| {
             counts_under(&policy, &records, |p| with_ip_limit(p, limit))
                 .denied
-                .ip
+                .by("ip")
         };
         let by_account = |limit| {
             counts_under(&policy, &records, |p| with_one_tier(p, limit))
                 .denied
-                .account
+                .by("api_requests_per_minute")
         };
         let layers: [(_, &dyn Fn(u32) -> u64); 2] =
             [(profile.clients, &by_ip), (profile.accounts, &by_account)];
@@ -113,12 +114,12 @@ fn the_parts_add_up_to_the_totals() {
     for seed in 0..30 {
         let (policy, records) = SmallTrace::default().generate(seed);
         let (counts, profile) = profile(&policy, records);
-        let mut over_time = Counts::default();
+        let mut over_time = Counts::new([&policy]);
         profile
             .series
             .buckets
             .into_iter()
-            .for_each(|bucket| over_time += bucket);
+            .for_each(|bucket| over_time += &bucket);
         assert_eq!(over_time, counts);
         let refused = [profile.clients, profile.accounts].map(|all| {
             all.most_refused
@@ -129,8 +130,8 @@ fn the_parts_add_up_to_the_totals() {
         assert_eq!(
             refused,
             [
-                counts.denied.ip,
-                counts.denied.account + counts.denied.action
+                counts.denied.by("ip"),
+                counts.denied.by("api_requests_per_minute") + counts.denied.by("action")
             ]
         );
         assert_eq!(

@@ -155,3 +155,12 @@ fn a_json_log_has_dotted_paths_for_columns() {
     run("--field t=ts --field ip=user.ip").assert_refused(&["no column \"user.ip\""]);
     replay("a.jsonl", log, "").assert_refused(&["line 2", "unknown field", "--format"]);
 }
+
+#[test]
+fn a_byte_that_is_not_utf8_costs_a_json_log_no_request() {
+    let log = b"{\"t\": 0, \"ip\": \"::1\", \"agent\": \"a\xff\"}\n{\"t\": 1, \"ip\": \"::1\"}";
+    assert_eq!(
+        replay("a.log", log, "--format json --decisions -").remaining(),
+        "19999 19998"
+    );
+}

@@ -59,6 +59,14 @@ fn the_largest_repeats_and_costs_are_counted_exactly() {
         "unauthorized": 100_000_000,
         "denied": {"ip": 99_980_000, "api_requests_per_minute": 100_019_880, "action": 99_999_970},
         "skipped": 0,
+        "clients": 1,
+        "accounts": 3,
+        "most_refused": [
+            {"account": "c", "limit": "api_requests_per_minute", "requests": 100_000_000},
+            {"account": "b", "limit": "action", "requests": 99_999_970},
+            {"client": "203.0.113.7", "limit": "ip", "requests": 99_980_000},
+            {"account": "a", "limit": "api_requests_per_minute", "requests": 19_880},
+        ],
     });
     assert_eq!(
         replay("t.jsonl", trace, "--json --report r.html").json(),

@@ -1,6 +1,8 @@
 //! `import`, `replay --redis` and the data of earlier releases, as a user meets them.
 #![cfg(all(feature = "server", unix))]
 
+#[path = "../conformance/cases.rs"]
+mod cases;
 mod import;
 mod redis;
 mod released;

@@ -1,7 +1,6 @@
 //! `replay --redis` and `import --redis`, on a single server and on a cluster.
 
-use crate::{Folder, sample, servers::Redis};
-use std::{fs, path::Path};
+use crate::{Folder, cases::traces, sample, servers::Redis};
 
 fn every_trace_gives_its_expected_decisions(redis: Redis) {
     let import = Folder::with(&[("a.csv", "account,key,spend\nacme,k1,5000\n")]);
@@ -19,35 +18,20 @@ fn every_trace_gives_its_expected_decisions(redis: Redis) {
         keys.into_iter().map(dump).collect::<Vec<_>>()
     };
     let before = contents();
-    let traces = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance");
-    let mut count = 0;
-    for file in fs::read_dir(&traces).unwrap() {
-        let name = file.unwrap().file_name().into_string().unwrap();
-        let Some(name) = name.strip_suffix(".trace.jsonl") else {
-            continue;
-        };
-        let read = |suffix| fs::read_to_string(traces.join(format!("{name}.{suffix}")));
-        let folder = Folder::with(&[
-            ("t.jsonl", &read("trace.jsonl").unwrap()),
-            ("p.toml", &read("policy.toml").unwrap_or_default()),
-        ]);
+    for case in traces("") {
+        let name = &case.name;
+        let folder = Folder::with(&[("t.jsonl", &case.trace), ("p.toml", &case.policy)]);
         let command = "replay t.jsonl --policy p.toml";
         let in_redis = |flags| folder.run(&format!("{command} {flags} --redis {}", redis.url()));
         let scripts = redis.calls("evalsha");
-        assert_eq!(
-            in_redis("--decisions -"),
-            Ok(read("expected.jsonl").unwrap()),
-            "{name}"
-        );
+        case.assert_decided(&in_redis("--decisions -").unwrap());
         assert!(redis.calls("evalsha") > scripts, "{name}");
         assert_eq!(
             in_redis("--json"),
             folder.run(&format!("{command} --json")),
             "{name}"
         );
-        count += 1;
     }
-    assert!(count >= 19, "only {count} traces were found");
     assert_eq!(contents(), before);
 }
 

@@ -1,45 +1,56 @@
 //! The engine in this process, as a replay's back end.
 
-use super::{Applied, Backend};
+use super::{Backend, Call, Outcomes, Sender};
 use crate::{
-    record::{Caller, Op, Request},
-    text::{counted, masked},
+    replay::{clock::Clock, counts::IP, timeline::Sorted},
+    text::counted,
 };
 use anyhow::Result;
-use ringlimit::{Account, Decision, Limiter, ManualClock, Money, Policy, Source};
-use std::{
-    collections::{HashMap, VecDeque},
-    time::Duration,
+use ringlimit::{
+    Account, Caller, Limiter, ManualClock, Money, Policy, Report, Reservation, Source,
 };
+use std::{collections::VecDeque, time::Duration};
 
 const LOWEST_CEILING: usize = 1_000_000;
 const HIGHEST_CEILING: usize = 1_000_000_000;
-/// Longer than any charge counts.
+/// Longer than any charge counts in the three layers.
 const IDLE: Duration = Duration::from_secs(62);
 
 pub struct Local {
-    pub(super) limiter: Limiter,
+    limiter: Limiter,
     clock: ManualClock,
     now: Duration,
-    /// Each key's account, by name, because an idle account may be dropped and made anew.
-    pub(super) keys: HashMap<String, String>,
     /// Accounts that requests made, each with the time to see whether it is idle. A log can
     /// name millions, few of them at once.
     passing: VecDeque<(Duration, Account)>,
+    /// An account may hold a longer window, or be settled at any time, so none is dropped.
+    has_named_limits: bool,
 }
 
 impl Local {
-    /// A limiter with room to spare for this many addresses at once.
-    pub fn new(policy: Policy, addresses: usize) -> Result<Local> {
+    /// One that suits this timeline.
+    pub fn start(policy: &Policy, clock: Clock, timeline: &Sorted) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(Local::new(
+            policy,
+            clock.start(),
+            timeline.most_addresses_at_once(),
+        )?))
+    }
+
+    /// A limiter whose clock starts at `start`, with room to spare for this many addresses at once.
+    pub(super) fn new(policy: &Policy, start: Duration, addresses: usize) -> Result<Local> {
         let clock = ManualClock::new();
+        clock.set(start);
         let ceiling = (addresses + addresses / 8).clamp(LOWEST_CEILING, HIGHEST_CEILING);
-        let limiter = Limiter::builder().policy(policy).clock(clock.clone());
+        let limiter = Limiter::builder()
+            .policy(policy.clone())
+            .clock(clock.clone());
         Ok(Local {
             limiter: limiter.max_addresses(ceiling).build()?,
             clock,
-            now: Duration::ZERO,
-            keys: HashMap::new(),
+            now: start,
             passing: VecDeque::new(),
+            has_named_limits: !policy.limits().is_empty(),
         })
     }
 
@@ -52,7 +63,10 @@ impl Local {
             && let Some((_, account)) = self.passing.pop_front()
         {
             let status = account.status();
-            if status.spend() != Money::ZERO || status.source() != Source::Tier {
+            let is_plain = status.spend() == Money::ZERO
+                && status.source() == Source::Tier
+                && account.plan().is_none();
+            if !is_plain || self.has_named_limits {
                 continue;
             }
             // An action is charged only together with its account, so its window is empty too.
@@ -63,71 +77,90 @@ impl Local {
             }
         }
     }
+
+    fn decide_once(&mut self, call: &Call<'_>) -> Report {
+        let Local {
+            limiter,
+            passing,
+            now,
+            ..
+        } = self;
+        limiter.decide(&call.request, || match call.sender {
+            Sender::Anonymous => Caller::anonymous(),
+            Sender::Unknown => Caller::unknown(),
+            Sender::Account(name) => {
+                Caller::from(limiter.find_account(name).unwrap_or_else(|| {
+                    let account = limiter.account(name);
+                    passing.push_back((*now + IDLE, account.clone()));
+                    account
+                }))
+            }
+        })
+    }
 }
 
 impl Backend for Local {
-    fn set_time(&mut self, t: Duration) -> Result<()> {
+    fn set_time(&mut self, t: Duration) {
         self.now = t;
         self.clock.set(t);
         self.drop_idle_accounts();
+    }
+
+    fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
+        let mut outcomes = Outcomes::default();
+        loop {
+            let report = self.decide_once(call);
+            let changed_a_window = match report.is_admitted() {
+                true => report.decision().limit().is_some(),
+                false => call.meets_ip_layer && report.denied_by() != Some(IP),
+            };
+            // What changed no window will be decided the same way again.
+            let left = call.repeat - outcomes.requests();
+            outcomes.add(&report, if changed_a_window { 1 } else { left });
+            if outcomes.requests() == call.repeat {
+                return Ok((outcomes, report));
+            }
+        }
+    }
+
+    fn settle(&mut self, reservation: Reservation, amounts: &[(&str, u64)]) -> Result<()> {
+        // In process it is done on return.
+        drop(reservation.settle(amounts));
         Ok(())
     }
 
-    fn decide(&mut self, request: &Request<&str>) -> Result<Decision> {
-        let admitted = match self.limiter.admit_ip(request.ip) {
-            Ok(admitted) => admitted,
-            Err(refusal) => return Ok(refusal),
-        };
-        let name = match request.caller {
-            Caller::Anonymous => return Ok(admitted.anonymous()),
-            Caller::Account(name) => name,
-            Caller::Key(key) => match self.keys.get(key) {
-                Some(name) => name,
-                None => return Ok(admitted.unauthorized()),
-            },
-        };
-        let account = self.limiter.find_account(name).unwrap_or_else(|| {
-            let account = self.limiter.account(name);
-            self.passing.push_back((self.now + IDLE, account.clone()));
-            account
-        });
-        Ok(admitted.charge(&account, request.action, request.cost))
+    fn books(&self) -> &Limiter {
+        &self.limiter
     }
 
-    fn apply(&mut self, op: &Op) -> Result<Applied> {
-        let named = |account| self.limiter.account(account);
-        let result = match op {
-            Op::Key { key, account } => {
-                self.keys.insert(key.clone(), account.clone());
-                Ok(())
-            }
-            Op::Revoke { key } => match self.keys.remove(key) {
-                Some(_) => Ok(()),
-                None => {
-                    return Ok(Applied::Refused(format!(
-                        "the key {} is unknown",
-                        masked(key)
-                    )));
-                }
-            },
-            Op::Spend { account, amount } => named(account).record_delivery(*amount).map(drop),
-            Op::Refund { account, amount } => named(account).record_refund(*amount).map(drop),
-            Op::Override { account, rpm } => named(account).set_override(*rpm),
-            Op::Policy(policy) => self.limiter.set_policy(Policy::clone(policy)),
-        };
-        Ok(result.map_or_else(
-            |error| Applied::Refused(error.to_string()),
-            |()| Applied::Done,
-        ))
+    fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
+        self.has_named_limits |= !policy.limits().is_empty();
+        Ok(self.limiter.set_policy(policy.clone()))
     }
 
-    fn finish(&mut self) -> Result<Option<String>> {
-        let overflowed = self.limiter.overflowed_requests();
-        Ok((overflowed > 0).then(|| {
-            format!(
-                "{} shared a window, because the address found no room, so the counts may be off",
-                counted(overflowed, "request")
+    fn warnings(&self) -> Vec<String> {
+        let policy = self.limiter.policy();
+        let of_limits = policy.limits().iter().map(|limit| {
+            let cause = format!("the limit {} had more keys than its max_keys", limit.name());
+            (
+                self.limiter.overflowed_keys(limit.name()).unwrap_or(0),
+                cause,
             )
-        }))
+        });
+        let of_addresses = (
+            self.limiter.overflowed_requests(),
+            "the address found no room".into(),
+        );
+        let overflows = [of_addresses]
+            .into_iter()
+            .chain(of_limits)
+            .filter(|&(requests, _)| requests > 0);
+        let warning = |(requests, cause)| {
+            format!(
+                "{} shared a window, because {cause}, so the counts may be off",
+                counted(requests, "request")
+            )
+        };
+        overflows.map(warning).collect()
     }
 }

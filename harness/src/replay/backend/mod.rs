@@ -1,4 +1,5 @@
-//! What decides a replay's requests.
+//! Where a replay's windows are counted: in this process, or in Redis. The order of the steps is
+//! the engine's.
 
 mod local;
 #[cfg(feature = "server")]
@@ -8,57 +9,46 @@ pub use local::Local;
 #[cfg(feature = "server")]
 pub use redis::Redis;
 
-use super::Counts;
-use crate::record::{Op, Request};
+use super::counts::Outcomes;
 use anyhow::Result;
-use ringlimit::{Decision, Layer, Outcome};
+use ringlimit::{Limiter, Policy, Report, Reservation};
 use std::time::Duration;
 
-/// A limiter on a simulated clock. It starts empty, at time zero. An error ends the replay.
+/// A limiter on a simulated clock. It starts empty. An error ends the replay.
 pub trait Backend {
-    /// Moves the clock, never back and at most to 100 years.
-    fn set_time(&mut self, t: Duration) -> Result<()>;
+    /// Moves the clock, never back.
+    fn set_time(&mut self, t: Duration);
 
-    /// Decides a request once, whatever its `repeat`. An account exists from its first mention.
-    fn decide(&mut self, request: &Request<&str>) -> Result<Decision>;
+    /// Decides a request `repeat` times, and gives the last answer too.
+    fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)>;
 
-    fn apply(&mut self, op: &Op) -> Result<Applied>;
+    fn settle(&mut self, reservation: Reservation, amounts: &[(&str, u64)]) -> Result<()>;
 
-    /// Ends a replay that went well, and gives what the user should be warned of.
-    fn finish(&mut self) -> Result<Option<String>> {
-        Ok(None)
-    }
+    /// Holds the accounts' spend, overrides and plans.
+    fn books(&self) -> &Limiter;
 
-    /// Decides a request `repeat` times, and gives the last decision too. `charges_address` is
-    /// false if it has no address or an exempt one.
-    fn decide_repeats(
-        &mut self,
-        request: &Request<&str>,
-        charges_address: bool,
-    ) -> Result<(Counts, Decision)> {
-        let mut counts = Counts::default();
-        loop {
-            let decision = self.decide(request)?;
-            let charged = match decision.outcome() {
-                Outcome::Denied(Layer::Ip) => false,
-                Outcome::Admitted => decision.limit().is_some(),
-                _ => charges_address,
-            };
-            // What changed no window will be decided the same way again.
-            let left = u64::from(request.repeat) - counts.requests;
-            counts.add(decision.outcome(), if charged { 1 } else { left });
-            if counts.requests == u64::from(request.repeat) {
-                return Ok((counts, decision));
-            }
-        }
+    /// The inner error is the engine's refusal of the swap.
+    fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>>;
+
+    /// What the user should be warned of, after a replay that went well.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
     }
 }
 
-/// What became of an operation.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Applied {
-    Done,
-    /// Nothing changed, for this reason, in which keys are masked. The replay goes on.
-    Refused(String),
+pub struct Call<'a> {
+    pub request: ringlimit::Request<'a>,
+    pub sender: Sender<'a>,
+    pub repeat: u32,
+    /// It has an address that is not exempt.
+    pub meets_ip_layer: bool,
+}
+
+/// Who a request is from, once its key has been looked up.
+#[derive(Clone, Copy)]
+pub enum Sender<'a> {
+    Anonymous,
+    Unknown,
+    /// An account exists from its first mention.
+    Account(&'a str),
 }

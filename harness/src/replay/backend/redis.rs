@@ -1,100 +1,87 @@
 //! Redis or Valkey as a replay's back end.
 
-use super::{Applied, Backend, Counts, Local};
-use crate::{
-    record::{Caller, Op, Request},
-    text::warn,
-};
-use anyhow::Result;
-use ringlimit::{
-    Decision, Outcome, Policy, Source,
-    redis::{HostAccount, Simulation},
-};
+use super::{Backend, Call, Outcomes, Sender};
+use crate::text::warn;
+use anyhow::{Context, Result, ensure};
+use ringlimit::{Caller, Limiter, Policy, Report, Reservation, Source, redis::Simulation};
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 
 /// Redis counts every window and picks the tier, as it does for a host with its own billing.
-/// Keys and spend stay in this process, so a replay leaves nothing in Redis that does not expire.
+/// Spend and plans stay in this process, so a replay leaves nothing in Redis that does not expire.
 pub struct Redis {
     simulation: Simulation,
     runtime: Runtime,
-    books: Local,
+    books: Limiter,
 }
 
 impl Redis {
-    pub fn connect(url: &str, policy: Policy) -> Result<Redis> {
+    pub fn connect(url: &str, policy: &Policy) -> Result<Redis> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         Ok(Redis {
             simulation: runtime.block_on(Simulation::start(url, policy.clone()))?,
             runtime,
-            books: Local::new(policy, 0)?,
+            books: Limiter::new(policy.clone()),
         })
     }
 
-    fn account<'a>(&self, name: &'a str) -> HostAccount<'a> {
-        let Some(status) = self.books.limiter.find_account(name).map(|it| it.status()) else {
-            return HostAccount::new(name);
+    fn caller(&self, sender: Sender<'_>) -> Caller {
+        let name = match sender {
+            Sender::Anonymous => return Caller::anonymous(),
+            Sender::Unknown => return Caller::unknown(),
+            Sender::Account(name) => name,
+        };
+        let Some(status) = self
+            .books
+            .find_account(name)
+            .map(|account| account.status())
+        else {
+            return Caller::named(name);
         };
         let custom = (status.source() == Source::Custom).then(|| status.usage().limit());
-        let account = HostAccount::new(name).with_spend(status.spend());
-        account.with_override(custom)
-    }
-
-    /// Each layer takes all the repeats that reach it in one call. It admits the first of them,
-    /// and refuses the rest alike.
-    async fn decide_all(&self, request: &Request<&str>) -> Result<(Counts, Decision)> {
-        let mut counts = Counts::default();
-        let (passed, of_address) = self.simulation.check_ip(request.ip, request.repeat).await?;
-        let name = match request.caller {
-            Caller::Anonymous => None,
-            Caller::Account(name) => Some(Some(name)),
-            Caller::Key(key) => Some(self.books.keys.get(key).map(String::as_str)),
-        };
-        let (admitted, behind) = match name.filter(|_| passed > 0) {
-            None => (passed, of_address),
-            Some(None) => (0, Simulation::UNAUTHORIZED),
-            Some(Some(name)) => {
-                let (account, simulation) = (self.account(name), &self.simulation);
-                let charge = simulation.charge(account, request.action, request.cost, passed);
-                charge.await?
-            }
-        };
-        counts.add(Outcome::Admitted, admitted.into());
-        counts.add(behind.outcome(), (passed - admitted).into());
-        counts.add(of_address.outcome(), (request.repeat - passed).into());
-        let last = if of_address.is_admitted() {
-            behind
-        } else {
-            of_address
-        };
-        Ok((counts, last))
+        Caller::named(name)
+            .with_spend(status.spend())
+            .with_override(custom)
+            .with_plan(status.plan())
     }
 }
 
 impl Backend for Redis {
-    fn set_time(&mut self, t: Duration) -> Result<()> {
+    fn set_time(&mut self, t: Duration) {
         self.simulation.set_time(t);
+    }
+
+    /// Redis takes all the repeats at once.
+    fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
+        let decided = self
+            .simulation
+            .decide(&call.request, self.caller(call.sender), call.repeat);
+        let (mut outcomes, mut last) = (Outcomes::default(), None);
+        for (requests, report) in self.runtime.block_on(decided)? {
+            outcomes.add(&report, requests);
+            last = Some(report);
+        }
+        Ok((outcomes, last.context("Redis decided nothing")?))
+    }
+
+    fn settle(&mut self, reservation: Reservation, amounts: &[(&str, u64)]) -> Result<()> {
+        let arrived = self
+            .runtime
+            .block_on(async { reservation.settle(amounts).await });
+        ensure!(arrived, "Redis did not confirm a settlement");
         Ok(())
     }
 
-    fn decide(&mut self, request: &Request<&str>) -> Result<Decision> {
-        let once = Request {
-            repeat: 1,
-            ..*request
-        };
-        Ok(self.runtime.block_on(self.decide_all(&once))?.1)
+    fn books(&self) -> &Limiter {
+        &self.books
     }
 
-    fn decide_repeats(&mut self, request: &Request<&str>, _: bool) -> Result<(Counts, Decision)> {
-        self.runtime.block_on(self.decide_all(request))
-    }
-
-    fn apply(&mut self, op: &Op) -> Result<Applied> {
-        let applied = self.books.apply(op)?;
-        if let (Op::Policy(policy), Applied::Done) = (op, &applied) {
-            self.simulation.store().set_policy(Policy::clone(policy))?;
+    fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
+        let swapped = self.books.set_policy(policy.clone());
+        if swapped.is_ok() {
+            self.simulation.store().set_policy(policy.clone())?;
         }
-        Ok(applied)
+        Ok(swapped)
     }
 }
 

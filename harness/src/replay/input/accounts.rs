@@ -1,79 +1,61 @@
 //! The accounts file: an existing customer base, one row a key.
 
+pub use crate::record::AccountRow;
+
 use super::{
+    cell,
     number::{Decimal, Notation},
-    sheet::Sheet,
+    sheet::{Row, Sheet},
 };
 use crate::{
     files::{open, source_name},
-    record::Op,
     text::warn,
     text::{masked, quoted},
 };
 use anyhow::{Context, Result, bail, ensure};
-use ringlimit::{MAX_LIMIT, Money};
+use ringlimit::{MAX_LIMIT, Money, internal::check_plan_name};
 use std::{collections::HashMap, io::Read, path::Path};
 
-const COLUMNS: [&str; 4] = ["account", "key", "spend", "rpm"];
+const COLUMNS: [&str; 5] = ["account", "key", "spend", "rpm", "plan"];
 const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
-
-/// One row. What an earlier row has already said of its account or key is `None` here.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AccountRow {
-    pub line: u32,
-    pub account: String,
-    pub key: Option<String>,
-    /// Lifetime spend.
-    pub spend: Option<Money>,
-    /// The override.
-    pub rpm: Option<u32>,
-    pub plan: Option<String>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccountsFile {
     pub rows: Vec<AccountRow>,
-    pub ignored_columns: Vec<String>,
+    /// What may be a slip.
+    pub warnings: Vec<String>,
 }
 
 /// Reads a file, and warns of what may be a slip. An error names the file and the line.
 pub fn load(path: &Path) -> Result<Vec<AccountRow>> {
     let name = source_name(path);
     let file = read(open(path)?).context(name.clone())?;
-    if !file.ignored_columns.is_empty() {
-        let ignored: Vec<String> = file
-            .ignored_columns
-            .iter()
-            .map(|name| quoted(name))
-            .collect();
-        warn(&format!(
-            "{name}: only the columns account, key, spend and rpm are read, and not {}",
-            ignored.join(", ")
-        ));
-    }
-    if let Some((first, second)) = differing_in_case(&file.rows) {
-        warn(&format!(
-            "{name}: line {}: {} is another account than {} on line {}, because letter case counts",
-            second.line,
-            quoted(&second.account),
-            quoted(&first.account),
-            first.line
-        ));
-    }
-    if let Some(row) = file.rows.iter().find(|row| looks_like_a_footer(row)) {
-        warn(&format!(
-            "{name}: line {}: {} was read as an account, but looks like a total or a divider",
-            row.line,
-            quoted(&row.account)
-        ));
+    for warning in file.warnings {
+        warn(&format!("{name}: {warning}"));
     }
     Ok(file.rows)
 }
 
-fn looks_like_a_footer(row: &AccountRow) -> bool {
-    let word = row.account.trim_matches(|c: char| !c.is_alphanumeric());
+/// A total's row has no key, or a count of keys in its place.
+fn is_footer(account: &str, key: Option<&str>) -> bool {
+    let word = account.trim_matches(|c: char| !c.is_alphanumeric());
     let is_total = TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word));
-    row.key.is_none() && (is_total || word.is_empty())
+    let has_key = key.is_some_and(|key| key.len() > 9 || Decimal::parse(key).is_none());
+    !has_key && (is_total || word.is_empty())
+}
+
+/// The header of a second file whose columns or separator differ from the first one's.
+fn is_other_header(row: &Row) -> bool {
+    let names = row.names();
+    let words = || {
+        names
+            .iter()
+            .flat_map(|name| name.split([',', ';', '\t', '|']))
+    };
+    let has = |column: &str| {
+        words().any(|word| word.trim_matches([' ', '"']).eq_ignore_ascii_case(column))
+    };
+    has("account") && (COLUMNS[1..].iter().any(|column| has(column)) || words().count() == 1)
 }
 
 fn differing_in_case(rows: &[AccountRow]) -> Option<(&AccountRow, &AccountRow)> {
@@ -100,7 +82,7 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
     };
     let sheet =
         Sheet::open(text, known)?.context("line 1: no header row has the column account")?;
-    let mut positions = [None; 4];
+    let mut positions = [None; 5];
     let mut ignored_columns = Vec::new();
     for (at, column) in sheet.header.iter().enumerate() {
         match COLUMNS
@@ -114,17 +96,34 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
                 COLUMNS[known]
             ),
             None if column.is_empty() => {}
-            None => ignored_columns.push(column.clone()),
+            None => ignored_columns.push(quoted(column)),
         }
     }
 
-    let [account, key, spend, rpm] = positions;
     let notation = sheet.notation;
-    let mut rows = Vec::new();
-    let (mut owners, mut spends, mut overrides) =
-        (Said::default(), Said::default(), Said::default());
+    let (mut rows, mut first_footer, mut first_odd_plan) = (Vec::new(), None, None);
+    let (mut owners, mut spends, mut overrides, mut plans) = (
+        Said::default(),
+        Said::default(),
+        Said::default(),
+        Said::default(),
+    );
     sheet.for_each(|line, row| {
-        let account = row.cell(account)?.context("the account is missing")?;
+        ensure!(
+            !is_other_header(row),
+            "it is a second header, with other columns than the first; give joined files the same columns"
+        );
+        let [account, key, spend, rpm, plan] = positions.map(|column| row.cell(column));
+        let (account, key) = (account?, key?.and_then(cell::key));
+        if let Some(word) = account.filter(|account| is_footer(account, key)) {
+            first_footer.get_or_insert_with(|| format!(
+                "line {line}: {} looks like a total or a divider, so such rows are passed over",
+                quoted(word)
+            ));
+            return Ok(());
+        }
+        let account = account.and_then(cell::present).context("the account is missing")?;
+        cell::check_intact("account", account)?;
         let mut new = AccountRow {
             line,
             account: account.into(),
@@ -134,26 +133,57 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             plan: None,
         };
         let differs = |what| format!("the {what} of the account {} differs from", quoted(account));
-        if let Some(key) = row.cell(key)? {
+        if let Some(key) = key {
+            cell::check_intact("key", key)?;
             let fault = || format!("the key {} belongs to another account on", masked(key));
             new.key = owners
                 .first(key, account.to_owned(), line, fault)?
                 .map(|_| key.into());
         }
-        if let Some(spend) = row.cell(spend)? {
+        if let Some(spend) = spend?.and_then(cell::present) {
             new.spend =
                 spends.first(account, money(spend, notation)?, line, || differs("spend"))?;
         }
-        if let Some(rpm) = row.cell(rpm)? {
+        if let Some(rpm) = rpm?.and_then(cell::present) {
             let rpm = notation.whole("rpm", rpm, 0..=MAX_LIMIT.into())? as u32;
             new.rpm = overrides.first(account, rpm, line, || differs("rpm"))?;
+        }
+        match plan?.and_then(cell::present).map(str::to_ascii_lowercase) {
+            Some(plan) if check_plan_name(&plan).is_ok() => {
+                new.plan = plans.first(account, plan, line, || differs("plan"))?;
+            }
+            Some(plan) => {
+                first_odd_plan.get_or_insert_with(|| format!(
+                    "line {line}: {} is no plan's name (1 to 64 of a-z, 0-9, _ and -), so such \
+                     accounts get no plan",
+                    quoted(&plan)
+                ));
+            }
+            None => {}
         }
         rows.push(new);
         Ok(())
     })?;
+
+    let ignored = (!ignored_columns.is_empty()).then(|| {
+        format!(
+            "only the columns account, key, spend, rpm and plan are read, and not {}",
+            ignored_columns.join(", ")
+        )
+    });
+    let in_two_cases = differing_in_case(&rows).map(|(first, second)| {
+        format!(
+            "line {}: {} is another account than {} on line {}, because letter case counts",
+            second.line,
+            quoted(&second.account),
+            quoted(&first.account),
+            first.line
+        )
+    });
+    let warnings = [ignored, in_two_cases, first_footer, first_odd_plan];
     Ok(AccountsFile {
         rows,
-        ignored_columns,
+        warnings: warnings.into_iter().flatten().collect(),
     })
 }
 
@@ -194,27 +224,5 @@ impl<T: Clone + Eq> Said<T> {
                 Ok(Some(value))
             }
         }
-    }
-}
-
-impl AccountRow {
-    /// The operations that bring this row into a limiter that starts empty.
-    pub fn into_ops(self) -> impl Iterator<Item = Op> {
-        let account = || self.account.clone();
-        let ops = [
-            Some(Op::Spend {
-                account: account(),
-                amount: self.spend.unwrap_or_default(),
-            }),
-            self.rpm.map(|rpm| Op::Override {
-                account: account(),
-                rpm: Some(rpm),
-            }),
-            self.key.clone().map(|key| Op::Key {
-                key,
-                account: account(),
-            }),
-        ];
-        ops.into_iter().flatten()
     }
 }

@@ -1,9 +1,10 @@
-//! What tables and JSON logs share: which columns count, and how their cells make a request.
+//! What tables and JSON logs share: how their cells make a request.
 
 use super::{
-    Options,
-    log_line::address,
-    number::{Decimal, Notation},
+    Reader, cell,
+    client::{Client, address, is_host_name},
+    fields::{Field, Role},
+    number::Notation,
     time,
 };
 use crate::{
@@ -12,10 +13,10 @@ use crate::{
     text::quoted,
 };
 use anyhow::{Context, Result, bail};
-use std::{ops::Range, str::FromStr};
+use std::ops::Range;
 
 /// The account of a file that names no address, key or account.
-pub(super) const SOLE_ACCOUNT: &str = "all";
+const SOLE_ACCOUNT: &str = "all";
 /// As seconds since 1970 this is the year 5138; as milliseconds, 1973.
 const UNLIKELY_SECONDS: u64 = 100_000_000_000;
 /// The numbers that spreadsheets give the days from 2009 to 2050.
@@ -23,186 +24,83 @@ const DAY_NUMBERS: Range<u64> = 40_000..55_000;
 /// No traffic runs for this long, which is about 30 years.
 const UNLIKELY_SPAN: u64 = 1_000_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
-    T,
-    Ip,
-    Key,
-    Account,
-    Action,
-    Cost,
-}
-
-impl Field {
-    pub(super) const ALL: [Field; 6] = [
-        Field::T,
-        Field::Ip,
-        Field::Key,
-        Field::Account,
-        Field::Action,
-        Field::Cost,
-    ];
-
-    /// The columns that hold it unless `--field` says otherwise. The first is its name.
-    fn usual_columns(self) -> &'static [&'static str] {
-        match self {
-            Field::T => &["t", "time", "timestamp"],
-            Field::Ip => &["ip"],
-            Field::Key => &["key"],
-            Field::Account => &["account"],
-            Field::Action => &["action"],
-            Field::Cost => &["cost"],
-        }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        self.usual_columns()[0]
-    }
-}
-
-/// One `--field NAME=COLUMN`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FieldColumn(Field, String);
-
-impl FromStr for FieldColumn {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text.split_once('=').and_then(|(name, column)| {
-            let named = |field: &Field| {
-                field
-                    .usual_columns()
-                    .iter()
-                    .any(|usual| usual.eq_ignore_ascii_case(name.trim()))
-            };
-            let column = Some(column.trim()).filter(|column| !column.is_empty())?;
-            Some(FieldColumn(
-                Field::ALL.into_iter().find(named)?,
-                column.into(),
-            ))
-        });
-        parsed.ok_or("write NAME=COLUMN, where NAME is t, ip, key, account, action or cost")
-    }
-}
-
-/// The column that `--field` gives for a field.
-pub(super) fn chosen(flags: &[FieldColumn], field: Field) -> Option<&str> {
-    flags
-        .iter()
-        .rev()
-        .find(|flag| flag.0 == field)
-        .map(|flag| flag.1.as_str())
-}
-
-/// The columns of one file. Arrays are in the order of [`Field::ALL`].
+/// The rows of one file.
 pub(super) struct Columns<'a> {
-    options: &'a Options,
-    /// The names under which each field is looked for.
-    pub(super) names: [Vec<&'a str>; 6],
+    reader: &'a Reader<'a>,
     first_record: usize,
     earliest_second: u64,
     latest_second: u64,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(options: &'a Options, timeline: &Timeline) -> Columns<'a> {
-        let choices = Field::ALL.map(|field| chosen(&options.field, field));
-        // A column that was chosen for one field no longer stands for another.
-        let is_free = |usual: &&str| {
-            !choices
-                .iter()
-                .flatten()
-                .any(|c| c.eq_ignore_ascii_case(usual))
-        };
-        let names = Field::ALL.map(|field| match choices[field as usize] {
-            Some(column) => vec![column],
-            None => field
-                .usual_columns()
-                .iter()
-                .copied()
-                .filter(is_free)
-                .collect(),
-        });
+    pub(super) fn new(reader: &'a Reader<'a>, timeline: &Timeline) -> Columns<'a> {
         Columns {
-            options,
-            names,
+            reader,
             first_record: timeline.len(),
             earliest_second: u64::MAX,
             latest_second: 0,
         }
     }
 
-    pub(super) fn no_time(&self) -> String {
-        match chosen(&self.options.field, Field::T) {
-            Some(column) => format!("there is no column {}, which --field names", quoted(column)),
-            None => {
-                "there is no column t, time or timestamp; --field t=COLUMN names another".into()
-            }
+    /// Refuses a `--field` that names a column which the file lacks. `found` is by field.
+    pub(super) fn check_chosen(&self, found: &[bool]) -> Result<()> {
+        let mut fields = self.reader.fields.iter().zip(found);
+        match fields.find(|&(field, &found)| field.is_chosen && !found) {
+            Some((field, _)) => bail!(field.missing()),
+            None => Ok(()),
         }
     }
 
-    /// The one match for a field among a header's or an object's columns.
-    pub(super) fn only<T>(field: Field, mut matches: impl Iterator<Item = T>) -> Result<Option<T>> {
-        let (first, name) = (matches.next(), field.name());
-        if matches.next().is_some() {
-            bail!(
-                "more than one column could hold {name}; rename one, or choose with --field {name}=COLUMN"
-            );
-        }
-        Ok(first)
-    }
-
-    /// Refuses a `--field` that names a column which the file lacks.
-    pub(super) fn check_chosen(&self, found: [bool; 6]) -> Result<()> {
-        for field in Field::ALL
-            .into_iter()
-            .filter(|&field| !found[field as usize])
-        {
-            if let Some(column) = chosen(&self.options.field, field) {
-                bail!("there is no column {}, which --field names", quoted(column));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn push(
+    pub(super) fn push<'c>(
         &mut self,
         line: u32,
-        cells: [Option<&str>; 6],
+        cells: impl Iterator<Item = Result<(&'c Field, &'c str)>>,
         notation: Notation,
         timeline: &mut Timeline,
     ) -> Result<()> {
-        // Web servers write a dash for what they lack.
-        let [t, ip, key, account, action, cost] =
-            cells.map(|cell| cell.filter(|&cell| !matches!(cell, "" | "-")));
-        let t = notation.plain(t.context("the time is missing")?)?;
-        let t = match Decimal::parse(&t) {
-            Some(_) => time::from_number(&t, self.options.time_unit.unwrap_or_default())?,
-            None => time::from_date(&t)?,
-        };
+        let (mut t, mut request) = (None, Request::default());
+        for cell in cells {
+            let (field, text) = cell?;
+            match field.role {
+                _ if cell::present(text).is_none() => {}
+                Role::Time => t = Some(text),
+                Role::Ip => request.ip = Some(self.client(text)?.address(timeline)?),
+                _ => fill(&mut request, field, text, notation)?,
+            }
+        }
+        let t = t.context("the time is missing")?;
+        let t = time::from_cell(
+            t,
+            notation,
+            self.reader.options.time_unit.unwrap_or_default(),
+        )?;
         self.earliest_second = self.earliest_second.min(t.as_secs());
         self.latest_second = self.latest_second.max(t.as_secs());
-        let read_ip = |ip| {
-            address(ip).with_context(|| format!("ip is {}, which is not an address", quoted(ip)))
-        };
-        let request = Request {
-            ip: ip.map(read_ip).transpose()?,
-            // Whoever recorded an account had already looked the key up.
-            caller: account
-                .map(Caller::Account)
-                .or(key.map(Caller::Key))
-                .unwrap_or(Caller::Anonymous),
-            action,
-            cost: cost.map_or(Ok(1), |cost| notation.whole("cost", cost, 1..=MAX_COST))?,
-            repeat: 1,
-        };
-        timeline.push_request(line, t, request)
+        timeline.push_request(line, t, &request)
     }
 
-    /// Ends a file that had these columns.
-    pub(super) fn finish(self, found: [bool; 6], timeline: &mut Timeline) {
-        let [_, ip, key, account, ..] = found;
-        if !(ip || key || account) {
+    fn client<'c>(&self, cell: &'c str) -> Result<Client<'c>> {
+        let found = address(cell).or_else(|| self.reader.proxies().in_list(cell));
+        // Neither a mistyped address nor a time passes for a host name.
+        let is_host =
+            || is_host_name(cell) && !cell.contains(':') && cell.contains(char::is_alphabetic);
+        (found.map(Client::Address))
+            .or_else(|| is_host().then_some(Client::Host(cell)))
+            .with_context(|| {
+                format!(
+                    "ip is {}, which is not an address or a host name",
+                    quoted(cell)
+                )
+            })
+    }
+
+    /// Ends a file that had these fields.
+    pub(super) fn finish(self, found: &[bool], timeline: &mut Timeline) {
+        if timeline.len() == self.first_record {
+            return;
+        }
+        let mut fields = self.reader.fields.iter().zip(found);
+        if !fields.any(|(field, &found)| found && field.names_a_caller()) {
             timeline.give_to_account(self.first_record, SOLE_ACCOUNT);
             timeline.warn_of_file(&format!(
                 "it has no ip, key or account column, so all rows are the one account \
@@ -210,7 +108,7 @@ impl<'a> Columns<'a> {
             ));
         }
         let doubt = match (self.earliest_second, self.latest_second) {
-            _ if self.options.time_unit.is_some() => return,
+            _ if self.reader.options.time_unit.is_some() => return,
             (_, UNLIKELY_SECONDS..) => "a smaller unit; see --time-unit",
             (first, last) if DAY_NUMBERS.contains(&first) && DAY_NUMBERS.contains(&last) => {
                 "a spreadsheet's day numbers; save them as ISO 8601, or confirm with --time-unit s"
@@ -223,5 +121,43 @@ impl<'a> Columns<'a> {
         timeline.warn_of_file(&format!(
             "its times were read as seconds, but look like {doubt}"
         ));
+    }
+}
+
+/// Puts a field other than the time and the address into a request. Access logs use it too.
+pub(super) fn fill<'a>(
+    request: &mut Request<&'a str>,
+    field: &'a Field,
+    text: &'a str,
+    notation: Notation,
+) -> Result<()> {
+    let (name, details) = (field.name.as_str(), &mut request.details);
+    match field.role {
+        Role::Time | Role::Ip => {}
+        // Whoever recorded an account had already looked the key up.
+        Role::Key if matches!(request.caller, Caller::Account(_)) => {}
+        Role::Key => request.caller = cell::key(text).map_or(Caller::Anonymous, Caller::Key),
+        Role::Account => request.caller = Caller::Account(text),
+        Role::Action => request.action = Some(text),
+        Role::Cost => request.cost = notation.whole(name, text, 1..=MAX_COST)?,
+        Role::Method => details.method = Some(text),
+        Role::Path => details.path = Some(path_of(text)),
+        Role::Attribute => details.attributes.push((name, text)),
+        Role::Amount => match notation.whole(name, text, 0..=MAX_COST)? {
+            0 => {}
+            amount => details.amounts.push((name, amount)),
+        },
+    }
+    Ok(())
+}
+
+/// The path in a request's target, which may be a whole URL.
+pub(super) fn path_of(target: &str) -> &str {
+    let path = target.split(['?', '#']).next().unwrap_or_default();
+    match path.split_once("://") {
+        Some((scheme, rest)) if !scheme.contains('/') => {
+            rest.find('/').map_or("/", |at| &rest[at..])
+        }
+        _ => path,
     }
 }

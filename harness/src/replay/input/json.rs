@@ -1,6 +1,5 @@
 //! A JSON object whose values keep their spelling, so that no number passes through a float.
 
-use super::lines::utf8;
 use anyhow::{Result, anyhow, ensure};
 use serde::{
     Deserialize, Deserializer,
@@ -16,12 +15,12 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 pub(super) struct Object<'a>(pub(super) Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Object<'a> {
-    pub(super) fn parse(line: &'a [u8]) -> Result<Object<'a>> {
+    pub(super) fn parse(line: &'a str) -> Result<Object<'a>> {
         ensure!(
-            line.starts_with(b"{"),
+            line.starts_with('{'),
             "it is not a JSON object; each line must hold one"
         );
-        serde_json::from_str(utf8(line)?).map_err(|error| {
+        serde_json::from_str(line).map_err(|error| {
             let cause = error.to_string();
             let cause = cause.split(" at line ").next().unwrap_or_default();
             anyhow!(
@@ -34,6 +33,10 @@ impl<'a> Object<'a> {
 
 /// The content of a value that is a string.
 pub(super) fn string(value: &str) -> Option<Cow<'_, str>> {
+    let inner = value.strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(inner.into());
+    }
     serde_json::from_str(value).ok().map(|Text(text)| text)
 }
 

@@ -1,169 +1,197 @@
-//! The files that the commands read.
+//! Reads traffic and accounts files.
 
-mod access_log;
 pub mod accounts;
+mod cell;
+mod client;
 mod columns;
+mod fields;
 mod json;
 mod json_log;
 mod lines;
-mod log_line;
+mod log;
 mod number;
+mod options;
 mod sheet;
 mod table;
 mod time;
 pub mod trace;
 
-pub use access_log::{AccountFrom, QueryParameter};
-pub use columns::FieldColumn;
+pub use fields::FieldColumn;
+pub use log::Layout;
+pub use options::{AccountFrom, Format, Options, QueryParameter};
 pub use time::TimeUnit;
 
 use crate::{
-    files::{self, open, source_name},
+    files::{open, source_name},
     replay::timeline::Timeline,
+    text::is_secret,
 };
 use anyhow::{Result, anyhow, ensure};
-use ringlimit::Network;
+use client::Proxies;
+use fields::{Field, Role};
+use ringlimit::Policy;
 use std::{io::BufRead, path::Path};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    /// JSON Lines of requests and operations
-    Trace,
-    /// An access log in Common or Combined Log Format
-    Log,
-    /// CSV or TSV with a header row
-    Table,
-    /// One JSON object a line
-    Json,
-}
+const OTHER_FORMATS: &str = "--format or --log-format chooses another";
+const DOCKER_HINT: &str = "Docker has wrapped each of its lines in JSON; unwrap them with \
+                           `jq -j .log FILE | ringlimit replay -`";
 
-impl Format {
-    fn of(path: &Path) -> Format {
-        let unpacked = match path.file_stem() {
-            Some(stem) if files::is_packed(path) => Path::new(stem),
-            _ => path,
-        };
-        let extension = unpacked.extension().unwrap_or_default();
-        match extension.to_ascii_lowercase().to_str() {
-            Some("jsonl") => Format::Trace,
-            Some("csv" | "tsv") => Format::Table,
-            _ => Format::Log,
-        }
-    }
-
-    fn noun(self) -> &'static str {
-        match self {
-            Format::Trace => "a trace",
-            Format::Log => "an access log",
-            Format::Table => "a table",
-            Format::Json => "a JSON log",
-        }
-    }
-}
-
-/// How traffic is read.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Input")]
-pub struct Options {
-    /// The format of every file [default: .jsonl is a trace, .csv and .tsv are tables, and
-    /// anything else is a log]
-    #[arg(long)]
-    pub format: Option<Format>,
-    /// For access logs: the field that names the account
-    #[arg(long, value_name = "client|user|query:NAME")]
-    pub account_from: Option<AccountFrom>,
-    /// For access logs: the field that holds a key of the accounts file
-    #[arg(long, value_name = "query:NAME", conflicts_with = "account_from")]
-    pub key_from: Option<QueryParameter>,
-    /// For access logs: where the client is in this range, read the quoted field after the user
-    /// agent as X-Forwarded-For. May be repeated
-    #[arg(long, value_name = "CIDR", value_delimiter = ',')]
-    pub trusted_proxy: Vec<Network>,
-    /// For tables and JSON logs: where t, ip, key, account, action or cost is found. May be
-    /// repeated
-    #[arg(long, value_name = "NAME=COLUMN")]
-    pub field: Vec<FieldColumn>,
-    /// For tables and JSON logs: the unit of a time that is a number [default: s]
-    #[arg(long, value_name = "UNIT")]
-    pub time_unit: Option<TimeUnit>,
+/// What the readers of all formats go by.
+struct Reader<'a> {
+    options: &'a Options,
+    /// The run starts with the first. Only what one of them looks at is kept.
+    policies: &'a [Policy],
+    fields: Vec<Field>,
 }
 
 impl Options {
-    /// Reads files into one timeline.
-    pub fn load(&self, paths: &[impl AsRef<Path>]) -> Result<Timeline> {
-        let format_of = |path| self.format.unwrap_or_else(|| Format::of(path));
-        let mut timeline = Timeline::default();
-        for path in paths.iter().map(AsRef::as_ref) {
-            self.read(
-                &source_name(path),
-                open(path)?,
-                format_of(path),
-                &mut timeline,
-            )?;
+    /// Reads files into one timeline, for a run that starts with one of these policies.
+    pub fn load(
+        &self,
+        paths: &[impl AsRef<Path>],
+        policies: &[Policy],
+        timeline: &mut Timeline,
+    ) -> Result<()> {
+        ensure!(
+            self.log_format.is_none() || self.format.is_none_or(|format| format == Format::Log),
+            "--log-format describes the layout itself, so leave --format out"
+        );
+        let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+        let formats: Vec<Format> = paths.iter().map(|path| self.format_of(path)).collect();
+        let (mut policies, mut empty) = (policies.to_vec(), Vec::new());
+        // Traces first, since the policies that they bring decide what is kept of other files.
+        for traces in [true, false] {
+            let reader = match traces {
+                true => None,
+                false => Some(Reader::new(self, &policies)?),
+            };
+            for (position, (path, &format)) in paths.iter().zip(&formats).enumerate() {
+                if (format == Format::Trace) == traces {
+                    let (name, before) = (source_name(path), timeline.len());
+                    timeline.start_file(position, &name, format.is_access_log())?;
+                    read(&name, open(path)?, format, reader.as_ref(), timeline)?;
+                    empty.extend((timeline.len() == before).then_some((name, format)));
+                }
+            }
+            policies.extend(timeline.swapped_policies().filter(|_| traces).cloned());
         }
-        let formats: Vec<Format> = paths.iter().map(|path| format_of(path.as_ref())).collect();
+        for (name, format) in empty {
+            ensure!(
+                timeline.len() > 0 || format == Format::Trace,
+                "{name}: it holds no request (read as {}; {OTHER_FORMATS})",
+                format.noun()
+            );
+            timeline.warn(format!("{name}: it holds no request"));
+        }
         for flag in self.idle_flags(&formats) {
             timeline.warn(format!("{flag} applies to none of these files' formats"));
         }
-        Ok(timeline)
+        Ok(())
     }
 
-    /// Adds one file to a timeline. An error names the file, the line and the cause.
+    /// Reads one file that is already open.
     pub fn read(
         &self,
         name: &str,
         text: impl BufRead,
         format: Format,
-        timeline: &mut Timeline,
-    ) -> Result<()> {
-        timeline.start_file(name, format == Format::Log)?;
-        if self.takes_keys_for_accounts() {
-            timeline.mask_accounts();
-        }
-        let before = timeline.len();
-        let read = match format {
-            Format::Trace => trace::read(text, timeline),
-            Format::Log => access_log::read(text, self, timeline),
-            Format::Table => table::read(text, self, timeline),
-            Format::Json => json_log::read(text, self, timeline),
-        };
-        read.and_then(|()| {
-            let has_requests = timeline.len() > before;
-            ensure!(
-                has_requests || format == Format::Trace,
-                "it holds no request"
-            );
+        policies: &[Policy],
+    ) -> Result<Timeline> {
+        let mut timeline = Timeline::default();
+        timeline.start_file(0, name, format.is_access_log())?;
+        read(
+            name,
+            text,
+            format,
+            Some(&Reader::new(self, policies)?),
+            &mut timeline,
+        )?;
+        Ok(timeline)
+    }
+
+    fn idle_flags(&self, formats: &[Format]) -> impl Iterator<Item = &'static str> {
+        let logs = formats.iter().any(|format| format.is_access_log());
+        let only_traces = formats.iter().all(|&format| format == Format::Trace);
+        let columns = formats.contains(&Format::Table) || formats.contains(&Format::Json);
+        let timed = columns || logs && !self.field.is_empty();
+        let flags = [
+            ("--log-format", self.log_format.is_some() && !logs),
+            ("--account-from", self.account_from.is_some() && !logs),
+            ("--key-from", self.key_from.is_some() && !logs),
+            (
+                "--trusted-proxy",
+                !self.trusted_proxy.is_empty() && only_traces,
+            ),
+            ("--field", !self.field.is_empty() && only_traces),
+            ("--time-unit", self.time_unit.is_some() && !timed),
+        ];
+        (flags.into_iter()).filter_map(|(flag, idle)| idle.then_some(flag))
+    }
+}
+
+/// Adds one file to a timeline. An error names the file, the line and the cause.
+fn read(
+    name: &str,
+    mut text: impl BufRead,
+    format: Format,
+    reader: Option<&Reader<'_>>,
+    timeline: &mut Timeline,
+) -> Result<()> {
+    if reader.is_some_and(Reader::takes_keys_for_accounts) {
+        timeline.mask_accounts();
+    }
+    let read = match (format, reader) {
+        _ if text
+            .fill_buf()
+            .map_err(|cause| anyhow!("{name}: {cause}"))?
+            .is_empty() =>
+        {
             Ok(())
+        }
+        (Format::Trace, _) | (_, None) => trace::read(text, timeline),
+        (Format::Table, Some(reader)) => table::read(text, reader, timeline),
+        (Format::Json, Some(reader)) => json_log::read(text, reader, timeline),
+        (_, Some(reader)) => log::read(text, format, reader, timeline),
+    };
+    read.map_err(|cause| match timeline.is_full() {
+        true => anyhow!("{name}: {cause:#}"),
+        false => anyhow!(
+            "{name}: {cause:#} (read as {}; {OTHER_FORMATS})",
+            format.noun()
+        ),
+    })
+}
+
+impl<'a> Reader<'a> {
+    fn new(options: &'a Options, policies: &'a [Policy]) -> Result<Reader<'a>> {
+        Ok(Reader {
+            options,
+            policies,
+            fields: fields::wanted(&options.field, policies)?,
         })
-        .map_err(|cause| {
-            let noun = format.noun();
-            anyhow!("{name}: {cause:#} (read as {noun}; --format chooses another)")
-        })
+    }
+
+    fn proxies(&self) -> Proxies<'a> {
+        Proxies {
+            trusted: &self.options.trusted_proxy,
+            policy: &self.policies[0],
+        }
+    }
+
+    fn field(&self, role: Role) -> Option<&Field> {
+        self.fields.iter().find(|field| field.role == role)
     }
 
     /// Without an accounts file, each key is often given as an account of its own.
     fn takes_keys_for_accounts(&self) -> bool {
-        let parameter = self.account_from.as_ref().and_then(AccountFrom::parameter);
-        let column = columns::chosen(&self.field, columns::Field::Account);
-        parameter.into_iter().chain(column).any(|name| {
-            let name = name.to_ascii_lowercase();
-            let secrets = ["key", "token", "secret", "authorization"];
-            secrets.iter().any(|word| name.contains(word))
-        })
-    }
-
-    fn idle_flags(&self, formats: &[Format]) -> impl Iterator<Item = &'static str> {
-        let logs = formats.contains(&Format::Log);
-        let columns = formats.contains(&Format::Table) || formats.contains(&Format::Json);
-        let flags = [
-            ("--account-from", self.account_from.is_some() && !logs),
-            ("--key-from", self.key_from.is_some() && !logs),
-            ("--trusted-proxy", !self.trusted_proxy.is_empty() && !logs),
-            ("--field", !self.field.is_empty() && !columns),
-            ("--time-unit", self.time_unit.is_some() && !columns),
-        ];
-        flags
-            .into_iter()
-            .filter_map(|(flag, idle)| idle.then_some(flag))
+        let in_query = matches!(
+            &self.options.account_from,
+            Some(AccountFrom::Query(QueryParameter(name))) if is_secret(name)
+        );
+        in_query
+            || self
+                .field(Role::Account)
+                .and_then(Field::chosen)
+                .is_some_and(is_secret)
     }
 }

@@ -45,14 +45,17 @@ impl Row {
         Ok((!cell.is_empty()).then_some(cell))
     }
 
-    fn names(&self) -> Vec<String> {
-        let name = |cell| {
-            String::from_utf8_lossy(cell)
-                .trim()
-                .trim_matches('"')
-                .into()
-        };
+    pub(super) fn names(&self) -> Vec<String> {
+        let name = |cell| String::from_utf8_lossy(bare_name(cell)).trim().into();
         self.0.iter().map(name).collect()
+    }
+
+    /// Files that were joined repeat their header, perhaps in another letter case.
+    fn repeats(&self, header: &[String]) -> bool {
+        let same = |(at, name): (usize, &String)| {
+            bare_name(self.0.get(at).unwrap_or_default()).eq_ignore_ascii_case(name.as_bytes())
+        };
+        header.iter().enumerate().all(same) && self.is_blank_from(header.len())
     }
 
     fn is_blank_from(&self, column: usize) -> bool {
@@ -125,11 +128,7 @@ impl<'a> Sheet<'a> {
     pub(super) fn for_each(mut self, mut visit: impl FnMut(u32, &Row) -> Result<()>) -> Result<()> {
         let mut row = Row(ByteRecord::new());
         while let Some(line) = self.next(&mut row)? {
-            // Files that were joined repeat their header.
-            let same = |(cell, name): (&[u8], &String)| cell.trim_ascii() == name.as_bytes();
-            let is_header =
-                row.0.len() == self.header.len() && row.0.iter().zip(&self.header).all(same);
-            if row.is_blank_from(0) || is_header {
+            if row.is_blank_from(0) || row.repeats(&self.header) {
                 continue;
             }
             ensure!(
@@ -165,6 +164,18 @@ impl<'a> Sheet<'a> {
             u32::try_from(line - 1).context("it has too many lines")?,
         ))
     }
+}
+
+/// A header's cell. That of a second file may begin with a byte order mark, and so keep its quotes.
+fn bare_name(cell: &[u8]) -> &[u8] {
+    let cell = cell
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(cell)
+        .trim_ascii();
+    let unquoted = cell
+        .strip_prefix(b"\"")
+        .and_then(|cell| cell.strip_suffix(b"\""));
+    unquoted.unwrap_or(cell)
 }
 
 fn reader(text: Guard<'_>, separator: u8) -> Reader<Guard<'_>> {

@@ -1,50 +1,52 @@
 //! Requests in CSV or TSV.
 
 use super::{
-    Options,
-    columns::{Columns, Field},
+    Reader, cell,
+    columns::Columns,
+    fields::{Field, Role},
     sheet::Sheet,
 };
 use crate::replay::timeline::Timeline;
 use anyhow::{Context, Result};
 use std::io::Read;
 
-pub(super) fn read(text: impl Read, options: &Options, timeline: &mut Timeline) -> Result<()> {
-    let mut columns = Columns::new(options, timeline);
-    let holds = |field: Field, column: &str| {
-        let names = &columns.names[field as usize];
-        names
-            .iter()
-            .any(|name| name.to_lowercase() == column.to_lowercase())
+pub(super) fn read(text: impl Read, reader: &Reader<'_>, timeline: &mut Timeline) -> Result<()> {
+    let (fields, time) = (&reader.fields, &reader.fields[0]);
+    let holds = |field: &Field, column: &str| {
+        (field.columns.iter()).any(|name| name.to_lowercase() == column.to_lowercase())
     };
     let known = |header: &[String]| {
-        let has = |field: &Field| header.iter().any(|column| holds(*field, column));
-        if has(&Field::T) {
-            Field::ALL.into_iter().filter(has).count()
+        let has = |field: &&Field| header.iter().any(|column| holds(field, column));
+        if has(&time) {
+            fields.iter().filter(has).count()
         } else {
             0
         }
     };
-    let sheet =
-        Sheet::open(text, known)?.with_context(|| format!("line 1: {}", columns.no_time()))?;
+    let sheet = Sheet::open(text, known)?.with_context(|| format!("line 1: {}", time.missing()))?;
 
     let header_line = || format!("line {}", sheet.header_line);
-    let mut positions = [None; 6];
-    for field in Field::ALL {
+    let (mut positions, mut found) = (Vec::new(), Vec::new());
+    for field in fields {
         let matches = (0..sheet.header.len()).filter(|&at| holds(field, &sheet.header[at]));
-        positions[field as usize] = Columns::only(field, matches).with_context(header_line)?;
+        let position = field.only(matches).with_context(header_line)?;
+        positions.extend(position.map(|at| (field, at)));
+        found.push(position.is_some());
     }
-    let found = positions.map(|position| position.is_some());
-    columns.check_chosen(found).with_context(header_line)?;
+    let mut columns = Columns::new(reader, timeline);
+    columns.check_chosen(&found).with_context(header_line)?;
 
     let notation = sheet.notation;
     sheet.for_each(|line, row| {
-        let mut cells = [None; 6];
-        for (cell, position) in cells.iter_mut().zip(positions) {
-            *cell = row.cell(position)?;
-        }
+        let cells = positions.iter().map(|&(field, at)| {
+            let text = row.cell(Some(at))?.unwrap_or_default();
+            if matches!(field.role, Role::Key | Role::Account) {
+                cell::check_intact(&field.name, text)?;
+            }
+            Ok((field, text))
+        });
         columns.push(line, cells, notation, timeline)
     })?;
-    columns.finish(found, timeline);
+    columns.finish(&found, timeline);
     Ok(())
 }

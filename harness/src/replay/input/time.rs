@@ -1,6 +1,6 @@
 //! Times, to the nanosecond. Dates count from 1970.
 
-use super::number::Decimal;
+use super::number::{Decimal, Notation};
 use crate::text::quoted;
 use anyhow::{Context, Result, ensure};
 use jiff::{
@@ -17,6 +17,54 @@ pub enum TimeUnit {
     Ms,
     Us,
     Ns,
+}
+
+/// A number, or a date and time.
+pub(super) fn from_cell(text: &str, notation: Notation, unit: TimeUnit) -> Result<Duration> {
+    if text.as_bytes().get("2025-03-04T09".len()) == Some(&b':') {
+        return from_date(text);
+    }
+    let text = notation.plain(text)?;
+    match Decimal::parse(&text) {
+        Some(_) => from_number(&text, unit),
+        None => from_date(&text),
+    }
+}
+
+/// Reads the times of an access log. It remembers the last minute, which nearly every line repeats.
+#[derive(Default)]
+pub(super) struct LogTimes {
+    minute: String,
+    offset: String,
+    start: Option<Duration>,
+}
+
+impl LogTimes {
+    pub(super) fn read(&mut self, text: &str) -> Option<Duration> {
+        let Some((minute, seconds, offset)) = LogTimes::split(text) else {
+            return from_date(text).ok();
+        };
+        if self.minute != minute || self.offset != offset {
+            minute.clone_into(&mut self.minute);
+            offset.clone_into(&mut self.offset);
+            self.start = from_date(&[minute, "00", offset].concat()).ok();
+        }
+        Some(self.start? + seconds)
+    }
+
+    /// The usual spelling, such as `04/Mar/2025:09:00:59 +0000`, around its seconds.
+    fn split(text: &str) -> Option<(&str, Duration, &str)> {
+        let (minute, rest) = text.split_at_checked("04/Mar/2025:09:00:".len())?;
+        let (seconds, rest) = rest.split_at_checked(2)?;
+        let seconds = seconds.parse().ok().filter(|&seconds| seconds < 60)?;
+        // HAProxy adds milliseconds, and no offset.
+        let (millis, offset) = match rest.strip_prefix('.') {
+            Some(millis) if millis.len() == 3 => (millis.parse::<u32>().ok()?, ""),
+            _ => (0, rest),
+        };
+        let seconds = Duration::new(seconds, millis * 1_000_000);
+        minute.ends_with(':').then_some((minute, seconds, offset))
+    }
 }
 
 /// A time that is a number. Digits past the nanosecond are dropped, so the second stays.

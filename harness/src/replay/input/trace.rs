@@ -6,7 +6,7 @@ use super::{
     lines, number, time,
 };
 use crate::{
-    record::{Caller, Event, MAX_COST, MAX_REPEAT, Op, Record, Request},
+    record::{Caller, Details, Event, MAX_COST, MAX_REPEAT, Op, Record, Request},
     replay::timeline::Timeline,
     text::quoted,
 };
@@ -14,15 +14,18 @@ use anyhow::{Context, Result, bail, ensure};
 use ringlimit::{MAX_LIMIT, Money, Policy};
 use std::io::BufRead;
 
+/// The most attributes, and the most amounts, in one record.
+const MAX_MEMBERS: usize = 1000;
+
 pub(super) fn read(text: impl BufRead, timeline: &mut Timeline) -> Result<()> {
-    lines::for_each(text, |number, line| {
+    lines::for_each(text, timeline, |number, line, timeline| {
         timeline.push(number, parse_line(line)?)
     })
 }
 
 /// Reads one line that is not blank.
 pub fn parse_line(line: &[u8]) -> Result<Record> {
-    let fields = Fields(Object::parse(line.trim_ascii())?);
+    let fields = Fields(Object::parse(lines::utf8(line.trim_ascii())?)?);
     let event = match fields.text("op")? {
         None => Event::Request(fields.request()?),
         Some(op) => Event::Op(fields.op(&op)?),
@@ -36,7 +39,25 @@ struct Fields<'a>(Object<'a>);
 
 impl<'a> Fields<'a> {
     fn request(&self) -> Result<Request> {
-        self.only(&["ip", "key", "account", "action", "cost", "repeat"])?;
+        // `result` is what `serve --log` decided at the time.
+        self.only(&[
+            "ip",
+            "key",
+            "account",
+            "action",
+            "cost",
+            "repeat",
+            "method",
+            "path",
+            "attributes",
+            "amounts",
+            "id",
+            "result",
+        ])?;
+        ensure!(
+            self.present("id").is_none() || self.present("repeat").is_none(),
+            "an id names one request, so it cannot stand beside repeat"
+        );
         let address = |ip: String| {
             let parsed = ip.parse().ok();
             parsed.with_context(|| format!("ip is {}, which is not an address", quoted(&ip)))
@@ -56,7 +77,49 @@ impl<'a> Fields<'a> {
             action: self.text("action")?,
             cost: count("cost", MAX_COST)?,
             repeat: count("repeat", MAX_REPEAT.into())? as u32,
+            details: Details {
+                method: self.text("method")?,
+                path: self.text("path")?,
+                query: None,
+                attributes: self.members("attributes", Fields::text)?,
+                amounts: self.amounts(1)?,
+                id: self.text("id")?,
+            },
         })
+    }
+
+    fn amounts(&self, least: u64) -> Result<Vec<(String, u64)>> {
+        self.members("amounts", |amounts, name| {
+            let read = |amount| number::whole(name, amount, least..=MAX_COST);
+            amounts.number(name)?.map(read).transpose()
+        })
+    }
+
+    /// The members of an object, by name, without those that are `null`.
+    fn members<T>(
+        &self,
+        field: &str,
+        read: impl Fn(&Self, &str) -> Result<Option<T>>,
+    ) -> Result<Vec<(String, T)>> {
+        let Some(object) = self.present(field) else {
+            return Ok(Vec::new());
+        };
+        ensure!(object.starts_with('{'), "{field} must be an object");
+        let mut object = Object::parse(object)?;
+        ensure!(
+            object.0.len() <= MAX_MEMBERS,
+            "{field} has more than {MAX_MEMBERS} members"
+        );
+        object.0.sort();
+        if let Some(pair) = object.0.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            bail!("in {field}: {} is given twice", quoted(&pair[0].0));
+        }
+        let (object, mut members) = (Fields(object), Vec::new());
+        for (name, _) in &object.0.0 {
+            let value = read(&object, name).with_context(|| format!("in {field}"))?;
+            members.extend(value.map(|value| (name.to_string(), value)));
+        }
+        Ok(members)
     }
 
     fn op(&self, op: &str) -> Result<Op> {
@@ -95,13 +158,32 @@ impl<'a> Fields<'a> {
                     rpm: rpm.map(|rpm| rpm as u32),
                 }
             }
+            "plan" => {
+                self.only(&["account", "plan"])?;
+                ensure!(
+                    self.get("plan").is_some(),
+                    "plan is missing; null clears the plan"
+                );
+                Op::Plan {
+                    account: text("account")?,
+                    plan: self.text("plan")?,
+                }
+            }
+            "settle" => {
+                self.only(&["id", "amounts", "result"])?;
+                ensure!(self.present("amounts").is_some(), "amounts is missing");
+                Op::Settle {
+                    id: text("id")?,
+                    amounts: self.amounts(0)?,
+                }
+            }
             "policy" => {
                 self.only(&["toml"])?;
                 let policy = Policy::from_toml(&text("toml")?).context("in its policy")?;
                 Op::Policy(policy.into())
             }
             _ => bail!(
-                "op is {}, but must be key, revoke, spend, refund, override or policy",
+                "op is {}, but must be key, revoke, spend, refund, override, plan, settle or policy",
                 quoted(op)
             ),
         })

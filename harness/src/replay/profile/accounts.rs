@@ -14,7 +14,8 @@ pub(super) struct Call {
     pub(super) second: u32,
     pub(super) requests: u32,
     pub(super) refused: u32,
-    pub(super) refused_by_action: u32,
+    /// The action's limit or a named one refused them.
+    pub(super) by_other_limit: bool,
     /// An index into the [`Charges`].
     pub(super) charge: u32,
 }
@@ -36,7 +37,8 @@ pub(super) struct ActionRule {
     pub(super) limit: u32,
 }
 
-/// Gives `visit` each account, what it did, and the lowest limit that never refuses it.
+/// Gives `visit` each account, what it did, and the lowest limit that never refuses it where
+/// the policy has no named limits.
 pub(super) fn study(
     mut calls: Vec<Call>,
     charges: &Charges,
@@ -46,9 +48,9 @@ pub(super) fn study(
     calls.sort_unstable_by_key(|call| {
         (call.account.to_usize() as u64) << 32 | u64::from(call.order)
     });
-    let mut asked = Rolling::new(strict);
+    let mut asked = Rolling::of_a_minute(strict);
     let mut unlimited = Unlimited {
-        account: Rolling::new(strict),
+        account: Rolling::of_a_minute(strict),
         actions: HashMap::new(),
         strict,
     };
@@ -60,7 +62,7 @@ pub(super) fn study(
         for call in calls {
             let charge = charges[call.charge as usize];
             let asked = asked.add(
-                call.second,
+                call.second.into(),
                 u128::from(call.requests) * u128::from(charge.cost),
             );
             activity.add(
@@ -70,7 +72,7 @@ pub(super) fn study(
                 asked,
                 charge.limit,
             );
-            activity.refused_by_action += u64::from(call.refused_by_action);
+            activity.refused_by_others += u64::from(call.refused) * u64::from(call.by_other_limit);
             needed = needed.max(unlimited.limit_needed(call, charge));
         }
         visit(calls[0].account, activity, needed);
@@ -90,16 +92,16 @@ impl Unlimited {
     fn limit_needed(&mut self, call: &Call, charge: Charge) -> u128 {
         let (requests, cost) = (u128::from(call.requests), u128::from(charge.cost));
         let Some(rule) = charge.action else {
-            return self.account.add(call.second, requests * cost);
+            return self.account.add(call.second.into(), requests * cost);
         };
         let limit = u128::from(rule.limit);
         let action = self
             .actions
             .entry(rule.window)
-            .or_insert_with(|| Rolling::new(self.strict));
-        let admitted = requests.min(limit.saturating_sub(action.add(call.second, 0)) / cost);
-        action.add(call.second, admitted * cost);
-        let used = self.account.add(call.second, admitted * cost);
+            .or_insert_with(|| Rolling::of_a_minute(self.strict));
+        let admitted = requests.min(limit.saturating_sub(action.add(call.second.into(), 0)) / cost);
+        action.add(call.second.into(), admitted * cost);
+        let used = self.account.add(call.second.into(), admitted * cost);
 
         // What the action refuses is reported as the account's refusal if that waits longer.
         let room = limit.checked_sub(cost).filter(|_| admitted < requests);

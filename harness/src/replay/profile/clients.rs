@@ -30,7 +30,7 @@ pub(super) struct Visit {
 /// Sorting in place takes no memory for each client, of which there may be millions.
 pub(super) fn study(mut visits: Vec<Visit>, policy: &Policy, names: &Names) -> Population {
     visits.sort_unstable_by_key(|visit| visit.client);
-    let (mut ranking, mut asked) = (Ranking::new(), Rolling::new(policy.is_strict()));
+    let (mut ranking, mut asked) = (Ranking::new(), Rolling::of_a_minute(policy.is_strict()));
     for visits in visits.chunk_by_mut(|a, b| a.client == b.client) {
         visits.sort_unstable_by_key(|visit| visit.second);
         let mut activity = Activity::default();
@@ -47,7 +47,7 @@ pub(super) fn study(mut visits: Vec<Visit>, policy: &Policy, names: &Names) -> P
                 second,
                 requests,
                 refused,
-                asked.add(second, requests.into()),
+                asked.add(second.into(), requests.into()),
                 limit,
             );
         }

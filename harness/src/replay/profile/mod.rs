@@ -3,18 +3,21 @@
 mod accounts;
 mod calendar;
 mod clients;
+mod demand;
 mod ranking;
 mod recorder;
 mod rolling;
 
 pub use calendar::{Calendar, length};
-pub use recorder::Recorder;
+pub(super) use demand::Demand;
+pub use demand::{LimitProfile, Peak};
+pub(super) use recorder::Recorder;
 
 use crate::{
-    replay::Counts,
+    replay::counts::Counts,
     text::{counted, grouped, range},
 };
-use ringlimit::{MAX_LIMIT, Money, Policy};
+use ringlimit::{MAX_LIMIT, MAX_QUOTA, Money, Policy};
 
 /// Times are in seconds since the first record's second.
 pub struct Profile {
@@ -87,10 +90,30 @@ pub struct Population {
 impl Population {
     /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the layer.
     pub fn lowest_limit_text(&self) -> Option<String> {
-        (self.count > 0).then(|| match self.lowest_limit > MAX_LIMIT.into() {
-            true => format!("above the maximum of {}", grouped(MAX_LIMIT)),
-            false => grouped(self.lowest_limit),
-        })
+        (self.count > 0).then(|| limit_text(self.lowest_limit, MAX_LIMIT))
+    }
+}
+
+impl LimitProfile {
+    /// Such as `5 per 15 minutes`.
+    pub fn allowance(&self) -> String {
+        format!(
+            "{} per {}",
+            grouped(self.limit),
+            length(self.period_seconds)
+        )
+    }
+
+    /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the limit.
+    pub fn lowest_limit_text(&self) -> Option<String> {
+        (self.requests > 0).then(|| limit_text(self.lowest_limit, MAX_QUOTA))
+    }
+}
+
+fn limit_text(limit: u128, maximum: u32) -> String {
+    match limit > maximum.into() {
+        true => format!("above the maximum of {}", grouped(maximum)),
+        false => grouped(limit),
     }
 }
 
@@ -99,8 +122,8 @@ impl Population {
 pub struct Activity {
     pub requests: u64,
     pub refused: u64,
-    /// The part of `refused` that an action's limit refused.
-    pub refused_by_action: u64,
+    /// The part of `refused` that an action's limit or a named one refused.
+    pub refused_by_others: u64,
     pub refusals: Option<Period>,
     /// The most that it asked of one window, admitted or not.
     pub peak: u128,
@@ -133,11 +156,14 @@ impl Activity {
     }
 }
 
-/// The accounts of one tier, or those with an override.
+/// The accounts of one tier or plan, or those with an override.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TierRow {
-    /// The minimum spend and the limit. `None` for overrides.
-    pub terms: Option<(Money, u32)>,
+    pub name: String,
+    /// Of a tier.
+    pub min_spend: Option<Money>,
+    /// `None` where it is each account's own.
+    pub limit: Option<u32>,
     /// With those that made no request.
     pub accounts: u64,
     pub refused_accounts: u64,

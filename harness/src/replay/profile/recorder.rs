@@ -8,27 +8,24 @@ use super::{
     ranking::Ranking,
 };
 use crate::{
-    record::{Caller, Op, Request},
-    replay::Counts,
-    replay::timeline::{Name, Names, Sorted},
+    record::Op,
+    replay::{
+        counts::{ACCOUNT, Counts},
+        player::{HashMap, Played, Player, Standing},
+        timeline::{Names, Sorted},
+    },
 };
-use ringlimit::Policy;
-use std::net::IpAddr;
-use string_interner::DefaultHashBuilder;
+use ringlimit::{Policy, Source};
+use std::{collections::HashSet, time::Duration};
 
 const MAX_BUCKETS: u32 = 200;
 
-type HashMap<K, V> = std::collections::HashMap<K, V, DefaultHashBuilder>;
-
-pub struct Recorder {
+pub(in crate::replay) struct Recorder {
     first_policy: Policy,
-    policy: Policy,
-    swaps: u64,
+    /// The clock's reading in the first record's second.
+    first_second: u64,
     actions: HashMap<String, ActionRule>,
     action_windows: u64,
-    keys: HashMap<Name, Name>,
-    /// Of the accounts that operations have mentioned.
-    standings: HashMap<Name, Standing>,
     series: Series,
     refusals: Option<Period>,
     visits: Vec<Visit>,
@@ -36,61 +33,37 @@ pub struct Recorder {
     charges: Charges,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Standing {
-    spend_units: u64,
-    custom: Option<u32>,
-}
-
-impl Standing {
-    /// The tier that it has earned, with that tier's limit.
-    fn tier(self, policy: &Policy) -> (usize, u32) {
-        let reached = policy
-            .tiers()
-            .take_while(|(minimum, _)| minimum.units() <= self.spend_units);
-        reached
-            .map(|(_, limit)| limit)
-            .enumerate()
-            .last()
-            .unwrap_or_default()
-    }
-
-    /// Its row among the [`TierRow`]s, of which the last is for overrides.
-    fn row(self, policy: &Policy) -> usize {
-        self.custom
-            .map_or_else(|| self.tier(policy).0, |_| policy.tiers().len())
-    }
-}
-
 impl Recorder {
-    pub fn new(policy: &Policy, timeline: &Sorted) -> Recorder {
+    pub(in crate::replay) fn new(
+        policy: &Policy,
+        timeline: &Sorted,
+        start: Duration,
+        zero: &Counts,
+    ) -> Recorder {
         let bucket_seconds = round_length(timeline.span().div_ceil(MAX_BUCKETS));
         let lead = (timeline.first_second() % u64::from(bucket_seconds)) as u32;
         let buckets = (lead + timeline.span()) / bucket_seconds + 1;
         let mut recorder = Recorder {
             first_policy: policy.clone(),
-            policy: policy.clone(),
-            swaps: 0,
+            first_second: start.as_secs(),
             actions: HashMap::default(),
             action_windows: 0,
-            keys: HashMap::default(),
-            standings: HashMap::default(),
             series: Series {
                 start: -i64::from(lead),
                 bucket_seconds,
-                buckets: vec![Counts::default(); buckets as usize],
+                buckets: vec![zero.clone(); buckets as usize],
             },
             refusals: None,
             visits: Vec::new(),
             calls: Vec::new(),
             charges: Charges::default(),
         };
-        recorder.follow_actions();
+        recorder.follow_actions(policy);
         recorder
     }
 
     /// An action that the policy no longer limits loses its window.
-    fn follow_actions(&mut self) {
+    fn follow_actions(&mut self, policy: &Policy) {
         let rule = |(name, limit): (&str, u32)| {
             self.action_windows += 1;
             let window = self
@@ -99,91 +72,68 @@ impl Recorder {
                 .map_or(self.action_windows, |rule| rule.window);
             (name.to_owned(), ActionRule { window, limit })
         };
-        self.actions = self.policy.actions().map(rule).collect();
+        self.actions = policy.actions().map(rule).collect();
     }
 
-    /// Notes an operation that the back end has carried out.
-    pub fn applied(&mut self, op: &Op, names: &Names) {
-        let account = op.account().and_then(|account| names.find(account));
-        let standing = account.map(|account| self.standings.entry(account).or_default());
-        match (op, standing) {
-            (Op::Key { key, .. }, _) => self.keys.extend(names.find(key).zip(account)),
-            (Op::Revoke { key }, _) => {
-                names.find(key).and_then(|key| self.keys.remove(&key));
-            }
-            (Op::Spend { amount, .. }, Some(standing)) => standing.spend_units += amount.units(),
-            (Op::Refund { amount, .. }, Some(standing)) => standing.spend_units -= amount.units(),
-            (Op::Override { rpm, .. }, Some(standing)) => standing.custom = *rpm,
-            (Op::Policy(policy), _) => {
-                self.policy.clone_from(policy);
-                self.swaps += 1;
-                self.follow_actions();
-            }
-            (_, None) => {}
+    /// Notes an operation that has been carried out.
+    pub(in crate::replay) fn applied(&mut self, op: &Op) {
+        if let Op::Policy(policy) = op {
+            self.follow_actions(policy);
         }
     }
 
-    /// Notes a record's requests. `client` is the address under which they were counted.
-    pub fn decided(
-        &mut self,
-        second: u32,
-        client: Option<IpAddr>,
-        request: &Request<Name>,
-        counts: Counts,
-        names: &Names,
-    ) {
+    pub(in crate::replay) fn decided(&mut self, played: &Played<'_>, names: &Names) {
+        let (second, outcomes) = (
+            (played.t.as_secs() - self.first_second) as u32,
+            &played.outcomes,
+        );
         let bucket =
             (i64::from(second) - self.series.start) / i64::from(self.series.bucket_seconds);
-        self.series.buckets[bucket as usize] += counts;
-        if counts.denied.total() > 0 {
+        self.series.buckets[bucket as usize].add(outcomes);
+        if outcomes.denied + outcomes.denied_by_ip > 0 {
             Period::extend(&mut self.refusals, second);
         }
-        let (requests, refused) = (request.repeat, counts.denied.ip as u32);
-        let limit = self.policy.ip_limit();
-        self.visits.extend(client.map(|client| Visit {
+        self.visits.extend(played.client.map(|client| Visit {
             client: client.into(),
             second,
-            requests,
-            refused,
-            limit,
+            requests: outcomes.requests(),
+            refused: outcomes.denied_by_ip,
+            limit: played.player.policy().ip_limit(),
         }));
 
-        let account = match request.caller {
-            Caller::Anonymous => None,
-            Caller::Key(key) => self.keys.get(&key).copied(),
-            Caller::Account(account) => Some(account),
-        };
-        if let Some(account) = account.filter(|_| refused < requests) {
-            let standing = self.standings.get(&account).copied().unwrap_or_default();
-            let action = request
-                .action
-                .map(|name| names.text(name).trim_ascii().to_ascii_lowercase());
+        if let Some(account) = played.account.filter(|_| outcomes.with_good_key() > 0) {
+            let action = played
+                .request
+                .action()
+                .map(str::trim_ascii)
+                .and_then(
+                    |name| match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+                        true => self.actions.get(&name.to_ascii_lowercase()),
+                        false => self.actions.get(name),
+                    },
+                );
             let charge = Charge {
-                cost: request.cost,
-                limit: standing
-                    .custom
-                    .unwrap_or_else(|| standing.tier(&self.policy).1),
-                action: action.and_then(|name| self.actions.get(&name).copied()),
+                cost: played.request.cost(),
+                limit: played.player.standing(account, names).limit,
+                action: action.copied(),
             };
             self.calls.push(Call {
                 account,
                 order: self.calls.len() as u32,
                 second,
-                requests: requests - refused,
-                refused: (counts.denied.account + counts.denied.action) as u32,
-                refused_by_action: counts.denied.action as u32,
+                requests: outcomes.with_good_key(),
+                refused: outcomes.denied,
+                by_other_limit: outcomes.denied_by != ACCOUNT,
                 charge: self.charges.insert_full(charge).0 as u32,
             });
         }
     }
 
-    pub fn finish(mut self, timeline: &Sorted) -> Profile {
-        let (names, policy) = (timeline.names(), &self.policy);
-        let row = |terms| TierRow {
-            terms,
-            ..TierRow::default()
-        };
-        let mut tiers: Vec<TierRow> = policy.tiers().map(Some).chain([None]).map(row).collect();
+    pub(in crate::replay) fn finish(self, timeline: &Sorted, player: &Player) -> Profile {
+        let (names, policy) = (timeline.names(), player.policy());
+        let mut tiers = tier_rows(policy);
+        let row_of = |account| tier_row(player.standing(account, names), policy);
+        let mut silent: HashSet<_> = player.mentioned_accounts().into_iter().collect();
         let mut accounts = Ranking::new();
         accounts::study(
             self.calls,
@@ -191,26 +141,64 @@ impl Recorder {
             policy.is_strict(),
             |name, activity, needed| {
                 accounts.add(name, activity, needed);
-                let row = &mut tiers[self.standings.remove(&name).unwrap_or_default().row(policy)];
+                if !silent.is_empty() {
+                    silent.remove(&name);
+                }
+                let row = &mut tiers[row_of(name)];
                 row.accounts += 1;
                 row.refused_accounts += u64::from(activity.refused > 0);
                 row.requests += activity.requests;
                 row.refused += activity.refused;
             },
         );
-        for silent in self.standings.into_values() {
-            tiers[silent.row(policy)].accounts += 1;
+        for account in silent {
+            tiers[row_of(account)].accounts += 1;
         }
         Profile {
             files: timeline.files().map(String::from).collect(),
             clients: clients::study(self.visits, policy, names),
             accounts: accounts.finish(|account| names.account_label(account)),
             policy: self.first_policy,
-            swaps: self.swaps,
+            swaps: player.swaps(),
             calendar: Calendar::new(timeline.first_second(), timeline.span()),
             series: self.series,
             refusals: self.refusals,
             tiers,
         }
+    }
+}
+
+/// One for each tier, one for each plan, and one for overrides.
+fn tier_rows(policy: &Policy) -> Vec<TierRow> {
+    let row = |name, min_spend, limit| TierRow {
+        name,
+        min_spend,
+        limit,
+        ..TierRow::default()
+    };
+    let tiers = (policy.tiers().enumerate())
+        .map(|(tier, (minimum, limit))| row(format!("Tier {tier}"), Some(minimum), Some(limit)));
+    let plans = (policy.plans().iter()).map(|plan| {
+        row(
+            format!("Plan {}", plan.name()),
+            None,
+            plan.requests_per_minute(),
+        )
+    });
+    tiers
+        .chain(plans)
+        .chain([row("Override".into(), None, None)])
+        .collect()
+}
+
+fn tier_row(standing: Standing, policy: &Policy) -> usize {
+    let (tiers, plans) = (policy.tiers().len(), policy.plans());
+    match plans
+        .iter()
+        .position(|plan| Some(plan.name()) == standing.plan)
+    {
+        _ if standing.source == Source::Custom => tiers + plans.len(),
+        Some(plan) => tiers + plan,
+        None => standing.tier as usize,
     }
 }

@@ -4,20 +4,26 @@ use std::collections::VecDeque;
 
 #[derive(Clone)]
 pub(super) struct Rolling {
-    /// The seconds for which a charge counts.
-    span: u32,
-    /// Each second's charges, with the second in which they no longer count.
-    charges: VecDeque<(u32, u128)>,
+    /// The ticks for which a charge counts.
+    span: u64,
+    /// Each tick's charges, with the tick in which they no longer count.
+    charges: VecDeque<(u64, u128)>,
     sum: u128,
 }
 
 impl Rolling {
-    pub(super) fn new(strict: bool) -> Rolling {
+    /// One whose period is this many ticks.
+    pub(super) fn new(ticks: u64, strict: bool) -> Rolling {
         Rolling {
-            span: 60 + u32::from(strict),
+            span: ticks + u64::from(strict),
             charges: VecDeque::new(),
             sum: 0,
         }
+    }
+
+    /// As the three layers have it.
+    pub(super) fn of_a_minute(strict: bool) -> Rolling {
+        Rolling::new(60, strict)
     }
 
     pub(super) fn clear(&mut self) {
@@ -25,30 +31,44 @@ impl Rolling {
         self.sum = 0;
     }
 
-    /// Moves on to a second, charges an amount, and gives what counts then.
-    pub(super) fn add(&mut self, second: u32, amount: u128) -> u128 {
+    /// Moves on to a tick, charges an amount, and gives what counts then.
+    pub(super) fn add(&mut self, tick: u64, amount: u128) -> u128 {
         while let Some(&(end, charge)) = self.charges.front()
-            && end <= second
+            && end <= tick
         {
             self.sum -= charge;
             self.charges.pop_front();
         }
         match self.charges.back_mut() {
-            Some((end, charge)) if *end == second + self.span => *charge += amount,
-            _ => self.charges.push_back((second + self.span, amount)),
+            Some((end, charge)) if *end == tick + self.span => *charge += amount,
+            _ if amount == 0 => {}
+            _ => self.charges.push_back((tick + self.span, amount)),
         }
         self.sum += amount;
         self.sum
     }
 
-    /// What will still count in a later second.
-    pub(super) fn left_at(&self, second: u32) -> u128 {
-        let counting = self.charges.iter().filter(|&&(end, _)| end > second);
+    /// Takes back a part of what was charged in a tick, if that is still held.
+    pub(super) fn give_back(&mut self, tick: u64, amount: u128) {
+        if let Some((_, charge)) = self
+            .charges
+            .iter_mut()
+            .find(|(end, _)| *end == tick + self.span)
+        {
+            let amount = amount.min(*charge);
+            *charge -= amount;
+            self.sum -= amount;
+        }
+    }
+
+    /// What will still count in a later tick.
+    pub(super) fn left_at(&self, tick: u64) -> u128 {
+        let counting = self.charges.iter().filter(|&&(end, _)| end > tick);
         counting.map(|(_, charge)| charge).sum()
     }
 
-    /// The first second in which no more than `room` will count. The window holds more now.
-    pub(super) fn when_down_to(&self, room: u128) -> Option<u32> {
+    /// The first tick in which no more than `room` will count. The window holds more now.
+    pub(super) fn when_down_to(&self, room: u128) -> Option<u64> {
         let mut left = self.sum;
         self.charges.iter().find_map(|&(end, charge)| {
             left -= charge;

@@ -1,7 +1,10 @@
 //! The report's charts, as inline SVG.
 
 use crate::{
-    replay::profile::{Calendar, Series},
+    replay::{
+        Counts,
+        profile::{Calendar, Series},
+    },
     text::{grouped, shortened},
 };
 use anyhow::Result;
@@ -13,13 +16,23 @@ use plotters::{
 };
 
 /// In the order of `Counts::by_outcome`. They stay apart for colour-blind readers.
-pub(super) const OUTCOME_COLOURS: [RGBColor; 5] = [
-    CALM,
-    RGBColor(0x55, 0x5c, 0x66),
-    ALARM,
-    RGBColor(0xe6, 0x9f, 0x00),
-    RGBColor(0x8e, 0x4f, 0xa8),
-];
+pub(super) fn outcome_colours() -> impl Iterator<Item = RGBColor> {
+    let built_in = [
+        CALM,
+        RGBColor(0x55, 0x5c, 0x66),
+        ALARM,
+        RGBColor(0xe6, 0x9f, 0x00),
+        RGBColor(0x8e, 0x4f, 0xa8),
+    ];
+    let named = [
+        RGBColor(0x00, 0x9e, 0x73),
+        RGBColor(0x00, 0x4c, 0x99),
+        RGBColor(0xe8, 0x9c, 0xc4),
+        RGBColor(0x7a, 0x4a, 0x1e),
+    ];
+    built_in.into_iter().chain(named.into_iter().cycle())
+}
+
 pub(super) const CALM: RGBColor = RGBColor(0x7f, 0xb2, 0xd9);
 pub(super) const ALARM: RGBColor = RGBColor(0xc8, 0x3c, 0x23);
 pub(super) const INK: RGBColor = RGBColor(0x1c, 0x24, 0x30);
@@ -64,13 +77,14 @@ fn svg(
 /// Stacks the outcomes from the index `first_outcome` on, bucket by bucket.
 pub(super) fn over_time(
     series: &Series,
+    totals: &Counts,
     calendar: Calendar,
     first_outcome: usize,
     height: u32,
 ) -> Result<Markup> {
     let stacks: Vec<Vec<u64>> = (series.buckets.iter())
         .map(|counts| {
-            counts.by_outcome()[first_outcome..]
+            counts.by_outcome(totals)[first_outcome..]
                 .iter()
                 .map(|&(_, count)| count)
                 .collect()
@@ -110,7 +124,7 @@ pub(super) fn over_time(
         for (left, stack) in (start..).step_by(step as usize).zip(&stacks) {
             let (x, mut floor) = chart.backend_coord(&(left as f64, 0.0));
             let mut sum = 0;
-            for (count, colour) in stack.iter().zip(&OUTCOME_COLOURS[first_outcome..]) {
+            for (count, colour) in stack.iter().zip(outcome_colours().skip(first_outcome)) {
                 sum += count;
                 if *count > 0 {
                     // A few refusals among millions still get a pixel.

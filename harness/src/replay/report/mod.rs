@@ -1,7 +1,10 @@
 //! A replay's result for a person: a summary for the terminal, and a page with charts.
 
 mod charts;
+mod comparison;
+mod limits;
 mod page;
+mod parts;
 mod summary;
 
 pub use page::page;

@@ -1,6 +1,10 @@
 //! One self-contained page that tells what a policy would do to some traffic.
 
-use super::charts::{self, ALARM, Bar, CALM, INK, OUTCOME_COLOURS};
+use super::{
+    charts::{self, ALARM, Bar, CALM, INK, outcome_colours},
+    comparison, limits,
+    parts::{self, legend, swatch},
+};
 use crate::{
     replay::profile::{Activity, Population, Profile, TierRow, length},
     replay::{Counts, Replayed},
@@ -8,7 +12,6 @@ use crate::{
 };
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use plotters::style::RGBColor;
 use ringlimit::Money;
 
 /// These keep the page small, whatever the input.
@@ -18,8 +21,16 @@ const POLICY_LINES: usize = 400;
 
 /// The page. The template escapes every name from the input.
 pub fn page(replayed: &Replayed, profile: &Profile) -> Result<String> {
-    let counts = replayed.counts;
+    let counts = &replayed.counts;
     let (refused, sources) = (counts.denied.total(), sources(&profile.files));
+    let verdict = match refused {
+        0 => "This policy's limits would refuse nothing".into(),
+        _ => format!(
+            "This policy would refuse {} ({})",
+            counted(refused, "request"),
+            percent(refused, counts.requests)
+        ),
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -31,18 +42,19 @@ pub fn page(replayed: &Replayed, profile: &Profile) -> Result<String> {
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body { main {
-                h1 {
-                    @if refused == 0 { "This policy's limits would refuse nothing" } @else {
-                        "This policy would refuse " (counted(refused, "request"))
-                        " (" (percent(refused, counts.requests)) ")"
-                    }
+                @if let Some(against) = &replayed.against {
+                    (comparison::section(against))
+                    h2 { (verdict) }
+                } @else {
+                    h1 { (verdict) }
                 }
                 p.note { (sources) ": " (profile.headline(counts.requests)) }
                 @for warning in replayed.warnings.iter().take(LISTED_WARNINGS) {
                     p.warning { (shortened(warning, 400)) }
                 }
                 (totals(counts))
-                (over_time(profile)?)
+                (over_time(counts, profile)?)
+                (limits::section(&replayed.limits)?)
                 (lowest_limits(profile))
                 (population("Client", "IP", &profile.clients, profile)?)
                 (population("Account", "account", &profile.accounts, profile)?)
@@ -64,19 +76,11 @@ fn sources(files: &[String]) -> String {
     listed.chain(more).collect::<Vec<_>>().join(", ")
 }
 
-fn swatch(RGBColor(red, green, blue): RGBColor) -> Markup {
-    html! { span.swatch style=(format!("background:#{red:02x}{green:02x}{blue:02x}")) {} }
-}
-
-fn legend(entries: &[(RGBColor, &str)]) -> Markup {
-    html! { p.legend { @for (colour, name) in entries { span { (swatch(*colour)) (name) } " " } } }
-}
-
 /// These cards are the legend of the charts below them, too.
-fn totals(counts: Counts) -> Markup {
+fn totals(counts: &Counts) -> Markup {
     html! {
         .cards {
-            @for ((name, count), colour) in counts.by_outcome().into_iter().zip(OUTCOME_COLOURS) {
+            @for ((name, count), colour) in counts.by_outcome(counts).into_iter().zip(outcome_colours()) {
                 .card {
                     (swatch(colour)) (name)
                     b { (grouped(count)) }
@@ -87,7 +91,7 @@ fn totals(counts: Counts) -> Markup {
     }
 }
 
-fn over_time(profile: &Profile) -> Result<Markup> {
+fn over_time(totals: &Counts, profile: &Profile) -> Result<Markup> {
     const FIRST_REFUSAL: usize = 2;
     let Profile {
         series, calendar, ..
@@ -100,10 +104,10 @@ fn over_time(profile: &Profile) -> Result<Markup> {
     let per = length(series.bucket_seconds);
     Ok(html! {
         h3 { "Requests per " (per) " " span.note { "(time in " (scale) ")" } }
-        .wide { (charts::over_time(series, *calendar, 0, 230)?) }
+        .wide { (charts::over_time(series, totals, *calendar, 0, 230)?) }
         @if let Some(period) = profile.refusals {
             h3 { "Refusals alone, per " (per) " " span.note { "(" (calendar.period(period)) ")" } }
-            .wide { (charts::over_time(series, *calendar, FIRST_REFUSAL, 150)?) }
+            .wide { (charts::over_time(series, totals, *calendar, FIRST_REFUSAL, 150)?) }
         }
     })
 }
@@ -148,7 +152,7 @@ fn lowest_limits(
         }
         p.note {
             "Each holds for its own layer, with the other layers as they are. "
-            "The account limit is one for all accounts, in place of tiers and overrides."
+            "The account limit is one for all accounts, in place of tiers, plans and overrides."
         }
     }
 }
@@ -172,15 +176,15 @@ fn population(
     };
     let bars: Vec<Bar> = population.busiest.iter().map(bar).collect();
     let listed = &population.most_refused;
-    let actions = listed
+    let others = listed
         .iter()
-        .any(|(_, activity)| activity.refused_by_action > 0);
+        .any(|(_, activity)| activity.refused_by_others > 0);
     Ok(html! {
         h2 { "The busiest " (lower) "s against the " (layer) " limit" }
         p.note {
             "The most that each asked for in one minute, admitted or not, and its limit at that time. "
             "A limit far above every bar is not drawn."
-            @if actions { " What an action's limit refused counts here, though the account is not charged for it." }
+            @if others { " What another limit refused counts here, though the account is not charged for it." }
         }
         (legend(&[(CALM, "Within the limit"), (ALARM, "Above it"), (INK, "The limit")]))
         .wide { (charts::bars(&bars)?) }
@@ -192,15 +196,15 @@ fn population(
             .wide { table {
                 tr {
                     th { (noun) } th { "Requests" } th { "Refused" }
-                    @if actions { th { "By an action limit" } }
+                    @if others { th { "By another limit" } }
                     th { "Peak/min" } th { "Limit" } th { "Peak at" } th { "Refused when" }
                 }
                 @for (name, activity) in listed {
                     tr {
-                        td title=(shortened(name, 300)) { bdi { (shortened(name, 32)) } }
+                        td { (parts::name(name)) }
                         td { (grouped(activity.requests)) }
                         td { (grouped(activity.refused)) " (" (percent(activity.refused, activity.requests)) ")" }
-                        @if actions { td { (grouped(activity.refused_by_action)) } }
+                        @if others { td { (grouped(activity.refused_by_others)) } }
                         td { (grouped(activity.peak)) }
                         td { (activity.limits_text()) }
                         td { (profile.calendar.moment(activity.peak_at)) }
@@ -225,20 +229,16 @@ fn tiers(tiers: &[TierRow]) -> Result<Markup> {
     if tiers.iter().all(|row| row.accounts == 0) {
         return Ok(html! {});
     }
-    let name = |(tier, row): (usize, &TierRow)| match row.terms {
-        Some(_) => format!("Tier {tier}"),
-        None => "Override".into(),
-    };
-    let occupied = || tiers.iter().enumerate().filter(|(_, row)| row.accounts > 0);
-    let bar = |(tier, row): (usize, &TierRow)| Bar {
-        name: name((tier, row)),
+    let occupied = || tiers.iter().filter(|row| row.accounts > 0);
+    let bar = |row: &TierRow| Bar {
+        name: row.name.clone(),
         length: row.accounts as f64,
         calm_up_to: (row.accounts - row.refused_accounts) as f64,
         is_limit: false,
         caption: counted(row.accounts, "account"),
     };
     Ok(html! {
-        h2 { "Accounts by tier" }
+        h2 { "Accounts by tier and plan" }
         p.note { "As they stood at the end. Tiers with no account are left out." }
         (legend(&[(CALM, "Never refused"), (ALARM, "Refused at least once")]))
         .wide { (charts::bars(&occupied().map(bar).collect::<Vec<_>>())?) }
@@ -247,14 +247,11 @@ fn tiers(tiers: &[TierRow]) -> Result<Markup> {
                 th { "Tier" } th { "From spend" } th { "Limit" } th { "Accounts" }
                 th { "Accounts refused" } th { "Requests" } th { "Requests refused" }
             }
-            @for (tier, row) in occupied() {
+            @for row in occupied() {
                 tr {
-                    td { (name((tier, row))) }
-                    @if let Some((minimum, limit)) = row.terms {
-                        td { (dollars(minimum)) } td { (grouped(limit)) }
-                    } @else {
-                        td { "–" } td { "its own" }
-                    }
+                    td { (row.name) }
+                    td { (row.min_spend.map_or("–".into(), dollars)) }
+                    td { (row.limit.map_or("its own".into(), grouped)) }
                     td { (grouped(row.accounts)) }
                     td { (grouped(row.refused_accounts)) }
                     td { (grouped(row.requests)) }

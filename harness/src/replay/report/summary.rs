@@ -1,8 +1,11 @@
 //! A replay's result, for a person at a terminal.
 
 use crate::{
-    replay::Replayed,
-    replay::profile::{Population, Profile},
+    replay::{
+        Comparison, Refused, Replayed,
+        counts::limit_label,
+        profile::{LimitProfile, Population, Profile},
+    },
     text::{counted, grouped, percent, shortened},
 };
 use std::io::{self, Write};
@@ -14,12 +17,14 @@ pub fn write_summary(
     replayed: &Replayed,
     profile: &Profile,
 ) -> io::Result<()> {
-    let counts = replayed.counts;
+    let counts = &replayed.counts;
     writeln!(out, "{}\n", profile.headline(counts.requests))?;
-    let row = |(name, count): (&str, u64)| {
-        vec![name.into(), grouped(count), percent(count, counts.requests)]
-    };
-    let mut rows = Vec::from(counts.by_outcome().map(row));
+    if let Some(comparison) = &replayed.against {
+        compared(out, comparison)?;
+    }
+    let row =
+        |(name, count): (String, u64)| vec![name, grouped(count), percent(count, counts.requests)];
+    let mut rows = Vec::from_iter(counts.by_outcome(counts).into_iter().map(row));
     if replayed.skipped > 0 {
         rows.push(vec!["Skipped lines".into(), grouped(replayed.skipped)]);
     }
@@ -36,6 +41,7 @@ pub fn write_summary(
     for (noun, _, population) in layers {
         most_refused(out, noun, population, profile)?;
     }
+    named_limits(out, &replayed.limits)?;
     let lowest = layers.iter().filter_map(|(_, layer, population)| {
         Some(format!("{layer} {}", population.lowest_limit_text()?))
     });
@@ -47,6 +53,64 @@ pub fn write_summary(
         )?;
     }
     Ok(())
+}
+
+fn compared(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
+    let against = shortened(&comparison.against, 80);
+    if comparison.changes().next().is_none() {
+        return writeln!(out, "Against {against}, nobody fares differently.\n");
+    }
+    for (heading, change) in comparison.changes() {
+        writeln!(out, "{heading} against {against}: {}", change.headline())?;
+        let row = |refused: &Refused| {
+            let ((kind, name), limit) = (refused.caller.parts(), limit_label(refused.limit));
+            vec![
+                format!("{kind} {}", shortened(name, 44)),
+                grouped(refused.requests),
+                format!("by {limit}"),
+            ]
+        };
+        table(out, &Vec::from_iter(change.most.iter().map(row)), 1..2)?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()> {
+    const NAMED: usize = 3;
+    if limits.is_empty() {
+        return Ok(());
+    }
+    let header = [
+        "Limit",
+        "Allows",
+        "Requests",
+        "Refused",
+        "Refuses nobody at",
+        "Refused most",
+    ];
+    let one = |refused: &Refused| {
+        format!(
+            "{} ({})",
+            shortened(refused.caller.parts().1, 44),
+            grouped(refused.requests)
+        )
+    };
+    let row = |limit: &LimitProfile| {
+        vec![
+            limit.name.into(),
+            limit.allowance(),
+            grouped(limit.requests),
+            grouped(limit.refused),
+            limit.lowest_limit_text().unwrap_or("-".into()),
+            Vec::from_iter(limit.most_refused.iter().take(NAMED).map(one)).join(", "),
+        ]
+    };
+    let rows = [header.map(String::from).into()]
+        .into_iter()
+        .chain(limits.iter().map(row));
+    writeln!(out, "\nNamed limits:")?;
+    table(out, &Vec::from_iter(rows), 2..5)
 }
 
 fn most_refused(
@@ -94,9 +158,9 @@ fn most_refused(
                     grouped(activity.refused),
                     grouped(activity.peak),
                     activity.limits_text(),
-                    match activity.refused_by_action {
+                    match activity.refused_by_others {
                         0 => when,
-                        some => format!("{when} ({} by an action limit)", grouped(some)),
+                        some => format!("{when} ({} by another limit)", grouped(some)),
                     },
                 ]
             }),
@@ -112,16 +176,14 @@ fn table(
 ) -> io::Result<()> {
     let width = |column| {
         let cells = rows.iter().filter_map(|row| row.get(column));
-        cells
-            .map(|cell: &String| cell.chars().count())
-            .max()
-            .unwrap_or(0)
+        cells.map(|cell: &String| cell.chars().count()).max()
     };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
     for row in rows {
         let cells = row
             .iter()
             .enumerate()
-            .map(|(column, cell)| match width(column) {
+            .map(|(column, cell)| match widths[column] {
                 width if numbers.contains(&column) => format!("  {cell:>width$}"),
                 width => format!("  {cell:width$}"),
             });

@@ -2,11 +2,12 @@
 
 use super::{BATCH, Entry, Kind, Name, Names, Timeline};
 use crate::{
-    record::{Caller, Event, Op, Request},
+    record::{AccountRow, Caller, Event, Op, Request},
     text::percent,
 };
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use ringlimit::Policy;
 use std::{cmp::Reverse, time::Duration};
 
 /// 100 years, which the engine's clock outlasts.
@@ -22,8 +23,8 @@ pub struct Sorted {
 }
 
 /// One record of a timeline.
-pub struct Step<'a> {
-    /// Since the start of the first record's second.
+pub struct TimedRecord<'a> {
+    /// On the input's own scale.
     pub t: Duration,
     pub file: &'a str,
     pub line: u32,
@@ -76,12 +77,12 @@ impl Timeline {
     }
 
     fn file_of(&self, entry: &Entry) -> &str {
-        &self.files[usize::from(entry.file)].0
+        &self.files[usize::from(entry.file)].name
     }
 
     /// A load balancer looks like one client that makes most of a log's traffic.
     fn dominant_client(&self) -> Option<String> {
-        let logged = |entry: &&Entry| self.files[usize::from(entry.file)].1;
+        let logged = |entry: &&Entry| self.files[usize::from(entry.file)].is_access_log;
         let clients = || {
             self.entries
                 .iter()
@@ -110,12 +111,12 @@ impl Timeline {
     }
 
     fn missing_keys(&self) -> Option<String> {
-        let issued = self
-            .setup
-            .iter()
-            .chain(&self.ops)
-            .any(|op| matches!(op, Op::Key { .. }));
-        let used = self.entries.iter().any(|entry| entry.kind == Kind::ByKey);
+        let issued = self.accounts.iter().any(|row| row.key.is_some())
+            || self.ops.iter().any(|op| matches!(op, Op::Key { .. }));
+        // `serve --log` writes this for a key that it did not know.
+        let unknown = self.names.find("?");
+        let used =
+            (self.entries.iter()).any(|entry| entry.kind == Kind::ByKey && entry.caller != unknown);
         (used && !issued).then(|| {
             "no key is known, so every request with a key is unauthorized; --accounts brings keys in".into()
         })
@@ -147,15 +148,24 @@ impl Sorted {
     }
 
     pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.timeline.files.iter().map(|(name, _)| name.as_str())
+        self.timeline.files.iter().map(|file| file.name.as_str())
     }
 
     pub fn names(&self) -> &Names {
         &self.timeline.names
     }
 
-    pub fn setup(&self) -> &[Op] {
-        &self.timeline.setup
+    pub fn accounts(&self) -> &[AccountRow] {
+        &self.timeline.accounts
+    }
+
+    pub fn swapped_policies(&self) -> impl Iterator<Item = &Policy> {
+        self.timeline.swapped_policies()
+    }
+
+    /// How many records it has not given up yet.
+    pub fn records(&self) -> u64 {
+        self.timeline.len() as u64
     }
 
     /// The lines that held no record.
@@ -167,45 +177,72 @@ impl Sorted {
         &self.timeline.warnings
     }
 
-    /// Gives up every record, earliest first.
-    pub fn drain(&mut self, mut visit: impl FnMut(Step<'_>, &Names) -> Result<()>) -> Result<()> {
+    /// Shows every record, earliest first.
+    pub fn for_each(
+        &self,
+        mut visit: impl FnMut(&TimedRecord<'_>, &Names) -> Result<()>,
+    ) -> Result<()> {
+        let bar = self.progress();
+        for batch in self.timeline.entries.rchunks(BATCH) {
+            for &entry in batch.iter().rev() {
+                visit(&self.record(entry), self.names())?;
+            }
+            bar.inc(BATCH as u64);
+            self.timeline.budget.check(&self.timeline.entries)?;
+        }
+        Ok(())
+    }
+
+    /// As [`for_each`](Self::for_each), but gives the records' memory back as it goes.
+    pub fn drain(
+        &mut self,
+        mut visit: impl FnMut(&TimedRecord<'_>, &Names) -> Result<()>,
+    ) -> Result<()> {
+        let bar = self.progress();
         let mut entries = std::mem::take(&mut self.timeline.entries);
-        let bar =
-            (entries.len() > 8 * BATCH).then(|| progress("Replaying", Some(entries.len() as u64)));
         while let Some(entry) = entries.pop() {
-            visit(self.step(entry), self.names())?;
-            if entries.len().is_multiple_of(BATCH) {
-                bar.iter().for_each(|bar| bar.inc(BATCH as u64));
+            visit(&self.record(entry), self.names())?;
+            if entries.len().is_multiple_of(BATCH) && !entries.is_empty() {
+                bar.inc(BATCH as u64);
                 // By eighths, in case the allocator copies.
                 if entries.len() < entries.capacity() / 8 * 7 {
                     entries.shrink_to_fit();
                 }
+                self.timeline.budget.check(&entries)?;
             }
         }
         Ok(())
     }
 
-    fn step(&self, entry: Entry) -> Step<'_> {
-        let (timeline, detail) = (&self.timeline, entry.detail as usize);
+    fn progress(&self) -> ProgressBar {
+        match self.timeline.len() > 8 * BATCH {
+            true => progress("Replaying", Some(self.records())),
+            false => ProgressBar::hidden(),
+        }
+    }
+
+    fn record(&self, entry: Entry) -> TimedRecord<'_> {
+        let (timeline, rest) = (&self.timeline, entry.rest as usize);
         let request = |caller: fn(Name) -> Caller<Name>| {
-            let (cost, repeat) = timeline.sizes[detail];
-            let caller = entry.caller.map_or(Caller::Anonymous, caller);
-            Request {
+            let mut request = Request {
                 ip: entry.ip,
-                caller,
+                caller: entry.caller.map_or(Caller::Anonymous, caller),
                 action: entry.action,
-                cost,
-                repeat,
+                ..Request::default()
+            };
+            if rest > 0 {
+                (request.cost, request.repeat, request.details) = timeline.rests[rest - 1].clone();
             }
+            request
         };
-        Step {
-            t: Duration::new(entry.second - self.first_second, entry.nanos),
+        TimedRecord {
+            t: Duration::new(entry.second, entry.nanos),
             file: timeline.file_of(&entry),
             line: entry.line,
             event: match entry.kind {
                 Kind::ByKey => Event::Request(request(Caller::Key)),
                 Kind::ByAccount => Event::Request(request(Caller::Account)),
-                Kind::Op => Event::Op(&timeline.ops[detail]),
+                Kind::Op => Event::Op(&timeline.ops[rest]),
             },
         }
     }

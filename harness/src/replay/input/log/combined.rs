@@ -1,0 +1,179 @@
+//! Common and Combined Log Format:
+//! `client ident user [time] "request" status bytes "referrer" "agent" "forwarded for"`.
+//!
+//! It has a reader of its own because it is read more loosely than a description could say: any
+//! line with a client and a time is a request, and some words may stand before the client.
+
+use super::{
+    escapes::unescape,
+    line::{Line, Split, Splitter, quotes, split},
+};
+use crate::replay::input::{
+    Reader,
+    client::{Client, Proxies, address, is_host_name},
+    fields::Field,
+    time::LogTimes,
+};
+use anyhow::Result;
+use memchr::memchr_iter;
+use std::net::SocketAddr;
+
+/// The most words that may stand before the time.
+const MAX_WORDS: usize = 64;
+/// A server listens below this port, and a client connects from above it.
+const CLIENT_PORTS: u16 = 10_000;
+
+pub(super) struct Combined<'r> {
+    reader: &'r Reader<'r>,
+    times: LogTimes,
+    /// The fields that `--field` takes from the user.
+    from_user: Vec<&'r Field>,
+}
+
+impl<'r> Combined<'r> {
+    pub(super) fn new(reader: &'r Reader<'r>) -> Self {
+        let is_user = |field: &&Field| field.chosen() == Some("remote_user");
+        Combined {
+            reader,
+            times: LogTimes::default(),
+            from_user: reader.fields.iter().filter(is_user).collect(),
+        }
+    }
+
+    fn line<'a>(&mut self, text: &'a str) -> Option<Line<'a, 'r>> {
+        // A user's name can hold brackets, so the first pair need not be the time.
+        let mut brackets = memchr_iter(b'[', text.as_bytes()).take(8);
+        let (head, t, mut rest) = brackets.find_map(|at| {
+            let (time, rest) = split(&text[at + 1..], b']')?;
+            Some((text[..at].trim_ascii_end(), self.times.read(time)?, rest))
+        })?;
+
+        let proxies = self.reader.proxies();
+        let (first, after) = split(head, b' ').unwrap_or((head, ""));
+        let usual = after
+            .strip_prefix("- ")
+            .and_then(|user| Some((address(first)?, user)));
+        let (peer, user) = match usual {
+            Some((peer, user)) => (Client::Address(peer), user),
+            None => unusual_head(head, rest, proxies)?,
+        };
+        let request = next_quoted(&mut rest).unwrap_or_default();
+        let forwarded = || std::iter::from_fn(|| next_quoted(&mut rest)).nth(2);
+        let client = match peer {
+            Client::Address(peer) => Client::Address(proxies.behind(peer, forwarded)),
+            host => host,
+        };
+
+        let mut line = Line::new(t, client);
+        let is_plain = |byte: u8| byte == b'.' || byte.is_ascii_digit();
+        line.spelled_client =
+            (usual.is_some() && client == peer && first.bytes().all(is_plain)).then_some(first);
+        line.user = (!matches!(user, "" | "-" | "\"\"")).then(|| unescape(user));
+        line.set_request(request);
+        for &field in &self.from_user {
+            line.chosen
+                .extend(line.user.clone().map(|user| (field, user)));
+        }
+        Some(line)
+    }
+}
+
+impl<'r> Splitter<'r> for Combined<'r> {
+    fn split<'a>(&mut self, text: &'a str) -> Result<Split<'a, 'r>> {
+        Ok(self.line(text).map_or(Split::Other, Split::Request))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let is_lacking = |column: &&str| *column != "remote_user" && !column.starts_with("query:");
+        let lacking = self
+            .reader
+            .fields
+            .iter()
+            .filter_map(Field::chosen)
+            .filter(is_lacking);
+        let warning = |column| {
+            format!(
+                "--field names {column}, which this format lacks; --log-format describes others"
+            )
+        };
+        lacking.map(warning).collect()
+    }
+}
+
+/// The client and the user in a head other than `address - user`. `None` wherever another word
+/// could be the client. `rest` is what follows the time.
+fn unusual_head<'a>(
+    head: &'a str,
+    rest: &str,
+    proxies: Proxies<'_>,
+) -> Option<(Client<'a>, &'a str)> {
+    let words: Vec<&str> = head.split_ascii_whitespace().take(MAX_WORDS).collect();
+    if words.len() == MAX_WORDS || head.starts_with('{') {
+        return None;
+    }
+    let (&first, &last) = (words.first()?, words.last()?);
+    let has_address = |words: &[&str]| words.iter().any(|word| holds_an_address(word));
+
+    // `before client ident user`, where the client may be a forwarded list.
+    if let [earlier @ .., _, ident, _] = &words[..]
+        && !holds_an_address(ident)
+        && !ident.ends_with(':')
+    {
+        let continued = earlier
+            .iter()
+            .rev()
+            .take_while(|word| word.ends_with(','))
+            .count();
+        let (before, list) = words[..words.len() - 2].split_at(earlier.len() - continued);
+        let is_clear = match before {
+            // Syslog's own host may be an address, and so may a virtual host.
+            [.., tag] if tag.ends_with(':') && address(tag).is_none() => true,
+            [host]
+                if host
+                    .parse()
+                    .is_ok_and(|host: SocketAddr| host.port() < CLIENT_PORTS) =>
+            {
+                true
+            }
+            // A forwarded list, or the dash for none, that stands before the peer.
+            ["-" | "\"-\""] => false,
+            _ => !has_address(before),
+        };
+        let is_followed_well = *ident == "-" || !holds_an_address(last);
+        if let Some(client) = proxies.in_list(list.concat().trim_matches('"')) {
+            return (is_clear && is_followed_well).then_some((Client::Address(client), last));
+        }
+    }
+    if let Some(client) = address(first) {
+        let user = if words.len() < 3 { "-" } else { last };
+        return (!has_address(&words[1..])).then_some((Client::Address(client), user));
+    }
+    // Any word could pass for a host name, so all around it must be as the format says.
+    let (host, user) = match words[..] {
+        [host, "-", ..] if words.len() > 2 => (
+            host,
+            head[host.len()..].trim_ascii_start()[1..].trim_ascii(),
+        ),
+        [server, host, "-", user] if server.contains(':') && !holds_an_address(server) => {
+            (host, user)
+        }
+        [host, _, user] => (host, user),
+        _ => return None,
+    };
+    let is_followed_well = rest.is_empty() || rest.starts_with(" \"");
+    (is_host_name(host) && is_followed_well && !has_address(&words[1..]))
+        .then_some((Client::Host(host), user))
+}
+
+fn holds_an_address(word: &str) -> bool {
+    word.split([',', '"', '=', '(', ')'])
+        .any(|part| address(part).is_some())
+}
+
+/// Takes the next quoted field, still escaped. It may be cut short.
+fn next_quoted<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let (_, field) = split(rest, b'"')?;
+    let end = quotes(field).next();
+    *rest = end.map_or("", |end| &field[end + 1..]);
+    Some(&field[..end.unwrap_or(field.len())])
+}

@@ -1,0 +1,26 @@
+//! The section on `--against`.
+
+use super::parts;
+use crate::{
+    replay::Comparison,
+    text::{counted, shortened},
+};
+use maud::{Markup, html};
+
+pub(super) fn section(comparison: &Comparison) -> Markup {
+    let against = shortened(&comparison.against, 80);
+    html! {
+        h1 {
+            "Against " bdi { (against) } ", "
+            @match (comparison.newly_refused, comparison.newly_admitted) {
+                (0, 0) => { "nobody fares differently" }
+                (0, admitted) => { "this policy admits " (counted(admitted, "more request")) }
+                (refused, _) => { "this policy newly refuses " (counted(refused, "request")) }
+            }
+        }
+        @for (heading, change) in comparison.changes() {
+            h3 { (heading) ": " (change.headline()) }
+            @if !change.most.is_empty() { (parts::refused(&change.most, heading)) }
+        }
+    }
+}
