@@ -24,7 +24,16 @@ const LOCK_POLL: Duration = Duration::from_millis(20);
 pub(super) struct Database {
     pub(super) connection: Connection,
     /// After `connection`, so that it is released last.
-    _lock: File,
+    _lock: Lock,
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that another thread has just forked still shares the file.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Database {
@@ -149,7 +158,7 @@ fn version(connection: &Connection) -> Result<u32, Fault> {
 }
 
 /// A lock of its own, because SQLite's exclusive mode would also shut out backups.
-fn lock(database: &Path, wait: Duration) -> Result<File, Fault> {
+fn lock(database: &Path, wait: Duration) -> Result<Lock, Fault> {
     let mut path = database.canonicalize().map_err(io_fault)?.into_os_string();
     path.push("-lock");
     let file = File::options().create(true).append(true).open(path);
@@ -157,7 +166,7 @@ fn lock(database: &Path, wait: Duration) -> Result<File, Fault> {
     let started = Instant::now();
     loop {
         match file.try_lock() {
-            Ok(()) => return Ok(file),
+            Ok(()) => return Ok(Lock(file)),
             Err(TryLockError::Error(error)) => return Err(io_fault(error)),
             Err(TryLockError::WouldBlock) if started.elapsed() < wait => {
                 std::thread::sleep(LOCK_POLL)

@@ -23,8 +23,10 @@ mod lists;
 mod tables;
 
 use crate::{
-    Account, AccountStatus, Limiter,
-    store::{Import, Imported, KeyId, LedgerEntry, StoreError, check_account, check_override},
+    Account, AccountStatus, AccountWindow, Limiter,
+    store::{
+        Import, Imported, KeyId, LedgerEntry, StoreError, check_account, check_override, check_plan,
+    },
 };
 use file::Database;
 use keys::Keys;
@@ -40,10 +42,10 @@ use tables::{AccountRow, Contents, Fault};
 /// Keeps a [`Limiter`]'s accounts, their keys and their ledger in a file. Windows are not stored.
 ///
 /// A write blocks until it is on the disk, and holds from the next request. One that fails changes
-/// nothing. Any write makes its account. [`find_key`](Self::find_key) and [`status`](Self::status)
+/// nothing. Writing to an account that does not exist creates it. [`find_key`](Self::find_key) and [`status`](Self::status)
 /// read memory only, and never wait for the disk.
 ///
-/// Change spend and overrides through the store: what is set on an [`Account`] is not saved.
+/// Change spend, overrides and plans through the store: what is set on an [`Account`] is not saved.
 /// Clones share the file, which is closed with the last of them, or by [`close`](Self::close).
 #[derive(Clone)]
 pub struct SqliteStore(Arc<Shared>);
@@ -63,26 +65,34 @@ impl SqliteStore {
     /// If the file is damaged, of a newer version, another program's, or open in another store.
     /// The file and the limiter are then left as they are.
     pub fn open(path: impl AsRef<Path>, limiter: &Limiter) -> Result<SqliteStore, StoreError> {
-        SqliteStore::open_within(path, limiter, Duration::ZERO)
+        SqliteStore::open_within(path, Duration::ZERO, || Ok(limiter.clone()))
     }
 
     /// As [`open`](Self::open), but waits for another store to close the file, as during a deploy.
     ///
+    /// `make_limiter` runs once the file is this store's, so it can restore the windows that the
+    /// other process saved as it stopped.
+    ///
     /// # Errors
-    /// As `open`, once the wait is over.
-    pub fn open_within(
+    /// As `open`, once the wait is over, or that of `make_limiter`.
+    pub fn open_within<E: From<StoreError>>(
         path: impl AsRef<Path>,
-        limiter: &Limiter,
         wait: Duration,
-    ) -> Result<SqliteStore, StoreError> {
+        make_limiter: impl FnOnce() -> Result<Limiter, E>,
+    ) -> Result<SqliteStore, E> {
         let (database, contents) = Database::open(path.as_ref(), wait, tables::load)?;
         let store = SqliteStore(Arc::new(Shared {
-            limiter: limiter.clone(),
+            limiter: make_limiter()?,
             keys: Keys::new(),
             database: Mutex::new(Some(database)),
         }));
         store.publish_all(contents);
         Ok(store)
+    }
+
+    /// The limiter that holds this store's accounts.
+    pub fn limiter(&self) -> &Limiter {
+        &self.0.limiter
     }
 
     /// Leaves one whole file, which can be copied, and frees it for the next process. Keys are
@@ -105,10 +115,29 @@ impl SqliteStore {
     /// # Errors
     /// If there is no such account.
     pub fn status(&self, account: &str) -> Result<AccountStatus, StoreError> {
-        let found = self.0.limiter.find_account(account);
-        found
-            .map(|account| account.status())
-            .ok_or_else(|| StoreError::no_account(account))
+        Ok(self.find_account(account)?.status())
+    }
+
+    /// An account's window for each limited action, and for each named limit that is by the
+    /// account alone.
+    ///
+    /// # Errors
+    /// If there is no such account.
+    pub fn windows(&self, account: &str) -> Result<Vec<AccountWindow>, StoreError> {
+        Ok(self.find_account(account)?.windows())
+    }
+
+    /// Empties those [windows](Self::windows), and the account's own.
+    ///
+    /// # Errors
+    /// If there is no such account.
+    pub fn clear_windows(&self, account: &str) -> Result<(), StoreError> {
+        Ok(self.find_account(account)?.clear()?)
+    }
+
+    fn find_account(&self, name: &str) -> Result<Account, StoreError> {
+        let found = self.0.limiter.find_account(name);
+        found.ok_or_else(|| StoreError::no_account(name))
     }
 
     /// Gives an account a key, of which only the hash is stored.
@@ -160,6 +189,15 @@ impl SqliteStore {
     ) -> Result<AccountStatus, StoreError> {
         let custom = check_override(requests_per_minute)?;
         self.change_account(account, |db, row| tables::set_override(db, row, custom))
+    }
+
+    /// Puts an account on a plan of the limiter's policy, or with `None` on none.
+    ///
+    /// # Errors
+    /// If the name is malformed, the policy lacks the plan, or the write fails.
+    pub fn set_plan(&self, account: &str, plan: Option<&str>) -> Result<AccountStatus, StoreError> {
+        check_plan(&self.0.limiter.policy(), plan)?;
+        self.change_account(account, |db, row| tables::set_plan(db, row, plan))
     }
 
     /// Loads an import, all or nothing.
@@ -233,6 +271,10 @@ impl SqliteStore {
         account
             .set_override(row.custom)
             .expect("a row's override has been checked");
+        // A name that no policy of this process could have counts as no plan.
+        if account.set_stored_plan(row.plan.as_deref()).is_err() {
+            let _ = account.set_stored_plan(None);
+        }
         account
     }
 

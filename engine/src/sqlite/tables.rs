@@ -41,6 +41,7 @@ pub(super) struct AccountRow {
     id: i64,
     pub(super) spend: Money,
     pub(super) custom: Option<u32>,
+    pub(super) plan: Option<String>,
 }
 
 impl AccountRow {
@@ -49,6 +50,7 @@ impl AccountRow {
             id: row.get(0)?,
             spend: money(row.get(1)?)?,
             custom: check_override(row.get(2)?).map_err(damaged)?,
+            plan: row.get(3)?,
         })
     }
 }
@@ -71,8 +73,8 @@ pub(super) fn load(db: &Connection) -> Result<Contents, Fault> {
     // The ledger is not read, but it must be there.
     db.prepare("SELECT account, id, kind, amount, total FROM ledger")?;
     let accounts = db
-        .prepare("SELECT id, spend, rpm, name FROM accounts ORDER BY id")?
-        .query_and_then([], |row| Ok((row.get(3)?, AccountRow::read(row)?)))?
+        .prepare("SELECT id, spend, rpm, plan, name FROM accounts ORDER BY id")?
+        .query_and_then([], |row| Ok((row.get(4)?, AccountRow::read(row)?)))?
         .collect::<Result<Vec<_>, Fault>>()?;
     let ids: Vec<i64> = accounts.iter().map(|(_, row)| row.id).collect();
     let keys = db
@@ -90,7 +92,7 @@ pub(super) fn load(db: &Connection) -> Result<Contents, Fault> {
 pub(super) fn account(db: &Connection, name: &str) -> Result<AccountRow, Fault> {
     db.prepare_cached("INSERT INTO accounts (name) VALUES (?) ON CONFLICT DO NOTHING")?
         .execute([name])?;
-    db.prepare_cached("SELECT id, spend, rpm FROM accounts WHERE name = ?")?
+    db.prepare_cached("SELECT id, spend, rpm, plan FROM accounts WHERE name = ?")?
         .query_row([name], |row| Ok(AccountRow::read(row)))?
 }
 
@@ -102,6 +104,17 @@ pub(super) fn set_override(
     db.prepare_cached("UPDATE accounts SET rpm = ? WHERE id = ?")?
         .execute(params![custom, account.id])?;
     account.custom = custom;
+    Ok(())
+}
+
+pub(super) fn set_plan(
+    db: &Connection,
+    account: &mut AccountRow,
+    plan: Option<&str>,
+) -> Result<(), Fault> {
+    db.prepare_cached("UPDATE accounts SET plan = ? WHERE id = ?")?
+        .execute(params![plan, account.id])?;
+    account.plan = plan.map(str::to_owned);
     Ok(())
 }
 
@@ -191,6 +204,9 @@ pub(super) fn import(db: &Connection, import: &Import) -> Result<Contents, Fault
         }
         if given.custom.is_some() {
             set_override(db, &mut row, given.custom)?;
+        }
+        if given.plan.is_some() {
+            set_plan(db, &mut row, given.plan.as_deref())?;
         }
         accounts.push((given.name.to_string(), row));
     }

@@ -1,14 +1,15 @@
 //! An existing customer base, on its way into a store.
 
 use super::{KeyId, StoreError, check_account, check_override};
-use crate::Money;
+use crate::{Money, value::name::check_spelling};
+use smol_str::SmolStr;
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
     sync::Arc,
 };
 
-/// Accounts, keys, spend and overrides to load into a store at once.
+/// Accounts, keys, spend, overrides and plans to load into a store at once.
 ///
 /// Loading it twice is harmless. An account's total is set only if it differs from the one last
 /// imported for that account, so later deliveries stay, and a revoked key stays revoked. What a
@@ -27,6 +28,7 @@ pub(crate) struct ImportedAccount {
     pub(crate) name: Arc<str>,
     pub(crate) spend: Option<Money>,
     pub(crate) custom: Option<u32>,
+    pub(crate) plan: Option<SmolStr>,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +91,7 @@ impl Import {
                 name,
                 spend,
                 custom,
+                plan: None,
             });
         }
         if let Some(key) = key {
@@ -98,6 +101,19 @@ impl Import {
             });
         }
         self.rows += 1;
+        Ok(())
+    }
+
+    /// Puts the account of an earlier row on a plan. While the policy in force lacks that plan,
+    /// the account is treated as having none.
+    ///
+    /// # Errors
+    /// If no row has this account, no plan could have this name, or the account has another plan.
+    pub fn set_plan(&mut self, account: &str, plan: &str) -> Result<(), StoreError> {
+        check_spelling(plan)?;
+        let at = self.by_name.get(account);
+        let known = &mut self.accounts[*at.ok_or_else(|| StoreError::no_account(account))?];
+        known.plan = agree("a plan", known.plan.clone(), Some(plan.into()))?;
         Ok(())
     }
 

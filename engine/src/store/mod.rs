@@ -40,3 +40,7 @@ pub(crate) fn check_account(name: &str) -> Result<(), StoreError> {
 pub(crate) fn check_override(limit: Option<u32>) -> Result<Option<u32>, StoreError> {
     Ok(limit.map(crate::policy::check_limit).transpose()?)
 }
+
+pub(crate) fn check_plan(policy: &crate::Policy, plan: Option<&str>) -> Result<(), StoreError> {
+    Ok(plan.map_or(Ok(()), |name| policy.check_plan(name))?)
+}

@@ -188,7 +188,13 @@ fn a_backup_is_restored_as_the_manual_says_also_after_a_crash() {
 fn a_new_process_waits_for_the_old_one() {
     let place = Place::new();
     let old = place.open();
-    let open = |wait| SqliteStore::open_within(&place.path, &Limiter::default(), wait);
+    let open = |wait| {
+        SqliteStore::open_within(&place.path, wait, || {
+            // The old process has let go by now, so what it saved can be read.
+            assert!(old.accounts(None, 1).is_err());
+            Ok::<_, ringlimit::store::StoreError>(Limiter::default())
+        })
+    };
     let refusal = open(Duration::from_millis(50)).unwrap_err();
     assert!(refusal.to_string().contains("already in use"));
     std::thread::scope(|scope| {

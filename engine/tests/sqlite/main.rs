@@ -3,6 +3,7 @@
 
 mod files;
 mod lists;
+mod plans;
 mod writes;
 
 use ringlimit::{

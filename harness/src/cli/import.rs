@@ -14,7 +14,7 @@ use ringlimit::{
 };
 use std::{io::Write, path::PathBuf};
 
-/// Load existing accounts, keys, spend and overrides into a store, all or nothing
+/// Load existing accounts, keys, spend, overrides and plans into a store, all or nothing
 ///
 /// Only the hashes of keys are stored. Importing a file again is harmless: an account's total is
 /// set only if it differs from the one last imported, and a revoked key stays revoked. On a Redis
@@ -25,7 +25,7 @@ Examples:
   ringlimit import accounts.csv --db ringlimit.db
   ringlimit import accounts.tsv --redis redis://127.0.0.1:6379 --in-steps")]
 pub struct Args {
-    /// CSV or TSV with the column account and, optionally, key, spend and rpm; - is standard input
+    /// CSV or TSV with the column account and, optionally, key, spend, rpm and plan; - is standard input
     file: PathBuf,
     /// The SQLite file, made if there is none. It must not be served meanwhile
     #[arg(long, value_name = "FILE", default_value = "ringlimit.db")]
@@ -54,6 +54,10 @@ impl Args {
         for row in accounts::load(&self.file)? {
             let added = import.add(&row.account, row.key.as_deref(), row.spend, row.rpm);
             added.with_context(|| place(row.line))?;
+            if let Some(plan) = &row.plan {
+                let set = import.set_plan(&row.account, plan);
+                set.with_context(|| place(row.line))?;
+            }
             lines.push(row.line);
         }
         let imported = match &self.redis {
