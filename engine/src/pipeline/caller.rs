@@ -157,16 +157,26 @@ impl Caller {
 
     #[inline]
     fn known(name: AccountName) -> Caller {
-        Caller(Answer::Known(Known {
-            name,
-            spend: None,
-            custom: None,
-            plan: None,
-        }))
+        Caller(Answer::Known(Known::new(name)))
     }
 }
 
 impl Known {
+    #[cfg(feature = "redis")]
+    pub(crate) fn named(name: &str) -> Known {
+        Known::new(AccountName::Text(name.into()))
+    }
+
+    #[inline]
+    pub(crate) fn new(name: AccountName) -> Known {
+        Known {
+            name,
+            spend: None,
+            custom: None,
+            plan: None,
+        }
+    }
+
     /// The account in this process, brought up to date.
     #[inline(always)]
     pub(crate) fn into_local(self, limiter: &Limiter) -> Account {

@@ -1,18 +1,49 @@
-//! Redis as a back end.
+//! Redis as a back end. Each step is decided from memory if it can be, else by Redis, and else
+//! by the outage mode.
 
-use super::{Admitted, HostAccount, RedisStore};
+use super::{
+    RedisStore, Shared,
+    counters::Reason,
+    counting::{
+        answer::{Answer, LastStep},
+        question::{Question, Subject},
+        rules::{StorePolicy, WindowCharge},
+    },
+    link::unreadable,
+    local::HeldWindows,
+};
 use crate::{
-    Decision, Policy,
-    pipeline::{AccountName, Backend, Charge, Payer, Report},
+    AccountStatus, Caller, Decision, Policy, Report, Request,
+    pipeline::{AccountName, Backend, Charge, Given, Known, Payer, decide},
     store::{KeyId, StoreError},
 };
-use std::net::IpAddr;
+use smol_str::SmolStr;
+use std::{
+    future::ready,
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// A report, with the account's status if the request got as far as one.
+type Decided = (Report, Option<AccountStatus>);
 
 impl RedisStore {
-    /// Whether a key is worth buffering a body for.
-    #[cfg(feature = "tower")]
-    pub(crate) async fn is_known_key(&self, id: KeyId) -> Result<bool, StoreError> {
-        Ok(self.0.owner_of(id).await?.is_some())
+    /// Decides a request under the whole policy: its layers, routes and named limits. On a single
+    /// server that takes one round trip at most.
+    ///
+    /// # Errors
+    /// If Redis does not decide, and this node may not do so [alone](super::OnOutage::Local). The
+    /// request may then have been charged, once.
+    pub async fn decide(
+        &self,
+        request: &Request<'_>,
+        caller: impl Into<Caller>,
+    ) -> Result<Report, StoreError> {
+        let caller = caller.into();
+        let mut given = Given::new(request, || ready(caller)).at_hand();
+        let Ok(report) = decide(self, &mut given).await?;
+        Ok(report)
     }
 }
 
@@ -23,36 +54,261 @@ impl Backend for RedisStore {
         read(&self.0.rules.load().policy)
     }
 
-    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
-        let step = self.admit_ip(Some(address), None).await?;
-        Ok(step.map_or_else(|refusal| refusal, Admitted::anonymous))
+    fn merges_steps(&self) -> bool {
+        !self.0.link.is_cluster()
     }
 
-    async fn charge(&self, mut charge: Charge<'_>) -> Result<Report, StoreError> {
-        let (Some(payer), Ok(admitted)) = (charge.payer.take(), self.admit_ip(None, None).await?)
-        else {
-            return Ok(Report::new(
-                charge.address_step.unwrap_or(Decision::UNLIMITED),
-            ));
+    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
+        self.0.charge_address(address).await
+    }
+
+    async fn charge(&self, charge: Charge<'_>) -> Result<Report, StoreError> {
+        Ok(self.0.charge(charge).await?.0)
+    }
+}
+
+/// A handle brings what it holds.
+pub(super) fn completed(payer: Payer) -> Payer {
+    match payer {
+        Payer::Known(known) => Payer::Known(known.completed()),
+        key => key,
+    }
+}
+
+/// Step 1, which memory could not decide.
+#[derive(Clone, Copy)]
+struct OpenAddress<'a> {
+    address: IpAddr,
+    window: WindowCharge<'a>,
+    reason: Reason,
+}
+
+impl Shared {
+    pub(super) async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
+        let rules = self.rules.load_full();
+        let open = match self.address_from_memory(&rules, Some(address), self.now()) {
+            Ok(decision) => return Ok(decision),
+            Err(open) => open,
         };
-        let rules = self.0.rules.load_full();
-        let request = charge.resolve(&rules.policy);
-        let (action, cost) = (request.action(), request.cost());
-        let charged = match payer {
-            Payer::Key(id) => admitted.charge_key_id(id, action, cost).await?,
-            Payer::Known(known) => {
-                let known = known.completed();
-                let mut account = HostAccount::new(known.name.as_str());
-                (account.spend, account.custom) = (known.spend, known.custom);
-                Some(admitted.charge(account, action, cost).await?)
+        self.counts.count_asked(open.reason, 1);
+        let question = Question {
+            address: Some(open.window),
+            ..Question::new(&rules)
+        };
+        let sent = Instant::now();
+        // Boxed, to keep the future of a local decision small.
+        let answer = Box::pin(self.ask_and_learn(question)).await;
+        self.close_address(&rules, open, answer.as_ref(), sent)
+    }
+
+    pub(super) async fn charge(
+        self: &Arc<Self>,
+        mut charge: Charge<'_>,
+    ) -> Result<Decided, StoreError> {
+        let (rules, now) = (self.rules.load_full(), self.now());
+        let address = match charge.address_step {
+            Some(decision) => Ok(decision),
+            None => self.address_from_memory(&rules, charge.address(), now),
+        };
+        charge.address_step = address.ok();
+        charge.payer = charge.payer.map(completed);
+        let subject = charge.payer.as_ref().map(Subject::of);
+        let windows = rules.charges(&charge.resolve(&rules.policy), subject.is_some());
+        let open = address.err();
+        let address_window = open.map(|open| open.window);
+        let question = Question {
+            address: address_window,
+            subject,
+            windows: &windows,
+            ..Question::new(&rules)
+        };
+        let reason = match (address, self.local()) {
+            (Ok(decision), _) if !decision.is_admitted() || !question.has_last_step() => {
+                return Ok((Report::new(decision), None));
             }
+            (Err(open), _) => open.reason,
+            (Ok(_), None) => Reason::Exact,
+            (Ok(decision), Some(local)) => match local.charge(question, now) {
+                Ok((step, held)) => {
+                    self.counts.count_local();
+                    return Ok(self.finish(&charge, question, decision, step, held));
+                }
+                Err(reason) => reason,
+            },
         };
-        Ok(
-            charged.map_or(Report::new(Decision::UNAUTHORIZED), |charged| {
-                let account = AccountName::Text(charged.account().into());
-                Report::new(charged.decision())
-                    .with_account(account, Some(charged.status().spend()))
-            }),
-        )
+        let steps = u64::from(open.is_some()) + u64::from(question.has_last_step());
+        self.counts.count_asked(reason, steps);
+        Box::pin(self.charge_in_redis(&charge, question, open)).await
+    }
+
+    fn address_from_memory<'a>(
+        &self,
+        rules: &'a StorePolicy,
+        address: Option<IpAddr>,
+        now: u64,
+    ) -> Result<Decision, OpenAddress<'a>> {
+        let Some((address, window)) = address.and_then(|it| Some((it, rules.of_address(it)?)))
+        else {
+            return Ok(Decision::UNLIMITED);
+        };
+        let local = self.local().ok_or(Reason::Exact);
+        let answer = match local.and_then(|local| local.charge_address(window, now)) {
+            Ok(admission) => {
+                self.standby
+                    .iter()
+                    .for_each(|it| it.follow_address(address));
+                admission
+            }
+            Err(reason) => match rules.refused.get(&window.part) {
+                Some((until, refusal)) if Instant::now() < until => refusal,
+                _ => {
+                    return Err(OpenAddress {
+                        address,
+                        window,
+                        reason,
+                    });
+                }
+            },
+        };
+        self.counts.count_local();
+        Ok(Decision::of_address(answer))
+    }
+
+    fn close_address(
+        &self,
+        rules: &StorePolicy,
+        open: OpenAddress<'_>,
+        answer: Result<&Answer, &StoreError>,
+        sent: Instant,
+    ) -> Result<Decision, StoreError> {
+        let (answer, time) = match (answer, &self.standby) {
+            (Err(_), Some(standby)) => return Ok(standby.decide_address(open.address)),
+            (answer, _) => answer
+                .map_err(StoreError::clone)?
+                .address
+                .ok_or_else(unreadable)?,
+        };
+        if answer.fits() {
+            self.standby
+                .iter()
+                .for_each(|it| it.follow_address(open.address));
+        } else if self.link.simulated.is_none() {
+            // No charge leaves before the store's second ends, so the answer holds until then.
+            let second_ends = sent + Duration::from_millis(999 - time % 1000);
+            rules
+                .refused
+                .insert(open.window.part, (second_ends, answer));
+        }
+        Ok(Decision::of_address(answer))
+    }
+
+    async fn charge_in_redis(
+        self: &Arc<Self>,
+        charge: &Charge<'_>,
+        question: Question<'_>,
+        open: Option<OpenAddress<'_>>,
+    ) -> Result<Decided, StoreError> {
+        let sent = Instant::now();
+        let answer = self.ask_and_learn(question).await;
+        let address_step = match open {
+            Some(open) => self.close_address(question.rules, open, answer.as_ref(), sent)?,
+            None => charge.address_step.unwrap_or(Decision::UNLIMITED),
+        };
+        if !address_step.is_admitted() || !question.has_last_step() {
+            return Ok((Report::new(address_step), None));
+        }
+        match answer.map(|answer| answer.last_step) {
+            Ok(Some(step)) => {
+                Ok(self.finish(charge, question, address_step, step, HeldWindows::new()))
+            }
+            Ok(None) => {
+                question
+                    .subject
+                    .and_then(Subject::key)
+                    .inspect(|&id| self.keys.forget(id));
+                Ok((Report::new(Decision::UNAUTHORIZED), None))
+            }
+            Err(error) => self.charge_in_outage(charge, address_step).ok_or(error),
+        }
+    }
+
+    /// Asks Redis, and lets later local decisions build on what it says.
+    pub(super) async fn ask_and_learn(&self, question: Question<'_>) -> Result<Answer, StoreError> {
+        let Some(courier) = &self.courier else {
+            return Ok(question.answer(&self.ask(question).await?));
+        };
+        let (local, question) = (
+            &courier.local,
+            Question {
+                wants_counts: true,
+                ..question
+            },
+        );
+        // Redis decides best with this node's own charges. If they fail, the bound holds still.
+        courier.deliver(local.unconfirmed_of(question)).await;
+        let asking = local.asking(courier.now());
+        let reply = self.ask(question).await?;
+        local.learn(asking, question, &reply, courier.now());
+        Ok(question.answer(&reply))
+    }
+
+    /// `held` are the windows that this node has charged, or none if Redis has.
+    pub(super) fn finish(
+        self: &Arc<Self>,
+        charge: &Charge<'_>,
+        question: Question<'_>,
+        address_step: Decision,
+        step: LastStep,
+        held: HeldWindows,
+    ) -> Decided {
+        if let Some(Subject::Key(id)) = question.subject
+            && (self.link.is_cluster() || self.standby.is_some())
+        {
+            self.keys.note(id, &step.account);
+        }
+        let in_standby = self
+            .standby
+            .as_ref()
+            .and_then(|it| it.follow(charge, &step));
+        let reservation = self.reservation(question, &step, &held, in_standby);
+        let status = step.status();
+        let report = step.report(question.rules, question.windows, address_step);
+        match reservation {
+            Some(reservation) => (report.with_reservation(reservation), status),
+            None => (report, status),
+        }
+    }
+
+    fn charge_in_outage(&self, charge: &Charge<'_>, address_step: Decision) -> Option<Decided> {
+        let payer = match &charge.payer {
+            Some(Payer::Key(id)) => Some(Known::named(&self.seen_lately(*id)?)),
+            Some(Payer::Known(known)) => {
+                // A handle is another limiter's.
+                let name = AccountName::Text(known.name.as_str().into());
+                Some(Known {
+                    name,
+                    ..known.clone()
+                })
+            }
+            None => None,
+        };
+        let standby = self.standby.as_ref()?;
+        let (address_step, payer) = (Some(address_step), payer.map(Payer::Known));
+        let report = standby.decide(Charge {
+            address_step,
+            payer,
+            ..*charge
+        });
+        let account = report
+            .account()
+            .and_then(|name| standby.limiter.find_account(name));
+        Some((report, account.map(|account| account.status())))
+    }
+
+    /// The account of a key that may be used in an outage.
+    pub(super) fn seen_lately(&self, id: KeyId) -> Option<SmolStr> {
+        self.standby
+            .as_ref()
+            .and_then(|_| self.keys.recent_owner(id))
     }
 }

@@ -1,12 +1,13 @@
 //! The settings of a Redis store, and its first contact with the server.
 
 use super::{
-    OnOutage, RedisStore, Shared,
-    link::Link,
+    Counting, OnOutage, RedisStore, Shared,
+    counting::{batch::Batches, rules::StorePolicy},
+    link::{Link, PATIENT},
+    local::Courier,
     names::Names,
     outage::Standby,
-    recent::Recent,
-    rules::Rules,
+    seen::SeenKeys,
     warnings::{Listener, Warnings},
 };
 use crate::{Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
@@ -17,11 +18,10 @@ use redis::{
 };
 use std::{
     fmt,
-    sync::{Arc, Mutex, atomic::AtomicU32},
+    sync::{Arc, Mutex, atomic::AtomicU64},
     time::Duration,
 };
 
-const REMEMBERED_KEYS: usize = 250_000;
 const WRITES_IN_FLIGHT: usize = 16;
 const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
 
@@ -31,6 +31,7 @@ const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
 pub struct RedisStoreBuilder {
     url: String,
     policy: Policy,
+    counting: Counting,
     on_outage: OnOutage,
     deadline: Duration,
     max_addresses: usize,
@@ -45,6 +46,7 @@ impl RedisStoreBuilder {
         Self {
             url: url.to_owned(),
             policy: Policy::default(),
+            counting: Counting::default(),
             on_outage: OnOutage::default(),
             deadline: Duration::from_millis(250),
             max_addresses: DEFAULT_MAX_ADDRESSES,
@@ -61,6 +63,11 @@ impl RedisStoreBuilder {
     /// The policy to start with. Give every node of a fleet the same.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy, ..self }
+    }
+
+    /// Whether every request is put to Redis, as it is unless set.
+    pub fn counting(self, counting: Counting) -> Self {
+        Self { counting, ..self }
     }
 
     /// What becomes of requests that Redis does not decide: they are refused unless set.
@@ -128,7 +135,7 @@ impl RedisStoreBuilder {
 
     pub(super) async fn connect_at(
         self,
-        simulated: Option<AtomicU32>,
+        simulated: Option<AtomicU64>,
     ) -> Result<RedisStore, StoreError> {
         if !(Duration::from_millis(1)..=LONGEST_DEADLINE).contains(&self.deadline) {
             return Err(StoreError::invalid("a deadline is from 1 ms to an hour"));
@@ -145,21 +152,35 @@ impl RedisStoreBuilder {
             }
         };
         let client = client(&self.url, self.certificates)?;
-        let link = Link::open(client, Warnings::new(self.listener)).await?;
+        let rules = StorePolicy::new(self.policy, simulated.is_some());
+        let mut link = Link::open(client, Warnings::new(self.listener)).await?;
+        link.simulated = simulated;
+        let link = Arc::new(link);
+        let courier = match self.counting {
+            Counting::Exact => None,
+            Counting::LocalFirst => Some(Courier::new(link.clone(), names.clone(), self.deadline)?),
+        };
         let store = Arc::new(Shared {
+            batches: Batches::new(link.clone(), self.deadline),
             link,
             names,
             deadline: self.deadline,
-            rules: ArcSwap::from_pointee(Rules::new(self.policy)),
+            rules: ArcSwap::from_pointee(rules),
             swapping: Mutex::new(()),
-            keys: Recent::new(REMEMBERED_KEYS),
+            keys: SeenKeys::new(),
             writes: tokio::sync::Semaphore::new(WRITES_IN_FLIGHT),
+            runtime: tokio::runtime::Handle::current(),
+            settling: tokio::sync::watch::Sender::new(()),
+            counts: Default::default(),
             standby,
-            simulated,
+            courier,
         });
-        store.check_format().await?;
+        store.check_format(PATIENT).await?;
         if self.joins_fleet {
             store.join_fleet().await?;
+        }
+        if let Some(courier) = &store.courier {
+            courier.start(Arc::downgrade(&store)).await;
         }
         Ok(RedisStore(store))
     }
@@ -196,6 +217,7 @@ fn client(url: &str, certificates: TlsCertificates) -> Result<Client, StoreError
 impl fmt::Debug for RedisStoreBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisStoreBuilder")
+            .field("counting", &self.counting)
             .field("on_outage", &self.on_outage)
             .field("deadline", &self.deadline)
             .field("prefix", &self.prefix)

@@ -15,7 +15,7 @@ use std::{
 };
 use tokio::time::Instant;
 
-const SLOTS: u16 = 16384;
+pub(super) const SLOTS: u16 = 16384;
 /// The least time between two questions about the slots, however many calls fail.
 const REFRESH_GAP: Duration = Duration::from_millis(100);
 const REFRESH_DEADLINE: Duration = Duration::from_secs(2);

@@ -28,7 +28,10 @@ impl RedisStore {
         let keys = store.keys_to_add(import).await?;
         let [claims, joins] = store.key_steps(&keys);
         let accounts = store.account_steps(&import.accounts);
-        store.apply([claims, accounts, joins], ONE_SCRIPT).await?;
+        store.allow_plans_of(import).await?;
+        store
+            .change(None, [claims, accounts, joins], ONE_SCRIPT)
+            .await?;
         Ok(import.done(import.keys.len() - keys.len()))
     }
 
@@ -43,6 +46,7 @@ impl RedisStore {
     pub async fn import_in_steps(&self, import: &Import) -> Result<Imported, StoreError> {
         let store = &*self.0;
         let keys = store.keys_to_add(import).await?;
+        store.allow_plans_of(import).await?;
         // Accounts first, so that no key works before its account has its limit.
         for accounts in import.accounts.chunks(IN_FLIGHT) {
             store
@@ -53,6 +57,7 @@ impl RedisStore {
             store.apply(store.key_steps(keys), PATIENT).await?;
             store.drop_revoked(keys, PATIENT).await?;
         }
+        store.change(None, [], PATIENT).await?;
         Ok(import.done(import.keys.len() - keys.len()))
     }
 }
@@ -79,6 +84,13 @@ impl Shared {
         Ok(kept)
     }
 
+    async fn allow_plans_of(&self, import: &Import) -> Result<(), StoreError> {
+        match import.accounts.iter().any(|account| account.plan.is_some()) {
+            true => self.allow_plans(PATIENT).await,
+            false => Ok(()),
+        }
+    }
+
     fn account_steps(&self, accounts: &[ImportedAccount]) -> Vec<Step> {
         let mut steps = Vec::new();
         for account in accounts {
@@ -89,6 +101,9 @@ impl Shared {
             }
             if account.custom.is_some() {
                 steps.push(self.set_override(name, account.custom));
+            }
+            if account.plan.is_some() {
+                steps.push(self.set_plan(name, account.plan.as_deref()));
             }
         }
         steps

@@ -6,7 +6,8 @@
 use super::{RedisStore, Shared, script::Call, steps::Step};
 use crate::store::{KeyId, StoreError, check_account};
 use futures_util::future::try_join_all;
-use std::{sync::Arc, time::Duration};
+use smol_str::SmolStr;
+use std::time::Duration;
 
 /// `+` and the account's name, `-` and its name once revoked, or nothing.
 pub(super) struct Entry(String);
@@ -49,8 +50,24 @@ impl Shared {
         try_join_all(reads).await
     }
 
-    pub(super) async fn owner_of(&self, key: KeyId) -> Result<Option<Arc<str>>, StoreError> {
-        Ok(self.entry(key, self.deadline).await?.owner().map(Arc::from))
+    pub(super) async fn owner_of(&self, key: KeyId) -> Result<Option<SmolStr>, StoreError> {
+        Ok(self
+            .entry(key, self.deadline)
+            .await?
+            .owner()
+            .map(SmolStr::new))
+    }
+
+    /// As `owner_of`, but from memory where this node would decide from memory.
+    async fn find_owner(&self, key: KeyId) -> Result<Option<SmolStr>, StoreError> {
+        if let Some(name) = self
+            .local()
+            .and_then(|local| local.owner_of(key, self.now()))
+        {
+            return Ok(Some(name));
+        }
+        let owner = self.owner_of(key).await;
+        owner.or_else(|error| self.seen_lately(key).map(Some).ok_or(error))
     }
 
     /// Fails unless the key is new, or this account's already.
@@ -82,10 +99,18 @@ impl RedisStore {
     /// # Errors
     /// If Redis does not answer, and this node may not decide alone or has not met the key lately.
     pub async fn find_key(&self, key: impl AsRef<[u8]>) -> Result<Option<String>, StoreError> {
-        let id = KeyId::of(key);
-        let owner = self.0.owner_of(id).await;
-        let owner = owner.or_else(|error| self.0.seen_lately(id).map(Some).ok_or(error))?;
-        Ok(owner.map(|name| name.to_string()))
+        Ok(self.0.find_owner(KeyId::of(key)).await?.map(String::from))
+    }
+
+    /// Whether a key is worth buffering a body for.
+    #[cfg(feature = "tower")]
+    pub(crate) async fn is_known_key(&self, id: KeyId) -> Result<bool, StoreError> {
+        // The script checks the key again, so one that was valid before is good enough here.
+        if self.0.keys.owner(id).is_some() {
+            return Ok(true);
+        }
+        let owner = self.0.find_owner(id).await?;
+        Ok(owner.inspect(|name| self.0.keys.note(id, name)).is_some())
     }
 
     /// Gives an account a key, of which only the hash is stored.
@@ -107,7 +132,7 @@ impl RedisStore {
         Ok(id)
     }
 
-    /// Revokes a key, on every node from its next request.
+    /// Revokes a key for good.
     ///
     /// # Errors
     /// If no valid key has this id, or Redis fails. After a failure, repeat the call until it
@@ -119,8 +144,10 @@ impl RedisStore {
         let account = account.ok_or_else(StoreError::no_key)?;
         let mark = vec![store.claim(id, entry.0.clone(), format!("-{account}"))];
         let leave = vec![store.leave(account, id)];
-        store.apply([mark, leave], store.deadline).await?;
-        store.keys.remove(&id);
+        store.keys.forget(id);
+        store
+            .change(Some(account), [mark, leave], store.deadline)
+            .await?;
         entry.owner().map(drop).ok_or_else(StoreError::no_key)
     }
 }

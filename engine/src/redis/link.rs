@@ -2,13 +2,21 @@
 
 use super::{
     cluster::Cluster,
-    node::{Deadline, Failure, Node},
+    node::{Deadline, Failure, Node, SILENT},
     script::Call,
     warnings::Warnings,
 };
 use crate::store::StoreError;
 use redis::{Client, Cmd, FromRedisValue, RedisError, Value};
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 /// The deadline of calls that no request waits for.
 pub(super) const PATIENT: Duration = Duration::from_secs(30);
@@ -23,6 +31,8 @@ pub(super) struct Link {
     seed: Arc<Node>,
     cluster: Option<Arc<Cluster>>,
     pub(super) warnings: Warnings,
+    /// The milliseconds that stand in for the store's clock.
+    pub(super) simulated: Option<AtomicU64>,
 }
 
 fn unavailable(node: &Node, cause: impl fmt::Display) -> StoreError {
@@ -87,11 +97,28 @@ impl Link {
             seed,
             cluster,
             warnings,
+            simulated: None,
         })
     }
 
     pub(super) fn is_cluster(&self) -> bool {
         self.cluster.is_some()
+    }
+
+    /// The first argument of the scripts that count. Empty, it has them read the store's clock.
+    pub(super) fn simulated_time(&self) -> String {
+        let time = self.simulated.as_ref();
+        time.map_or_else(String::new, |time| time.load(Relaxed).to_string())
+    }
+
+    /// The error of a request to a single server whose deadline has passed.
+    pub(super) fn silence(&self) -> StoreError {
+        self.warn_of(unavailable(&self.seed, SILENT))
+    }
+
+    fn warn_of(&self, error: StoreError) -> StoreError {
+        self.warnings.give(&error.to_string());
+        error
     }
 
     /// Begins to look through the keys of every master.
@@ -130,6 +157,28 @@ impl Link {
         call: &Call<'_>,
         deadline: Duration,
     ) -> Result<T, StoreError> {
+        let reply = self.send(call, deadline, true).await?;
+        parse(reply.ok_or_else(unreadable)?)
+    }
+
+    /// `None`, with nothing done, if the keys' slot is moving and no node has them all.
+    pub(super) async fn call_unless_split<T: FromRedisValue>(
+        &self,
+        call: &Call<'_>,
+        deadline: Duration,
+    ) -> Result<Option<T>, StoreError> {
+        self.send(call, deadline, false)
+            .await?
+            .map(parse)
+            .transpose()
+    }
+
+    async fn send(
+        &self,
+        call: &Call<'_>,
+        deadline: Duration,
+        waits_for_split: bool,
+    ) -> Result<Option<Value>, StoreError> {
         let deadline = Deadline::after(deadline);
         let mut route = Route {
             node: self.master_of(call.key),
@@ -141,16 +190,19 @@ impl Link {
         loop {
             let before = route.before(call);
             let failure = match route.node.send(&before, &call.command, deadline).await {
-                Ok(reply) => return parse(reply),
+                Ok(reply) => return Ok(Some(reply)),
+                Err(Failure::Refused(error))
+                    if !waits_for_split && error.code() == Some("TRYAGAIN") =>
+                {
+                    return Ok(None);
+                }
                 Err(failure) => failure,
             };
             tries += 1;
             // Boxed, to keep the future of every request small.
             let reroute = Box::pin(self.reroute(&mut route, call, &failure, deadline));
             if !reroute.await || tries == MAX_TRIES || deadline.has_passed() {
-                let error = unavailable(&route.node, failure);
-                self.warnings.give(&error.to_string());
-                return Err(error);
+                return Err(self.warn_of(unavailable(&route.node, failure)));
             }
         }
     }

@@ -4,85 +4,100 @@
 //! billing shares only the windows:
 //!
 //! ```no_run
-//! use ringlimit::redis::{HostAccount, RedisStore};
+//! use ringlimit::{Caller, Request, redis::RedisStore};
 //!
 //! # async fn decide(peer: std::net::IpAddr) -> Result<(), Box<dyn std::error::Error>> {
 //! let store = RedisStore::builder("redis://127.0.0.1:6379").connect().await?;
-//! let decision = match store.admit_ip(Some(peer), None).await? {
-//!     Err(refusal) => refusal,
-//!     Ok(admitted) => {
-//!         let account = HostAccount::new("acme").with_spend("12.50".parse()?);
-//!         admitted.charge(account, Some("cancel"), 1).await?.decision()
-//!     }
-//! };
+//! let request = Request::new().address(peer).action("cancel");
+//! let caller = Caller::named("acme").with_spend("12.50".parse()?);
+//! let report = store.decide(&request, caller).await?;
 //! # Ok(()) }
 //! ```
 //!
 //! To keep accounts in Redis too, use [`RedisStore::add_key`], [`RedisStore::record`] and
-//! [`Admitted::charge_key`].
+//! [`Caller::stored_key`](crate::Caller::stored_key).
 
 mod accounts;
+mod admitted;
 mod backend;
 mod builder;
 mod cluster;
-mod decide;
+mod counters;
+mod counting;
 mod fleet;
 mod health;
 mod import;
 mod keys;
 mod link;
 mod lists;
+mod local;
 mod names;
 mod node;
 mod outage;
-mod recent;
-mod reply;
-mod rules;
 mod script;
+mod seen;
+mod settle;
 mod simulation;
 mod steps;
 mod warnings;
-mod windows;
 
+pub use admitted::{Admitted, Charged, HostAccount};
 pub use builder::RedisStoreBuilder;
-pub use decide::{Admitted, Charged, HostAccount};
+pub use counters::Counters;
+pub use local::Counting;
 pub use outage::OnOutage;
 #[doc(hidden)]
 pub use simulation::Simulation;
 
-use crate::{Error, Policy, store::KeyId};
+use crate::{Error, Policy, store::StoreError};
 use arc_swap::ArcSwap;
+use counting::{batch::Batches, rules::StorePolicy};
 use std::{
     fmt,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 /// Decides requests in Redis or Valkey, on the store's clock.
 ///
 /// Clones are cheap and share one connection to each server, which is made anew after a failure.
-/// Every call has a deadline, and none that may have run is sent again. Any write makes its
-/// account, and holds on every node from its next request.
+/// Every call has a deadline, and no charge counts twice. Writing to an account that does not
+/// exist creates it. A write holds on every node from its next request, or within 1 s on other
+/// nodes that count [locally first](Counting::LocalFirst).
 #[derive(Clone)]
 pub struct RedisStore(Arc<Shared>);
 
 struct Shared {
-    link: link::Link,
+    link: Arc<link::Link>,
     names: names::Names,
     deadline: Duration,
-    rules: ArcSwap<rules::Rules>,
+    rules: ArcSwap<StorePolicy>,
     /// Held by a swap, never by a decision.
     swapping: Mutex<()>,
-    /// The account of each key, and when it was last used. Kept for a cluster and for outages.
-    keys: recent::Recent<KeyId, (Arc<str>, Instant)>,
+    batches: Arc<Batches>,
+    /// Kept for a cluster, for outages, and for requests with a body.
+    keys: seen::SeenKeys,
     /// Ledger writes queue here, and not in Redis ahead of decisions.
     writes: tokio::sync::Semaphore,
+    /// Runs settlements, which any thread may start.
+    runtime: tokio::runtime::Handle,
+    /// Has a receiver for each settlement that is under way.
+    settling: tokio::sync::watch::Sender<()>,
+    counts: counters::LiveCounters,
     standby: Option<outage::Standby>,
-    /// The second that stands in for the store's clock.
-    simulated: Option<AtomicU32>,
+    /// Only under [`Counting::LocalFirst`].
+    courier: Option<Arc<local::Courier>>,
+}
+
+impl Shared {
+    fn local(&self) -> Option<&local::Local> {
+        self.courier.as_ref().map(|courier| &courier.local)
+    }
+
+    /// The clock of local decisions, which exact counting does not read.
+    fn now(&self) -> u64 {
+        self.courier.as_ref().map_or(0, |courier| courier.now())
+    }
 }
 
 impl RedisStore {
@@ -98,7 +113,7 @@ impl RedisStore {
     }
 
     /// Swaps this node's policy, from the next request on. Windows keep what they have counted,
-    /// except those of actions that are no longer limited.
+    /// except those of actions and named limits that it drops.
     ///
     /// # Errors
     /// If it would change `strict` or `ipv6_prefix`.
@@ -112,6 +127,33 @@ impl RedisStore {
         }
         self.0.rules.store(Arc::new(previous.followed_by(policy)));
         Ok(())
+    }
+
+    /// Sends Redis the charges and settlements that it does not have yet, and waits until it has
+    /// them. Call it before the process ends, once the last request has been answered.
+    ///
+    /// # Errors
+    /// If Redis has not confirmed them all within four deadlines.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        let sent = async {
+            self.0.settling.closed().await;
+            if let Some(courier) = &self.0.courier {
+                courier.flush().await;
+            }
+        };
+        let sent = tokio::time::timeout(4 * self.0.deadline, sent).await;
+        sent.map_err(|_| {
+            StoreError::unavailable("Redis has not confirmed this node's last charges")
+        })
+    }
+
+    /// How much this node has decided without Redis, and why it asked for the rest.
+    pub fn counters(&self) -> Counters {
+        let oldest_unsent = self
+            .0
+            .local()
+            .map_or(0, |local| local.unsent_for(self.0.now()));
+        self.0.counts.read(Duration::from_millis(oldest_unsent))
     }
 
     /// How many steps this node has decided alone under [`OnOutage::Local`]. A request has one

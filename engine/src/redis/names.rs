@@ -7,6 +7,7 @@ use std::net::IpAddr;
 /// The version of the names. A format that only adds to the data keeps it.
 const VERSION: &str = "1";
 
+#[derive(Clone)]
 pub(super) struct Names {
     prefix: String,
     /// What every account's name follows. The brace opens the part that picks the cluster slot,
@@ -65,6 +66,22 @@ impl Names {
         format!("{}:v{VERSION}:key:{key}", self.prefix)
     }
 
+    /// The latest changes to accounts, for the nodes that keep copies of them.
+    pub(super) fn changes(&self) -> String {
+        format!("{}:v{VERSION}:changes", self.prefix)
+    }
+
+    /// Holds the number of the last batch that a node has sent to this slot.
+    pub(super) fn marker(&self, node: &str, slot: Option<u16>) -> String {
+        let tag = slot.map_or(0, tag_of);
+        format!("{}:v{VERSION}:node:{node}:{{{tag}}}", self.prefix)
+    }
+
+    /// A window of a named limit that is not by the account.
+    pub(super) fn of_anybody(&self, suffix: &str) -> String {
+        format!("{}:v{VERSION}{suffix}", self.prefix)
+    }
+
     /// No suffix has a closing brace, so no two accounts ever share a name.
     pub(super) fn of_account(&self, name: &str, suffix: &str) -> String {
         [&self.before_account, name, "}", suffix].concat()
@@ -74,6 +91,11 @@ impl Names {
 pub(super) const RECORD: &str = "";
 pub(super) const WINDOW: &str = ":window";
 pub(super) const LEDGER: &str = ":ledger";
+
+/// `identity` tells apart limits of one name that count differently.
+pub(super) fn limit_suffix(name: &str, identity: u64) -> String {
+    format!(":limit:{name}:{identity:016x}")
+}
 
 pub(super) fn action_suffix(action: &str) -> String {
     format!(":action:{}", action.replace('%', "%25").replace('}', "%7D"))

@@ -20,7 +20,7 @@ use tokio::{
 
 /// An attempt to connect is given up after this, which bounds how late a return is noticed.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const SILENT: &str = "no answer within the deadline";
+pub(super) const SILENT: &str = "no answer within the deadline";
 
 /// The time that one call may take.
 #[derive(Clone, Copy)]

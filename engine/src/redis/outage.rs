@@ -1,7 +1,10 @@
 //! Decides in the process while Redis cannot.
 
-use super::{Charged, HostAccount, windows::Charge};
-use crate::{Account, AccountStatus, Decision, Limiter, Source, store::StoreError};
+use super::counting::answer::LastStep;
+use crate::{
+    Account, Decision, Limiter, Report, Reservation,
+    pipeline::{AccountName, Charge, Known, Payer},
+};
 use std::{
     net::IpAddr,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -33,16 +36,23 @@ impl Standby {
         let _ = self.limiter.charge_address_now(address);
     }
 
-    pub(super) fn follow_account(&self, answer: &Charged, charge: Charge<'_>) {
-        let AccountStatus { spend, terms, .. } = answer.status;
-        let custom = (terms.source == Source::Custom).then_some(terms.limit);
-        let standing = HostAccount::new(&answer.account).with_spend(spend);
-        if let Ok(account) = self.account(standing.with_override(custom))
-            && charge.times > 0
-            && answer.decision.is_admitted()
-        {
-            let _ = charge_locally(&account, charge);
-        }
+    /// The account of a step, brought up to date.
+    pub(super) fn account(&self, step: &LastStep) -> Option<Account> {
+        let known = Known {
+            spend: Some(step.record.spend.unwrap_or_default()),
+            custom: Some(step.record.custom),
+            plan: Some(step.record.plan.clone()),
+            ..Known::named(&step.account)
+        };
+        step.effective.map(|_| known.into_local(&self.limiter))
+    }
+
+    /// Charges what was admitted, and gives what that reserved.
+    pub(super) fn follow(&self, charge: &Charge<'_>, step: &LastStep) -> Option<Reservation> {
+        let account = self.account(step);
+        let payer = account.map(|account| Payer::Known(Known::new(AccountName::Handle(account))));
+        let charge = Charge { payer, ..*charge };
+        (step.admitted > 0).then(|| self.limiter.charge_now(charge).take_reservation())?
     }
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {
@@ -50,33 +60,8 @@ impl Standby {
         self.limiter.charge_address_now(address)
     }
 
-    pub(super) fn decide_account(
-        &self,
-        brought: HostAccount<'_>,
-        charge: Charge<'_>,
-    ) -> Result<Charged, StoreError> {
-        let account = self.account(brought)?;
+    pub(super) fn decide(&self, charge: Charge<'_>) -> Report {
         self.decisions.fetch_add(1, Relaxed);
-        Ok(Charged {
-            decision: charge_locally(&account, charge),
-            status: account.status(),
-            account: brought.name.into(),
-        })
+        self.limiter.charge_now(charge)
     }
-
-    fn account(&self, brought: HostAccount<'_>) -> Result<Account, StoreError> {
-        let account = self.limiter.account(brought.name);
-        if let Some(custom) = brought.custom {
-            account.set_override(custom)?;
-        }
-        if let Some(spend) = brought.spend {
-            account.set_spend(spend);
-        }
-        Ok(account)
-    }
-}
-
-fn charge_locally(account: &Account, charge: Charge<'_>) -> Decision {
-    let decided = account.0.decide(charge.action, charge.cost);
-    decided.unwrap_or(Decision::UNAVAILABLE)
 }

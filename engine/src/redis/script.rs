@@ -18,8 +18,9 @@ macro_rules! script {
     };
 }
 
-pub(super) static ADDRESS: LazyLock<Script> = script!("window", "address");
-pub(super) static ACCOUNT: LazyLock<Script> = script!("window", "money", "account");
+pub(super) static DECIDE: LazyLock<Script> = script!("window", "money", "decide");
+pub(super) static ADJUST: LazyLock<Script> = script!("window", "adjust");
+pub(super) static CHANGES: LazyLock<Script> = script!("changes");
 pub(super) static RECORD: LazyLock<Script> = script!("money", "ledger", "record");
 pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
 pub(super) static INDEX: LazyLock<Script> = script!("index");
@@ -45,13 +46,13 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// `keys` is not empty.
+    /// Only a single server takes a script with no `keys`.
     pub(super) fn script(script: &'static Script, keys: &[&'a str]) -> Call<'a> {
         let mut command = Cmd::with_capacity(12, 512);
         command.arg("EVALSHA").arg(&script.hash);
         command.arg(keys.len()).arg(keys);
         Call {
-            key: keys[0],
+            key: keys.first().unwrap_or(&""),
             command,
             script: Some(script),
         }

@@ -1,25 +1,30 @@
 //! The same scripts on a simulated clock, for `ringlimit replay --redis`.
 
 use super::{
-    HostAccount, RedisStore,
+    RedisStore,
+    backend::completed,
+    counting::question::{Question, Subject},
     link::{PATIENT, unreadable},
+    local::HeldWindows,
     script::Call,
-    windows::{Charge, Subject},
 };
 use crate::{
     Caller, Decision, Policy, Report, Request,
-    pipeline::Payer,
+    pipeline::{Backend, Charge, Given, decide},
     store::{StoreError, random_hex},
-    time::timer::LAST_SECOND,
-    value::usage::bounded_cost,
 };
 use futures_util::future::try_join_all;
-use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    future::ready,
+    net::IpAddr,
+    sync::{OnceLock, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+/// Over 4,000 years, in milliseconds. Lua's numbers are exact well beyond it.
+const LAST_MOMENT: u128 = 1 << 47;
 
 /// A store under a prefix of its own, whose clock the caller sets. It is no public API.
-///
-/// Each step takes a number of identical requests, at least 1, and gives how many it admitted
-/// with the decision on the last.
 #[derive(Debug)]
 pub struct Simulation(RedisStore);
 
@@ -28,11 +33,8 @@ impl Simulation {
     pub async fn start(url: &str, policy: Policy) -> Result<Simulation, StoreError> {
         let prefix = format!("ringlimit:replay:{}", random_hex::<12>()?);
         let builder = RedisStore::builder(url).policy(policy).prefix(&prefix);
-        let store = builder
-            .deadline(PATIENT)
-            .for_administration()
-            .connect_at(Some(1.into()));
-        store.await.map(Simulation)
+        let builder = builder.deadline(PATIENT).for_administration();
+        builder.connect_at(Some(0.into())).await.map(Simulation)
     }
 
     /// The store, which reads the simulated clock too.
@@ -42,75 +44,42 @@ impl Simulation {
 
     /// Sets the time since the origin.
     pub fn set_time(&self, time: Duration) {
-        if let Some(second) = &self.0.0.simulated {
-            // The scripts take 0 for the store's own clock.
-            second.store(time.as_secs().min(LAST_SECOND.into()) as u32 + 1, Relaxed);
+        if let Some(millis) = &self.0.0.link.simulated {
+            millis.store(time.as_millis().min(LAST_MOMENT) as u64, Relaxed);
         }
     }
 
-    /// Decides a request `times` times, and gives the runs of equal outcome with their lengths.
+    /// Decides a request `times` times at one instant, with one call for each step.
+    ///
+    /// It gives the runs of equal outcome in their order, each with its length. The last run's
+    /// report is that of the last request. The others' are right only in their outcome.
     pub async fn decide(
         &self,
         request: &Request<'_>,
         caller: Caller,
         times: u32,
     ) -> Result<Vec<(u32, Report)>, StoreError> {
-        let (passed, at_address) = self.check_ip(request.address, times).await?;
-        let (admitted, behind) = match caller.into_payer() {
-            Err(refusal) => (0, refusal),
-            Ok(Some(Payer::Known(known))) if passed > 0 => {
-                let mut account = HostAccount::new(known.name.as_str());
-                (account.spend, account.custom) = (known.spend, known.custom);
-                (self.charge(account, request.action, request.cost, passed)).await?
-            }
-            Ok(_) if passed == times => return Ok(vec![(times, Report::new(at_address))]),
-            Ok(_) => (passed, Decision::UNLIMITED),
+        let (address, admitted) = (OnceLock::new(), OnceLock::new());
+        let repeats = Repeats {
+            store: &self.0,
+            times: times.max(1),
+            address,
+            admitted,
         };
-        let runs = match behind.is_admitted() {
-            true => [(0, behind), (passed, behind), (times - passed, at_address)],
-            false => [
-                (admitted, Decision::UNLIMITED),
-                (passed - admitted, behind),
-                (times - passed, at_address),
-            ],
-        };
-        let runs = runs.into_iter().filter(|&(length, _)| length > 0);
-        Ok(runs
-            .map(|(length, last)| (length, Report::new(last)))
-            .collect())
-    }
-
-    /// The IP layer.
-    pub async fn check_ip(
-        &self,
-        address: Option<IpAddr>,
-        times: u32,
-    ) -> Result<(u32, Decision), StoreError> {
-        let rules = self.0.0.rules.load_full();
-        let Some(client) = address.and_then(|address| rules.policy.client(address)) else {
-            return Ok((times, Decision::UNLIMITED));
-        };
-        let answer = self.0.0.charge_address(&rules, client, times).await?;
-        Ok((answer.admitted, answer.decision))
-    }
-
-    /// The account and its action.
-    pub async fn charge(
-        &self,
-        account: HostAccount<'_>,
-        action: Option<&str>,
-        cost: u64,
-        times: u32,
-    ) -> Result<(u32, Decision), StoreError> {
-        let cost = bounded_cost(cost);
-        let charge = Charge {
-            action,
-            cost,
-            times,
-        };
-        let answer = self.0.0.charge_account(Subject::Named(account), charge);
-        let answer = answer.await?.ok_or_else(unreadable)?;
-        Ok((answer.admitted, answer.charged.decision))
+        let Ok(report) = decide(&repeats, &mut Given::new(request, || ready(caller))).await?;
+        let (passed, at_address) = repeats.passed();
+        let admitted = repeats
+            .admitted
+            .get()
+            .filter(|_| !report.is_admitted())
+            .map_or(0, |it| *it);
+        let mut runs = vec![
+            (admitted, Report::new(Decision::UNLIMITED)),
+            (passed - admitted, report),
+            (repeats.times - passed, Report::new(at_address)),
+        ];
+        runs.retain(|(length, _)| *length > 0);
+        Ok(runs)
     }
 
     /// Deletes everything under the simulation's prefix.
@@ -122,5 +91,75 @@ impl Simulation {
             try_join_all(calls.iter().map(|call| link.call::<()>(call, PATIENT))).await?;
         }
         Ok(())
+    }
+}
+
+/// A back end whose steps each take all the repeats that reach them. A step admits the first of
+/// those, and refuses the rest alike.
+struct Repeats<'a> {
+    store: &'a RedisStore,
+    times: u32,
+    /// How many passed the address, and its decision on the last.
+    address: OnceLock<(u32, Decision)>,
+    admitted: OnceLock<u32>,
+}
+
+impl Repeats<'_> {
+    fn passed(&self) -> (u32, Decision) {
+        *self
+            .address
+            .get_or_init(|| (self.times, Decision::UNLIMITED))
+    }
+}
+
+impl Backend for Repeats<'_> {
+    type Error = StoreError;
+
+    fn with_policy<T>(&self, read: impl Fn(&Policy) -> T) -> T {
+        self.store.with_policy(read)
+    }
+
+    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
+        let rules = self.store.0.rules.load_full();
+        let Some(window) = rules.of_address(address) else {
+            return Ok(Decision::UNLIMITED);
+        };
+        let question = Question {
+            times: self.times,
+            address: Some(window),
+            ..Question::new(&rules)
+        };
+        let answer = self.store.0.ask_and_learn(question).await?;
+        let last = Decision::of_address(answer.address.ok_or_else(unreadable)?.0);
+        let _ = self.address.set((answer.passed, last));
+        Ok(if (1..self.times).contains(&answer.passed) {
+            Decision::UNLIMITED
+        } else {
+            last
+        })
+    }
+
+    async fn charge(&self, mut charge: Charge<'_>) -> Result<Report, StoreError> {
+        let (store, rules) = (&self.store.0, self.store.0.rules.load_full());
+        let address_step = charge.address_step.unwrap_or(Decision::UNLIMITED);
+        charge.payer = charge.payer.map(completed);
+        let subject = charge.payer.as_ref().map(Subject::of);
+        let windows = &rules.charges(&charge.resolve(&rules.policy), subject.is_some());
+        let question = Question {
+            times: self.passed().0,
+            subject,
+            windows,
+            ..Question::new(&rules)
+        };
+        if !question.has_last_step() {
+            return Ok(Report::new(address_step));
+        }
+        let Some(step) = store.ask_and_learn(question).await?.last_step else {
+            return Ok(Report::new(Decision::UNAUTHORIZED));
+        };
+        let _ = self.admitted.set(step.admitted);
+        Ok(store
+            .finish(&charge, question, address_step, step, HeldWindows::new())
+            .0)
     }
 }

@@ -4,6 +4,7 @@
 use super::{
     Shared,
     cluster::slot,
+    local::KEPT_CHANGES,
     names::{LEDGER, RECORD},
     script::{Call, STEPS},
 };
@@ -61,6 +62,39 @@ impl Shared {
         }
     }
 
+    pub(super) fn set_plan(&self, account: &str, plan: Option<&str>) -> Step {
+        let name = if plan.is_some() { "set" } else { "unset" };
+        self.step(
+            name,
+            account,
+            "plan".into(),
+            plan.unwrap_or_default().into(),
+        )
+    }
+
+    /// Takes the stages, and then has every node drop its copy of the account, or with `None` of
+    /// all accounts.
+    pub(super) async fn change(
+        &self,
+        account: Option<&str>,
+        stages: impl IntoIterator<Item = Vec<Step>>,
+        deadline: Duration,
+    ) -> Result<(), StoreError> {
+        // A node that has missed more changes than are kept drops everything.
+        let count = account.map_or(KEPT_CHANGES + 1, |_| 1);
+        let announce = Step {
+            key: self.names.changes(),
+            name: "announce",
+            values: [account.unwrap_or_default().into(), count.to_string()],
+        };
+        let stages: Vec<_> = stages.into_iter().chain([vec![announce]]).collect();
+        let applied = self.apply(stages, deadline).await;
+        if let Some(local) = self.local() {
+            local.forget(account);
+        }
+        applied
+    }
+
     pub(super) fn import_spend(&self, account: &str, spend: Money) -> [Step; 2] {
         let step = |name| self.step(name, account, spend.units().to_string(), String::new());
         let key = self.names.of_account(account, LEDGER);
@@ -68,9 +102,9 @@ impl Shared {
     }
 
     /// Takes the stages in order. On a single server they are all or nothing.
-    pub(super) async fn apply<const N: usize>(
+    pub(super) async fn apply(
         &self,
-        stages: [Vec<Step>; N],
+        stages: impl IntoIterator<Item = Vec<Step>>,
         deadline: Duration,
     ) -> Result<(), StoreError> {
         if !self.link.is_cluster() {

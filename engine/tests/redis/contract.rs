@@ -2,7 +2,7 @@
 
 use crate::{by_name, entry, money, node, on_both, remaining, servers::Redis};
 use ringlimit::{
-    Decision, Limiter, ManualClock, Money, Policy,
+    Caller, Decision, Limiter, ManualClock, Money, Policy, Request,
     redis::{HostAccount, Simulation},
     store::{EntryKind, LedgerEntry},
 };
@@ -13,6 +13,20 @@ on_both!(
     three_nodes_racing_admit_exactly_the_limits,
     a_change_holds_on_every_node_from_the_next_request,
 );
+
+/// How many are admitted, and the decision on the last.
+async fn check_ip(simulation: &Simulation, address: IpAddr, times: u32) -> (u32, Decision) {
+    let request = Request::new().address(address);
+    let runs = simulation
+        .decide(&request, Caller::anonymous(), times)
+        .await
+        .unwrap();
+    let admitted = runs.iter().filter(|(_, report)| report.is_admitted());
+    (
+        admitted.map(|(length, _)| length).sum(),
+        runs.last().unwrap().1.decision(),
+    )
+}
 
 /// A fixed sequence of choices.
 struct Dice(u64);
@@ -95,7 +109,7 @@ async fn compare(redis: &Redis, strict: bool) {
                 let address =
                     dice.pick(&["10.0.0.1", "::ffff:10.0.0.1", "2001:db8::1", "2001:db8::2"]);
                 let address: IpAddr = address.parse().unwrap();
-                let (_, decision) = simulation.check_ip(Some(address), 1).await.unwrap();
+                let (_, decision) = check_ip(&simulation, address, 1).await;
                 assert_eq!(decision, limiter.check_ip(address), "step {step}");
                 let action = dice.pick(&[None, Some(" Cancel"), Some("a}%"), Some("other")]);
                 let cost = dice.pick(&[1, 1, 1, 1, 2, 7, u64::MAX]);
@@ -195,8 +209,7 @@ async fn a_clock_that_is_set_back_gives_no_free_quota_and_no_long_block() {
         (1460, 5, 60),
     ] {
         simulation.set_time(Duration::from_secs(second));
-        let answer = simulation.check_ip(Some([10, 0, 0, 1].into()), 9).await;
-        let (count, last) = answer.unwrap();
+        let (count, last) = check_ip(&simulation, [10, 0, 0, 1].into(), 9).await;
         assert_eq!((count, last.retry_after()), (admitted, Some(wait)));
     }
     // A simulated window must outlast a slow run.
@@ -212,7 +225,7 @@ async fn a_step_back_that_stays_after_the_last_charge_holds_it_that_much_longer(
     let simulation = Simulation::start(&redis.url(), policy).await.unwrap();
     for (second, wait) in [(0, None), (50, Some(10)), (10, Some(50)), (60, None)] {
         simulation.set_time(Duration::from_secs(second));
-        let answer = simulation.check_ip(Some([10, 0, 0, 1].into()), 1).await;
-        assert_eq!(answer.unwrap().1.retry_after(), wait);
+        let answer = check_ip(&simulation, [10, 0, 0, 1].into(), 1).await;
+        assert_eq!(answer.1.retry_after(), wait);
     }
 }

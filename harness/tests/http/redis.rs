@@ -73,7 +73,7 @@ fn a_change_on_one_node_holds_on_another_from_the_next_request() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_request_costs_two_scripts() {
+fn a_request_costs_one_script() {
     let redis = Redis::single();
     let server = node(&redis, "", &[]).with_key();
     let ask = || get("/?key=k1&action=account_status").to(server.at).json();
@@ -82,7 +82,7 @@ fn a_request_costs_two_scripts() {
     let before = scripts();
     assert_eq!(
         (ask()["remaining"].as_u64(), scripts() - before),
-        (Some(118), 2)
+        (Some(118), 1)
     );
 }
 

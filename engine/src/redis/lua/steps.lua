@@ -20,6 +20,8 @@ for step, key in ipairs(KEYS) do
     redis.call('HSET', key, first, second)
   elseif name == 'unset' then
     redis.call('HDEL', key, first)
+  elseif name == 'announce' then
+    redis.call('HSET', key, redis.call('HINCRBY', key, 'count', second) % 1024, first)
   elseif name == 'import' then
     imported = redis.call('HGET', key, 'imported_spend') ~= first
     if imported then redis.call('HSET', key, 'spend', first, 'imported_spend', first) end

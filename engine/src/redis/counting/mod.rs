@@ -1,0 +1,10 @@
+//! Counts in Redis: what the scripts are told, and what they answer.
+
+pub(super) mod adjust;
+pub(super) mod answer;
+pub(super) mod batch;
+pub(super) mod question;
+pub(super) mod rules;
+mod slots;
+pub(super) mod window;
+mod wire;

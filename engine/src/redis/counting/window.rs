@@ -1,0 +1,142 @@
+//! A window in Redis: how the scripts keep it, and what they say of it.
+
+use super::wire::{Reader, Writer};
+use crate::{
+    value::{period::Period, usage::LayerAnswer},
+    window::{WindowAnswer, WindowRequest},
+};
+use smallvec::SmallVec;
+use std::time::{Duration, Instant};
+
+/// After this, whatever was counted before a drop has left by itself.
+const DROP_MATTERS_FOR: Duration = Duration::from_secs(62);
+/// A simulation's windows outlast any run, and still go if it is killed.
+const SIMULATED_TTL: u64 = 7 * 24 * 60 * 60;
+/// Covers the steps of the store's clock that the scripts wait out.
+const SPARE_TTL: u64 = 4;
+/// A stored window's sum and stamp, which only the scripts need.
+const HEADER_BYTES: usize = 12;
+
+/// What the scripts must know to read and write a window.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub(crate) period: Period,
+    /// The ticks for which a charge counts.
+    pub(crate) span: u32,
+    /// The built-in layers keep the layout of release 0.1.0, with ticks of four bytes. Tenths of
+    /// a second, and a simulation's centuries, need six.
+    pub(super) has_wide_ticks: bool,
+    pub(super) is_simulated: bool,
+    pub(super) dropped: Option<Dropped>,
+}
+
+/// A swap on this node that dropped an action.
+///
+/// Nodes swap one by one, so they cannot agree on new keys for an action that comes back. They
+/// keep the keys, and a window is emptied by the first request that brings a later stamp.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dropped {
+    pub(super) stamp: u64,
+    pub(super) at: Instant,
+}
+
+impl Shape {
+    pub(crate) fn tick_millis(&self) -> u64 {
+        u64::from(self.period.tick_tenths()) * 100
+    }
+
+    /// The oldest tick that counts in `tick`.
+    pub(crate) fn first_tick(&self, tick: u64) -> u64 {
+        (tick + 1).saturating_sub(self.span.into())
+    }
+
+    /// What a window with these counts says at `time`, which is about in `tick`.
+    #[inline]
+    pub(crate) fn answer(
+        &self,
+        (time, tick): (u64, u64),
+        counts: &[(u64, u32)],
+        (limit, cost): (u32, u32),
+        charged: bool,
+    ) -> LayerAnswer {
+        // The arithmetic has ticks of 32 bits, so they are counted from the oldest.
+        let first = self.first_tick(tick);
+        let request = WindowRequest {
+            now: (tick - first) as u32,
+            span: self.span,
+            limit,
+            cost,
+        };
+        let counts = counts
+            .iter()
+            .map(|&(tick, count)| ((tick - first) as u32, count));
+        let spent_tenths = time.saturating_sub(tick * self.tick_millis()) / 100;
+        WindowAnswer::of_counts(request, charged, counts)
+            .in_seconds(self.period, spent_tenths as u32)
+    }
+
+    fn tick_bytes(&self) -> usize {
+        if self.has_wide_ticks { 6 } else { 4 }
+    }
+
+    pub(super) fn write(&self, out: &mut Writer) {
+        let matters = |it: &Dropped| self.is_simulated || it.at.elapsed() < DROP_MATTERS_FOR;
+        let lowest_stamp = self.dropped.filter(matters).map_or(0, |it| it.stamp);
+        let ttl = match self.is_simulated {
+            true => SIMULATED_TTL,
+            false => u64::from(self.span) * self.tick_millis() / 1000 + SPARE_TTL,
+        };
+        out.number(self.tick_millis() as u32)
+            .byte(self.span as u8)
+            .byte(self.tick_bytes() as u8 + 4)
+            .float(lowest_stamp as f64)
+            .digits(Some(ttl), "");
+    }
+
+    /// Reads the current tick and the entries that follow it.
+    pub(super) fn read(&self, reply: &mut Reader<'_>, time: u64) -> Option<Reading> {
+        self.read_entries(reply.tick()?, reply.bytes()?, time)
+    }
+
+    /// Reads a window as it is stored.
+    pub(super) fn read_stored(&self, value: &[u8], time: u64) -> Option<Reading> {
+        let entries = value.get(HEADER_BYTES..).unwrap_or_default();
+        self.read_entries(time / self.tick_millis(), entries, time)
+    }
+
+    fn read_entries(&self, tick: u64, entries: &[u8], time: u64) -> Option<Reading> {
+        let mut counts = Counts::with_capacity(entries.len() / (self.tick_bytes() + 4));
+        let mut entries = Reader(entries);
+        while !entries.is_empty() {
+            counts.push((entries.unsigned(self.tick_bytes())?, entries.number()?));
+        }
+        let tick = counts.last().map_or(tick, |&(newest, _)| tick.max(newest));
+        counts.retain(|(counted, _)| (self.first_tick(tick)..=tick).contains(counted));
+        Some(Reading { time, tick, counts })
+    }
+}
+
+/// Ticks with their counts, oldest first.
+pub(crate) type Counts = SmallVec<[(u64, u32); 1]>;
+
+/// A window after a script. A brief reading has the whole sum in its oldest tick.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    /// The store's, in milliseconds.
+    pub(crate) time: u64,
+    /// The tick in which any charge was made.
+    pub(crate) tick: u64,
+    pub(crate) counts: Counts,
+}
+
+impl Reading {
+    pub(crate) fn answer(
+        &self,
+        shape: &Shape,
+        limit: u32,
+        cost: u32,
+        charged: bool,
+    ) -> LayerAnswer {
+        shape.answer((self.time, self.tick), &self.counts, (limit, cost), charged)
+    }
+}
