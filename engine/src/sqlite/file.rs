@@ -62,6 +62,8 @@ impl Database {
 
     /// Moves the log into the file, so that the file alone is whole.
     pub(super) fn close(self) -> Result<(), Fault> {
+        // A new file's log opens at the first read, and SQLite refuses a checkpoint before that.
+        version(&self.connection)?;
         let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
         match self
             .connection

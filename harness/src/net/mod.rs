@@ -7,12 +7,16 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use jiff::SignedDuration;
 use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use std::{error::Error, sync::Arc, time::Duration};
 
 const LONGEST_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+/// Below the 2 to 5 s after which common servers close an idle connection.
+pub const LONGEST_IDLE: Duration = Duration::from_millis(1500);
 
-pub type Client<B> = legacy::Client<HttpsConnector<HttpConnector>, B>;
+pub type Connector = HttpsConnector<HttpConnector>;
+pub type Client<B> = legacy::Client<Connector, B>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
@@ -25,6 +29,15 @@ pub fn client<B>(url: &Uri, protocol: Protocol) -> Result<Client<B>>
 where
     B: http_body::Body<Data: Send> + Send,
 {
+    Ok(legacy::Client::builder(TokioExecutor::new())
+        .http2_only(protocol == Protocol::Http2)
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(LONGEST_IDLE)
+        .build(connector(url, protocol)?))
+}
+
+/// Opens connections to this URL's server, with TLS for `https`.
+pub fn connector(url: &Uri, protocol: Protocol) -> Result<Connector> {
     #[allow(
         deprecated,
         reason = "the other provider needs a large C library built"
@@ -43,16 +56,10 @@ where
     let connector = HttpsConnectorBuilder::new()
         .with_tls_config(tls.with_no_client_auth())
         .https_or_http();
-    let connector = match protocol {
+    Ok(match protocol {
         Protocol::Http1 => connector.enable_http1().wrap_connector(tcp),
         Protocol::Http2 => connector.enable_http2().wrap_connector(tcp),
-    };
-    Ok(legacy::Client::builder(TokioExecutor::new())
-        .http2_only(protocol == Protocol::Http2)
-        .pool_timer(TokioTimer::new())
-        // Below the 2 to 5 s after which common servers close an idle connection.
-        .pool_idle_timeout(Duration::from_millis(1500))
-        .build(connector))
+    })
 }
 
 /// An error and its causes in one line. Those of the client hold no URL, and so no key.
@@ -79,15 +86,33 @@ pub fn parse_url(text: &str) -> Result<Uri> {
     Ok(url)
 }
 
-/// Seconds, or a number with `ms`, `s`, `m` or `h`.
+/// Seconds, or a time with units, such as `500ms` or `1m 30s`.
 pub fn parse_time(text: &str) -> Result<Duration> {
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    let (number, unit) = (units.iter())
-        .find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
-        .unwrap_or((text, 1.0));
-    let seconds = number.trim().parse().ok().map(|count: f64| count * unit);
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .filter(|time| (Duration::from_millis(1)..=LONGEST_TIME).contains(time))
+    let time = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // The zero lets a time begin with its decimal point.
+        Err(_) => (format!("0{}", text.trim()).parse::<SignedDuration>().ok())
+            .and_then(|time| time.try_into().ok()),
+    };
+    time.filter(|time| (Duration::from_millis(1)..=LONGEST_TIME).contains(time))
         .context("give a time from 1ms to 24h, such as 30, 2.5s or 500ms")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_seconds_or_have_a_unit() {
+        let millis = |text| parse_time(text).ok().map(|time| time.as_millis());
+        let good = [
+            "30", "2.5s", ".5s", "2.5 s", "500ms", "1.5m", "1m 30s", "24h",
+        ];
+        let right = [30_000, 2500, 500, 2500, 500, 90_000, 90_000, 86_400_000];
+        assert_eq!(good.map(millis), right.map(Some));
+        assert_eq!(
+            ["", "s", "0", "-1s", "25h", "nan", "1 parsec"].map(millis),
+            [None; 7]
+        );
+    }
 }

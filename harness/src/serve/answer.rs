@@ -8,18 +8,48 @@ use http::{
     HeaderValue, StatusCode,
     header::{RETRY_AFTER, WWW_AUTHENTICATE},
 };
-use ringlimit::store::{StoreError, StoreErrorKind};
-use serde_json::json;
+use ringlimit::{
+    Money,
+    store::{StoreError, StoreErrorKind},
+};
+use serde_json::{json, value::RawValue};
 
 pub(super) struct Failure {
     pub(super) status: StatusCode,
     pub(super) message: String,
+    /// A name for programs.
+    code: &'static str,
 }
 
 impl Failure {
     pub(super) fn new(status: StatusCode, message: impl ToString) -> Failure {
+        let code = match status {
+            StatusCode::UNAUTHORIZED => "unauthorized",
+            StatusCode::FORBIDDEN => "forbidden",
+            StatusCode::NOT_FOUND => "not_found",
+            StatusCode::METHOD_NOT_ALLOWED => "method_not_allowed",
+            StatusCode::REQUEST_TIMEOUT => "request_timeout",
+            StatusCode::CONFLICT => "conflict",
+            StatusCode::PAYLOAD_TOO_LARGE => "body_too_large",
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => "head_too_large",
+            StatusCode::BAD_GATEWAY => "bad_gateway",
+            StatusCode::SERVICE_UNAVAILABLE => "unavailable",
+            StatusCode::GATEWAY_TIMEOUT => "gateway_timeout",
+            _ => "bad_request",
+        };
         let message = message.to_string();
-        Failure { status, message }
+        Failure {
+            status,
+            message,
+            code,
+        }
+    }
+
+    pub(super) fn overloaded() -> Failure {
+        Failure {
+            code: "overloaded",
+            ..Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server is full")
+        }
     }
 
     pub(super) fn bad_request(message: impl ToString) -> Failure {
@@ -48,20 +78,19 @@ impl From<StoreError> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let (code, header) = match self.status {
-            StatusCode::UNAUTHORIZED => ("unauthorized", Some((WWW_AUTHENTICATE, "Bearer"))),
-            StatusCode::SERVICE_UNAVAILABLE => ("unavailable", Some((RETRY_AFTER, "1"))),
-            StatusCode::NOT_FOUND => ("not_found", None),
-            StatusCode::METHOD_NOT_ALLOWED => ("method_not_allowed", None),
-            StatusCode::REQUEST_TIMEOUT => ("request_timeout", None),
-            StatusCode::CONFLICT => ("conflict", None),
-            StatusCode::PAYLOAD_TOO_LARGE => ("body_too_large", None),
-            StatusCode::BAD_GATEWAY => ("bad_gateway", None),
-            StatusCode::GATEWAY_TIMEOUT => ("gateway_timeout", None),
-            _ => ("bad_request", None),
+        let header = match self.status {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            _ => None,
         };
         let header = header.map(|(name, value)| [(name, HeaderValue::from_static(value))]);
-        let body = Json(json!({"error": code, "message": self.message}));
+        let body = Json(json!({"error": self.code, "message": self.message}));
         (self.status, header, body).into_response()
     }
+}
+
+/// An amount in JSON: a string, or a number taken digit for digit.
+pub(super) fn money(amount: &RawValue) -> Result<Money, ringlimit::Error> {
+    let text: String = serde_json::from_str(amount.get()).unwrap_or_else(|_| amount.to_string());
+    text.parse()
 }

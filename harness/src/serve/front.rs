@@ -2,103 +2,161 @@
 
 use super::{
     Args,
-    listen::App,
-    log::Throttle,
-    metrics::Metrics,
+    answer::Failure,
+    connection::{App, Receiving},
+    gateway::Gateway,
+    headers::{remove_where, resembles, set_account, settle_host},
+    layers::Layers,
     proxy::{Admitted, Proxy, Relayed},
+    report::Metrics,
 };
-use axum::response::{IntoResponse, Response};
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
 use http::{
-    HeaderValue, Request, StatusCode,
+    HeaderValue, Request, StatusCode, Version,
     header::{
         ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, CONTENT_TYPE, ORIGIN, VARY,
     },
+    request::Parts,
 };
-use hyper::body::Incoming;
 use ringlimit::{
-    HEADER_NAMES,
+    HEADER_NAMES, Network,
     http::{Admission, RateLimitLayer},
 };
-use std::{convert::Infallible, sync::Arc};
-use tower::{Layer, ServiceExt, service_fn};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+use tower::{Layer, Service, service_fn};
 
 pub(super) struct Front {
+    layers: Layers,
     proxy: Option<Proxy>,
+    gateway: Option<Gateway>,
+    trusted: Vec<Network>,
     metrics: Arc<Metrics>,
     allowed_origins: Vec<HeaderValue>,
-    /// The names of the limit headers, except in shadow mode.
-    exposed: Option<HeaderValue>,
-    shadowed: Throttle,
+    shadow: bool,
+}
+
+impl App for Front {
+    async fn answer(&'static self, request: Request<Receiving>) -> Response {
+        let (mut head, body) = request.into_parts();
+        let origin = head.headers.get(ORIGIN).cloned();
+        let mut response = match self.prepare(&mut head) {
+            Err(failure) => failure.into_response(),
+            Ok(layer) => {
+                let body = if self.gateway.is_some() {
+                    Receiving::default()
+                } else {
+                    body
+                };
+                // A function is always ready.
+                let mut limited = layer.layer(service_fn(|request| self.pass_on(request)));
+                let Ok(response) = limited.call(Request::from_parts(head, body)).await;
+                response.map(Body::new)
+            }
+        };
+        if let Some(origin) = &origin {
+            self.show_to_scripts(&mut response, origin);
+        }
+        if let Some(gateway) = &self.gateway {
+            gateway.wrap(&mut response);
+        }
+        response
+    }
 }
 
 impl Front {
-    pub(super) fn new(args: &Args, proxy: Option<Proxy>, metrics: Arc<Metrics>) -> Front {
-        let names = HeaderValue::try_from(HEADER_NAMES.join(", ")).ok();
+    pub(super) fn new(
+        args: &Args,
+        layers: Layers,
+        proxy: Option<Proxy>,
+        metrics: Arc<Metrics>,
+    ) -> Front {
         Front {
+            layers,
             proxy,
+            gateway: args.decide.map(Gateway::new),
+            trusted: args.trusted_proxy.clone(),
             metrics,
             allowed_origins: args.allow_origin.clone(),
-            exposed: names.filter(|_| !args.shadow),
-            shadowed: Throttle::default(),
+            shadow: args.shadow,
         }
     }
 
-    pub(super) fn behind(self, layer: &RateLimitLayer) -> impl App + use<> {
-        // It serves until the process ends, and so no request touches a shared count.
-        let front: &'static Front = Box::leak(Box::new(self));
-        let limited = layer.layer(service_fn(|request| front.answer(request)));
-        service_fn(move |request: Request<Incoming>| {
-            let origin = request.headers().get(ORIGIN).cloned();
-            let finish = move |mut response| {
-                if let Some(origin) = &origin {
-                    front.show_to_scripts(&mut response, origin);
-                }
-                response
-            };
-            limited.clone().map_response(finish).oneshot(request)
+    /// Makes the head that of the request to decide, and finds the layer for it.
+    fn prepare(&self, head: &mut Parts) -> Result<&RateLimitLayer, Failure> {
+        match &self.gateway {
+            Some(gateway) => gateway.unwrap(head, self.trusts(head))?,
+            None => settle_host(head)?,
+        }
+        // Envoy asks in HTTP/1 with a copy of the request, and would take a refusal in gRPC's form,
+        // which is a 200, for an admission.
+        let is_question = self.proxy.is_none() && head.version != Version::HTTP_2;
+        if is_question && head.headers.get(CONTENT_TYPE).is_some_and(is_grpc) {
+            head.headers.remove(CONTENT_TYPE);
+        }
+        let Some((name, by_name)) = &self.layers.by_name else {
+            return Ok(&self.layers.by_key);
+        };
+        // The upstream may go by that header too, so only the proxy's own may reach it.
+        let is_trusted = self.trusts(head);
+        remove_where(&mut head.headers, |found| {
+            resembles(found, name) && !(is_trusted && found == name)
+        });
+        let is_named = head
+            .headers
+            .get_all(name)
+            .iter()
+            .any(|account| !account.is_empty());
+        Ok(if is_named {
+            by_name
+        } else {
+            &self.layers.by_key
         })
     }
 
-    async fn answer(&self, request: Admitted) -> Result<Response, Infallible> {
-        if let Some(admission) = request.extensions().get() {
-            self.report_shadowed(admission);
-        }
+    fn trusts(&self, head: &Parts) -> bool {
+        let peer = head.extensions.get().map(SocketAddr::ip);
+        peer.is_some_and(|peer| self.trusted.iter().any(|range| range.contains(peer)))
+    }
+
+    async fn pass_on(&self, request: Admitted) -> Result<Response, Infallible> {
         let Some(proxy) = &self.proxy else {
-            return Ok(([(CONTENT_TYPE, "application/json")], r#"{"ok": true}"#).into_response());
+            let mut response = match self.gateway {
+                Some(_) => Response::default(),
+                None => ([(CONTENT_TYPE, "application/json")], r#"{"ok": true}"#).into_response(),
+            };
+            let account = request.extensions().get().and_then(Admission::account);
+            set_account(response.headers_mut(), account.unwrap_or_default());
+            return Ok(response);
         };
         Ok(proxy.forward(request).await.unwrap_or_else(|failure| {
             match failure.status {
-                StatusCode::BAD_GATEWAY => self.metrics.upstream_errors.count(),
-                StatusCode::GATEWAY_TIMEOUT => self.metrics.upstream_timeouts.count(),
-                _ => {}
-            }
+                StatusCode::BAD_GATEWAY => self.metrics.upstream_errors.inc(),
+                StatusCode::GATEWAY_TIMEOUT => self.metrics.upstream_timeouts.inc(),
+                _ => 0,
+            };
             failure.into_response()
         }))
     }
 
-    fn report_shadowed(&self, admission: &Admission) {
-        if let Some(refusal) = admission.shadowed() {
-            self.shadowed.warn(|| {
-                let account = admission
-                    .account()
-                    .map(|name| format!(", account {name:?}"));
-                format!(
-                    "shadow: would answer {} to {}{}: {}",
-                    refusal.status().as_u16(),
-                    admission.address(),
-                    account.unwrap_or_default(),
-                    refusal.message()
-                )
-            });
-        }
-    }
-
     /// Which origins may read the upstream's answers stays the upstream's business.
-    fn show_to_scripts<B>(&self, response: &mut http::Response<B>, origin: &HeaderValue) {
+    fn show_to_scripts(&self, response: &mut Response, origin: &HeaderValue) {
         let is_ours = response.extensions().get::<Relayed>().is_none();
         let headers = response.headers_mut();
-        if let Some(names) = &self.exposed {
-            headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, names.clone());
+        if !self.shadow {
+            // Plans and named limits add headers to the usual ones.
+            let is_usual = |name: &str| {
+                HEADER_NAMES
+                    .iter()
+                    .any(|usual| usual.eq_ignore_ascii_case(name))
+            };
+            let sent = headers.keys().map(|name| name.as_str());
+            let added = sent.filter(|name| name.starts_with("x-ratelimit-") && !is_usual(name));
+            let names = Vec::from_iter(HEADER_NAMES.iter().copied().chain(added)).join(", ");
+            let names = HeaderValue::try_from(names).expect("header names are visible ASCII");
+            headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, names);
         }
         let is_allowed = |allowed: &&HeaderValue| *allowed == origin || *allowed == "*";
         if let Some(allowed) = self
@@ -111,4 +169,10 @@ impl Front {
             headers.append(VARY, ORIGIN.into());
         }
     }
+}
+
+fn is_grpc(content_type: &HeaderValue) -> bool {
+    const GRPC: &[u8] = b"application/grpc";
+    let start = content_type.as_bytes().get(..GRPC.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(GRPC))
 }

@@ -1,100 +1,158 @@
 //! `ringlimit serve`: the tower layer in a ready server.
+//!
+//! A request comes in through `connection`, is made ready by `front` and `gateway`, is decided by
+//! one of the `layers`, and goes out through `proxy`. Clients have threads of their own, so that
+//! nothing on the `admin` port holds them up.
 
 mod admin;
 mod answer;
 mod args;
-mod flow;
+mod connection;
 mod front;
-mod hop;
-mod listen;
-mod log;
-mod metrics;
+mod gateway;
+mod headers;
+mod key_service;
+mod layers;
+mod lines;
+mod policy;
 mod proxy;
+mod report;
 mod signals;
-mod socket;
-mod stall;
+mod stderr;
 mod store;
 
 pub use args::Args;
 
-use crate::files::load_policy;
-use anyhow::{Context, Result};
+use anyhow::Result;
+use connection::{Capacity, Listener, Workers, raise_file_limit};
 use front::Front;
-use listen::Listener;
-use metrics::Metrics;
+use layers::Layers;
 use proxy::Proxy;
+use report::{Metrics, Observer, warn_of_overflow};
 use signals::{Signal, Signals};
 use std::{
     io::{self, Write},
+    num::NonZero,
     sync::Arc,
+    thread,
 };
 use store::Store;
-use tokio::sync::watch;
+use tokio::{runtime::Builder, sync::watch, task::spawn_blocking};
+
+/// Room on the admin port, which no flood on the other one can take.
+const ADMIN_CONNECTIONS: usize = 4096;
+const ADMIN_BYTES: usize = 64 << 20;
+/// Open files for all but clients and the upstream.
+const OTHER_FILES: usize = 256;
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        tokio::runtime::Runtime::new()?.block_on(serve(self))?;
-        Ok(())
+        self.check()?;
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let served = runtime.block_on(serve(Arc::new(self)));
+        runtime.shutdown_background();
+        stderr::LINES.flush();
+        served
     }
 }
 
-async fn serve(args: Args) -> Result<()> {
+async fn serve(args: Arc<Args>) -> Result<()> {
     let mut signals = Signals::new()?;
-    let policy = load_policy(args.policy.as_deref())?;
-    let proxy = (args.upstream.as_ref()).map(|url| Proxy::new(url, args.timeout));
+    let policy = policy::load(&args)?;
+    let capacity = client_capacity(&args);
+    let proxy = (args.upstream.as_ref()).map(|url| Proxy::new(url, capacity, args.timeout));
     let proxy = proxy.transpose()?;
-    let clients = Listener::bind("--listen", &args.listen, args.timeout).await?;
-    let operators = Listener::bind("--admin", &args.admin, args.timeout).await?;
-    let store = Store::open(&args, policy).await?;
+    let clients = Listener::bind("--listen", &args.listen).await?;
+    let operators = Listener::bind("--admin", &args.admin).await?;
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let workers = Workers::start(args.threads.map_or(cores, |threads| threads.get().into()))?;
+    let observer = Observer::new(&args, &policy)?;
+    // Connections to Redis live on the thread that opens them.
+    let store = tokio::select! {
+        store = workers.first().spawn(Store::open(args.clone(), policy)) => store??,
+        () = signals.stop() => return Ok(()),
+    };
 
-    let layer = args.configure(store.layer());
-    let metrics = Arc::new(Metrics::new(layer.clone(), args.shadow));
-    let front = Front::new(&args, proxy, metrics.clone()).behind(&layer);
-    let admin = admin::routes(&args, store.clone(), metrics.clone());
+    let layers = Layers::new(&args, &store, observer)?;
+    let metrics = Arc::new(Metrics::new(
+        layers.clone(),
+        store.clone(),
+        capacity,
+        observer,
+        args.shadow,
+    ));
+    let front = Front::new(&args, layers, proxy, metrics.clone());
+    let admin = admin::routes(&args, store.clone(), metrics.clone(), observer);
+    tokio::spawn(warn_of_overflow(store.clone()));
     if args.shadow {
-        log::warn("in shadow mode every request is passed on, those with unknown keys too");
+        stderr::warn("in shadow mode every request is passed on, those with unknown keys too");
     }
-    // Nobody may be reading, and that is no reason to stop.
-    let _ = writeln!(
-        io::stdout(),
-        "listening on http://{}\nadmin on http://{}",
-        clients.address()?,
-        operators.address()?
-    );
+    announce(&args, &clients, &operators)?;
 
     let (stop, stopping) = watch::channel(());
-    tokio::spawn(clients.serve(front, stopping.clone()));
-    tokio::spawn(operators.serve(admin, stopping));
+    let admin_capacity = Capacity::new(ADMIN_CONNECTIONS, ADMIN_BYTES, 0, args.timeout);
+    clients.serve(front, capacity, &workers, stopping.clone())?;
+    operators.serve(admin, admin_capacity, &Workers::here(), stopping)?;
     while signals.next().await == Signal::Reload {
-        reload(&args, &store, &metrics);
+        let (args, store, metrics) = (args.clone(), store.clone(), metrics.clone());
+        let reload = move || {
+            if let Some(log) = &observer.log {
+                log.open_again();
+            }
+            policy::reload(&args, &store, &metrics);
+        };
+        spawn_blocking(reload).await?;
     }
-    log::note("stopping once running requests have finished");
+    stderr::note("stopping once running requests have finished");
     stop.send_replace(());
-    let stop_again = async { while signals.next().await == Signal::Reload {} };
     tokio::select! {
         () = stop.closed() => {}
-        () = stop_again => {}
-        () = tokio::time::sleep(args.timeout) => log::warn("some requests were cut off"),
+        () = signals.stop() => {}
+        () = tokio::time::sleep(args.timeout) => stderr::warn("some requests were cut off"),
+    }
+    let closed = store.close().await;
+    if let Some(log) = &observer.log {
+        log.lines.flush();
+    }
+    if let Err(error) = closed {
+        // The caller would wait for ever to say this, if standard error is full.
+        stderr::note(&format!("error: {error}"));
+        stderr::LINES.flush();
+        std::process::exit(2);
     }
     Ok(())
 }
 
-fn reload(args: &Args, store: &Store, metrics: &Metrics) {
-    let Some(path) = args.policy.as_deref() else {
-        return log::warn("there is no --policy to read again");
-    };
-    let swapped = load_policy(Some(path)).and_then(|policy| {
-        let swapped = store.set_policy(policy);
-        swapped.with_context(|| path.display().to_string())
-    });
-    match swapped {
-        Ok(()) => {
-            metrics.reloads.count();
-            log::note(&format!("the policy in {} is in force", path.display()));
-        }
-        Err(error) => {
-            metrics.failed_reloads.count();
-            log::warn(&format!("the old policy stays: {error:#}"));
+/// A client is only taken in if there is a file left for its request to the upstream.
+fn client_capacity(args: &Args) -> &'static Capacity {
+    let bytes = (args.max_memory << 20) - layers::body_share(args);
+    let upstream_weight = args.upstream.as_ref().map_or(0, proxy::connection_weight);
+    let mut connections = args.max_connections;
+    if let Some(files) = raise_file_limit().and_then(|files| usize::try_from(files).ok()) {
+        let usable = files.saturating_sub(OTHER_FILES).max(files / 2);
+        let upstream = Capacity::most_requests(bytes, upstream_weight).min(usable / 2);
+        let room = usable - if args.upstream.is_some() { upstream } else { 0 };
+        if room < connections {
+            stderr::warn(&format!(
+                "the system allows {files} open files, which is room for {room} connections"
+            ));
+            connections = room;
         }
     }
+    Capacity::new(connections, bytes, upstream_weight, args.timeout)
+}
+
+fn announce(args: &Args, clients: &Listener, operators: &Listener) -> io::Result<()> {
+    let lines = [
+        format!("listening on http://{}", clients.address()?),
+        format!("admin on http://{}", operators.address()?),
+    ];
+    if args.logs_to_stdout() {
+        lines.iter().for_each(|line| stderr::note(line));
+    } else {
+        stderr::LINES.flush();
+        // Nobody may be reading, and that is no reason to stop.
+        let _ = writeln!(io::stdout(), "{}", lines.join("\n"));
+    }
+    Ok(())
 }

@@ -50,3 +50,10 @@ impl Signals {
         Signal::Stop
     }
 }
+
+impl Signals {
+    /// Waits for a stop, and passes over the rest.
+    pub(super) async fn stop(&mut self) {
+        while self.next().await == Signal::Reload {}
+    }
+}

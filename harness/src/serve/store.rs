@@ -1,124 +1,181 @@
 //! SQLite or Redis, behind one set of operations.
 
-use super::{Args, args::OnOutage, log};
+use super::{Args, args::OnOutage, stderr};
 use anyhow::Result;
 use ringlimit::{
     AccountStatus, Limiter, Policy,
-    http::RateLimitLayer,
+    http::{RateLimitLayer, Windows},
     redis::{self, RedisStore},
     sqlite::SqliteStore,
-    store::{KeyId, LedgerEntry, StoreError},
+    store::{KeyId, LedgerEntry, Page, RecordedEntry, StoreError},
 };
-use tokio::task::block_in_place;
+use std::sync::Arc;
+use tokio::{sync::Mutex, task::spawn_blocking};
 
 #[derive(Clone)]
 pub(super) enum Store {
-    Sqlite(SqliteStore, Limiter),
+    Sqlite(Local),
     Redis(RedisStore),
 }
 
-pub(super) struct Gauges {
-    pub(super) tracked_addresses: usize,
-    pub(super) overflowed_requests: u64,
-    pub(super) outage_decisions: u64,
+#[derive(Clone)]
+pub(super) struct Local {
+    pub(super) limiter: Limiter,
+    store: SqliteStore,
+    /// The file takes one call at a time, so the others wait here and not in a thread each.
+    turn: Arc<Mutex<()>>,
 }
 
-/// The same call on either store. One that waits for the disk first hands its thread's other
-/// tasks to another, so that decisions go on.
+impl Local {
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&SqliteStore) -> T + Send + 'static,
+    ) -> T {
+        let (store, turn) = (self.store.clone(), self.turn.clone().lock_owned().await);
+        let called = spawn_blocking(move || (call(&store), drop(turn)).0).await;
+        called.expect("it is not cancelled, and the store does not panic")
+    }
+}
+
+/// The same call on either store. The names before `=>` are copied for SQLite's thread.
 macro_rules! on_either {
-    ($store:expr, $method:ident($($argument:expr),*)) => {
+    ($store:expr, $($text:ident),* => $method:ident($($argument:expr),*)) => {
         match $store {
-            Store::Sqlite(store, _) => block_in_place(|| store.$method($($argument),*)),
+            Store::Sqlite(local) => {
+                $(let $text = $text.to_owned();)*
+                let call = move |store: &SqliteStore| {
+                    $(let $text = $text.as_str();)*
+                    store.$method($($argument),*)
+                };
+                local.on_disk(call).await
+            }
             Store::Redis(store) => store.$method($($argument),*).await,
         }
     };
 }
 
 impl Store {
-    pub(super) async fn open(args: &Args, policy: Policy) -> Result<Store> {
+    pub(super) async fn open(args: Arc<Args>, policy: Policy) -> Result<Store> {
         let Some(url) = &args.redis else {
-            let limiter = Limiter::builder()
-                .policy(policy)
-                .max_addresses(args.max_addresses)
-                .build()?;
-            return Ok(Store::Sqlite(
-                SqliteStore::open(&args.db, &limiter)?,
-                limiter,
-            ));
+            let limiter = Limiter::builder().policy(policy);
+            let limiter = limiter.max_addresses(args.max_addresses).build()?;
+            let open = move || {
+                let store = SqliteStore::open_within(&args.db, &limiter, args.timeout)?;
+                let turn = Arc::default();
+                Ok(Store::Sqlite(Local {
+                    limiter,
+                    store,
+                    turn,
+                }))
+            };
+            return spawn_blocking(open).await?;
         };
-        let store = RedisStore::builder(url)
+        let mut builder = RedisStore::builder(url)
             .policy(policy)
             .max_addresses(args.max_addresses)
             .deadline(args.redis_deadline)
+            .on_warning(stderr::warn)
             .on_outage(match args.on_outage {
                 OnOutage::Refuse => redis::OnOutage::Refuse,
                 OnOutage::Local => redis::OnOutage::Local,
-            })
-            .connect()
-            .await?;
+            });
+        if let Some(prefix) = &args.redis_prefix {
+            builder = builder.prefix(prefix);
+        }
+        let store = builder.connect().await?;
         for warning in store.warnings().await {
-            log::warn(&warning);
+            stderr::warn(&warning);
         }
         Ok(Store::Redis(store))
     }
 
+    /// For a clean stop.
+    pub(super) async fn close(&self) -> Result<(), StoreError> {
+        match self {
+            Store::Sqlite(local) => local.on_disk(SqliteStore::close).await,
+            Store::Redis(_) => Ok(()),
+        }
+    }
+
+    /// A layer for the keys in this store.
     pub(super) fn layer(&self) -> RateLimitLayer {
         match self.clone() {
-            Store::Sqlite(store, limiter) => {
+            Store::Sqlite(Local { limiter, store, .. }) => {
                 RateLimitLayer::new(limiter, move |call| store.find_key(call.key()?))
             }
             Store::Redis(store) => store.layer(),
         }
     }
 
+    pub(super) fn windows(&self) -> Windows {
+        match self.clone() {
+            Store::Sqlite(local) => local.limiter.into(),
+            Store::Redis(store) => store.into(),
+        }
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        match self {
+            Store::Sqlite(local) => local.limiter.policy(),
+            Store::Redis(store) => store.policy(),
+        }
+    }
+
     pub(super) fn set_policy(&self, policy: Policy) -> Result<(), ringlimit::Error> {
         match self {
-            Store::Sqlite(_, limiter) => limiter.set_policy(policy),
+            Store::Sqlite(local) => local.limiter.set_policy(policy),
             Store::Redis(store) => store.set_policy(policy),
         }
     }
 
-    /// This reads the whole table of addresses.
-    pub(super) fn gauges(&self) -> Gauges {
-        block_in_place(|| match self {
-            Store::Sqlite(_, limiter) => Gauges {
-                tracked_addresses: limiter.tracked_addresses(),
-                overflowed_requests: limiter.overflowed_requests(),
-                outage_decisions: 0,
-            },
-            Store::Redis(store) => Gauges {
-                tracked_addresses: store.tracked_addresses(),
-                overflowed_requests: store.overflowed_requests(),
-                outage_decisions: store.local_decisions(),
-            },
-        })
+    pub(super) fn overflowed_addresses(&self) -> u64 {
+        match self {
+            Store::Sqlite(local) => local.limiter.overflowed_requests(),
+            Store::Redis(store) => store.overflowed_requests(),
+        }
+    }
+
+    /// A figure of each named limit that has a table in this process.
+    pub(super) fn of_each_limit<T>(
+        &self,
+        read: impl Fn(&Limiter, &str) -> Option<T>,
+    ) -> Vec<(&'static str, T)> {
+        let Store::Sqlite(Local { limiter, .. }) = self else {
+            return Vec::new();
+        };
+        let policy = limiter.policy();
+        let names = policy.limits().iter().map(|limit| limit.name());
+        Vec::from_iter(names.filter_map(|name| Some((name, read(limiter, name)?))))
     }
 
     pub(super) async fn ping(&self) -> Result<(), StoreError> {
         match self {
-            Store::Sqlite(..) => Ok(()),
+            Store::Sqlite(_) => Ok(()),
             Store::Redis(store) => store.ping().await,
         }
     }
 
     pub(super) async fn status(&self, account: &str) -> Result<AccountStatus, StoreError> {
-        on_either!(self, status(account))
+        match self {
+            Store::Sqlite(local) => local.store.status(account),
+            Store::Redis(store) => store.status(account).await,
+        }
     }
 
     pub(super) async fn add_key(&self, account: &str, key: &str) -> Result<KeyId, StoreError> {
-        on_either!(self, add_key(account, key))
+        on_either!(self, account, key => add_key(account, key))
     }
 
     pub(super) async fn revoke_key(&self, id: KeyId) -> Result<(), StoreError> {
-        on_either!(self, revoke_key(id))
+        on_either!(self, => revoke_key(id))
     }
 
     pub(super) async fn record(
         &self,
         account: &str,
-        entry: &LedgerEntry,
+        entry: LedgerEntry,
     ) -> Result<AccountStatus, StoreError> {
-        on_either!(self, record(account, entry))
+        on_either!(self, account => record(account, &entry))
     }
 
     pub(super) async fn set_override(
@@ -126,6 +183,32 @@ impl Store {
         account: &str,
         rpm: Option<u32>,
     ) -> Result<AccountStatus, StoreError> {
-        on_either!(self, set_override(account, rpm))
+        on_either!(self, account => set_override(account, rpm))
+    }
+
+    pub(super) async fn accounts(
+        &self,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<String>, StoreError> {
+        on_either!(self, => accounts(after.as_deref(), limit))
+    }
+
+    pub(super) async fn keys(
+        &self,
+        account: &str,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<KeyId>, StoreError> {
+        on_either!(self, account => keys(account, after.as_deref(), limit))
+    }
+
+    pub(super) async fn ledger(
+        &self,
+        account: &str,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<RecordedEntry>, StoreError> {
+        on_either!(self, account => ledger(account, after.as_deref(), limit))
     }
 }

@@ -4,7 +4,7 @@
 mod servers;
 
 use crate::{
-    serve::admin::{check_keys, check_ledger, check_override, entry},
+    serve::admin::{check_keys, check_ledger, check_lists, check_override, entry},
     support::{Host, PATIENCE, Server, command, echo, get, post, race, wait_until},
 };
 use ringlimit::{
@@ -28,6 +28,7 @@ fn the_admin_routes_answer_as_on_sqlite() {
         check_keys(&server);
         check_ledger(&server);
         check_override(&server);
+        check_lists(&server);
         assert!(!server.file("ringlimit.db").exists());
     }
 }
@@ -84,6 +85,30 @@ fn a_request_costs_one_script() {
         (ask()["remaining"].as_u64(), scripts() - before),
         (Some(118), 1)
     );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn fleets_with_two_prefixes_share_nothing() {
+    let redis = Redis::single();
+    let [one, same, other] =
+        ["a", "a", "b"].map(|name| node(&redis, "", &["--redis-prefix", name]));
+    let nodes = [one.with_key(), same, other];
+    assert_eq!(
+        nodes.map(|node| get("/").key("k1").to(node.at).status),
+        [200, 200, 401]
+    );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_full_redis_is_unhealthy_and_says_why() {
+    let redis = Redis::single();
+    let server = node(&redis, "", &[]).with_key();
+    redis.cli(&["config", "set", "maxmemory", "1"]);
+    assert_eq!(get("/").key("k1").to(server.at).status, 503);
+    assert_eq!(get("/healthz").to(server.admin).status, 503);
+    server.wait_for_warning("memory");
 }
 
 #[test]

@@ -35,6 +35,11 @@ pub fn check_keys(server: &Server) {
         204
     );
     assert_eq!(get("/").key(&key).to(server.at).status, 401);
+    let again = server.manage("POST", "/accounts/acme/keys", &stolen);
+    assert_eq!(
+        (again.status, get("/").key(&key).to(server.at).status),
+        (409, 401)
+    );
     assert_eq!(server.manage("DELETE", "/keys/nonsense", "").status, 404);
     let status = format!(
         "/?action=account_status&key={}",
@@ -97,6 +102,75 @@ pub fn check_override(server: &Server) {
     }
 }
 
+/// Every item of a list, two a page.
+fn all_of(server: &Server, path: &str, field: &str) -> Vec<Value> {
+    let (mut items, mut after) = (Vec::new(), String::new());
+    loop {
+        let page = server
+            .manage("GET", &format!("{path}?limit=2&after={after}"), "")
+            .json();
+        items.extend(
+            page["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|item| item[field].clone()),
+        );
+        match page["next"].as_str() {
+            Some(next) => after = next.into(),
+            None => return items,
+        }
+    }
+}
+
+pub fn check_lists(server: &Server) {
+    let path = "/accounts/listed";
+    let mut ids = Vec::new();
+    for number in ["1", "2", "3"] {
+        server.manage(
+            "POST",
+            &format!("{path}/ledger"),
+            &entry(number, "delivery", "2"),
+        );
+        ids.push(server.manage("POST", &format!("{path}/keys"), "").json()["id"].clone());
+        server.manage("POST", &format!("/accounts/listed-{number}/keys"), "");
+    }
+    let accounts = all_of(server, "/accounts", "account");
+    let ours = accounts
+        .iter()
+        .filter(|name| name.as_str().unwrap().starts_with("listed"));
+    assert_eq!(ours.count(), 4);
+    let keys = all_of(server, &format!("{path}/keys"), "id");
+    assert!(keys.len() == 3 && ids.iter().all(|id| keys.contains(id)));
+    let totals = all_of(server, &format!("{path}/ledger"), "total");
+    assert_eq!(totals, ["2.00000000", "4.00000000", "6.00000000"]);
+    for (path, status) in [
+        ("/accounts?limit=0", 400),
+        ("/accounts?limit=x", 400),
+        ("/accounts?page=2", 400),
+        ("/accounts/nobody/keys", 404),
+    ] {
+        assert_eq!(server.manage("GET", path, "").status, status, "{path}");
+    }
+}
+
+#[test]
+fn lists_come_in_pages() {
+    check_lists(&Server::start(&[]));
+}
+
+#[test]
+fn the_policy_in_force_is_shown() {
+    let policy = "[ip]\nlimit = 7";
+    let shown = Server::with_policy(policy, &[])
+        .manage("GET", "/policy", "")
+        .text;
+    assert_eq!(
+        shown,
+        ringlimit::Policy::from_toml(policy).unwrap().to_toml()
+    );
+}
+
 #[test]
 fn keys_are_issued_and_revoked() {
     check_keys(&Server::start(&[]));
@@ -140,6 +214,8 @@ fn only_the_token_opens_the_account_and_key_routes() {
         (with_token(None), &["".into(), TOKEN.into()]),
     ] {
         for route in [
+            Request::new("GET", "/accounts"),
+            Request::new("GET", "/policy"),
             Request::new("GET", "/accounts/a"),
             Request::new("POST", "/accounts/a/keys"),
             Request::new("POST", "/accounts/a/ledger"),
@@ -170,11 +246,7 @@ fn no_key_reaches_a_file_the_log_or_a_label() {
         &json!({"key": key}).to_string(),
     );
     get(&format!("/{key}?key={key}&action={key}")).to(server.at);
-    assert!(
-        server
-            .log()
-            .contains(r#"would answer 429 to 127.0.0.1, account "acme""#)
-    );
+    server.wait_for_warning(r#"would answer 429 to 127.0.0.1, account "acme""#);
     assert!(!get("/metrics").to(server.admin).text.contains(key));
     for file in fs::read_dir(server.home.path()).unwrap() {
         let bytes = fs::read(file.unwrap().path()).unwrap();

@@ -24,6 +24,50 @@ fn proxies_public_paths_and_the_body_limit() {
 }
 
 #[test]
+fn flags_come_from_the_environment_unless_they_are_given() {
+    let mut serve = command("serve");
+    serve.args(["--max-body", "100"]).envs([
+        ("RINGLIMIT_MAX_BODY", "1"),
+        ("RINGLIMIT_DB", "other.db"),
+        ("RINGLIMIT_PUBLIC", "/docs,/status"),
+        ("RINGLIMIT_SHADOW", "0"),
+        ("RINGLIMIT_REDIS", ""),
+    ]);
+    let server = Server::spawn(&mut serve, TempDir::new().unwrap().into()).with_key();
+    assert!(server.file("other.db").exists());
+    let statuses = ["/docs", "/status", "/"].map(|path| get(path).to(server.at).status);
+    assert_eq!(statuses, [200, 200, 401]);
+    let request = post("/", "application/json", r#"{"key": "k1"}"#);
+    assert_eq!(request.to(server.at).status, 200);
+
+    let mut help = command("serve");
+    let help = help
+        .arg("--help")
+        .env("RINGLIMIT_REDIS", "redis://:secret@127.0.0.1");
+    assert!(!String::from_utf8_lossy(&help.output().unwrap().stdout).contains("secret"));
+}
+
+#[test]
+fn with_a_key_header_the_other_places_belong_to_the_api() {
+    let server = Server::start(&["--key-header", "X-API-Key"]).with_key();
+    let request = post("/?key=color", "application/json", r#"{"key": "size"}"#).key("a user's");
+    assert_eq!(request.header("X-API-Key", "k1").to(server.at).status, 200);
+    assert_eq!(get("/?key=k1").key("k1").to(server.at).status, 401);
+}
+
+#[test]
+fn a_wrong_key_in_the_head_is_refused_before_the_body_comes() {
+    let server = Server::start(&["--timeout", "10m"]);
+    let head = get("/")
+        .key("guess")
+        .header("Content-Type", "application/json");
+    assert_eq!(
+        head.header("Content-Length", 1000).to(server.at).status,
+        401
+    );
+}
+
+#[test]
 fn headers_only_reads_no_parameters() {
     let server = Server::start(&["--headers-only"]).with_key();
     assert_eq!(get("/?key=k1").to(server.at).status, 401);
@@ -86,6 +130,23 @@ fn a_bad_flag_is_named_and_leaves_no_file() {
         ("--max-addresses 0", "ceiling"),
         ("--policy missing.toml", "missing.toml"),
         ("--on-outage local", "--redis"),
+        ("--redis-prefix a", "--redis"),
+        ("--log-all", "needs --log"),
+        ("--log no/such/folder", "--log"),
+        ("--max-memory 1", "--max-memory"),
+        ("--auth-cache 5s", "--auth-url"),
+        ("--auth-url keys.example", "http://"),
+        ("--decide nginx", "needs --trusted-proxy"),
+        (
+            "--decide nginx --trusted-proxy ::1 --upstream http://127.0.0.1:1",
+            "--upstream",
+        ),
+        ("--account-header X-User", "needs --trusted-proxy"),
+        (
+            "--account-header X-A --key-header x-a --trusted-proxy ::1",
+            "different",
+        ),
+        ("--key-header X-Forwarded-For", "--client-header"),
         (
             "--db a.db --redis redis://127.0.0.1:1",
             "cannot be used with",

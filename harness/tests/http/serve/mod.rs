@@ -2,8 +2,17 @@
 
 pub mod admin;
 mod crashes;
+mod decide;
 mod flags;
+#[cfg(target_os = "linux")]
+mod floods;
+#[cfg(target_os = "linux")]
+mod gateways;
+mod identity;
+pub mod limits;
+mod protocol;
 mod proxy;
+mod report;
 #[cfg(unix)]
 mod signals;
 #[cfg(unix)]

@@ -23,7 +23,7 @@ use tokio::{
 };
 use tonic::{Code, service::Routes, transport::server::TcpIncoming};
 
-fn in_front_of(upstream: &Host, flags: &[&str]) -> Server {
+pub fn in_front_of(upstream: &Host, flags: &[&str]) -> Server {
     Server::start(&[&["--upstream", &upstream.url()], flags].concat()).with_key()
 }
 
@@ -38,7 +38,7 @@ fn impatient(upstream: &Host) -> Server {
 }
 
 /// An upstream that reads one head, and leaves the rest to `answer`.
-fn scripted<F>(answer: impl Fn(BufReader<TcpStream>) -> F + Send + 'static) -> Host
+pub fn scripted<F>(answer: impl Fn(BufReader<TcpStream>) -> F + Send + 'static) -> Host
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -51,7 +51,7 @@ where
     })
 }
 
-fn upload(length: usize) -> Request {
+pub fn upload(length: usize) -> Request {
     (Request::new("PUT", "/").key("k1")).header("Content-Length", length)
 }
 
@@ -156,7 +156,7 @@ fn slow_clients_time_out() {
 }
 
 /// An upstream whose answer never ends, and whether the server has let go of it.
-fn endless() -> (Host, Arc<AtomicBool>) {
+pub fn endless() -> (Host, Arc<AtomicBool>) {
     let dropped = Arc::new(AtomicBool::new(false));
     let flag = dropped.clone();
     let upstream = scripted(move |mut stream| {

@@ -1,8 +1,16 @@
 //! Reloading and stopping.
 
-use crate::support::{Connection, Host, Server, get, wait_until};
+use super::admin::entry;
+use crate::support::{Connection, Host, Server, command, get, wait_until};
 use axum::Router;
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    io::Write,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    sync::Arc,
+    thread,
+};
+use tempfile::TempDir;
 use tokio::sync::Notify;
 
 #[test]
@@ -30,12 +38,16 @@ fn sighup_swaps_the_policy_unless_it_is_bad() {
         reload("strict = true", "policy_reload_failures_total", 2),
         "7 4"
     );
-    assert_eq!(reload("", "policy_reloads_total", 2), "120 116");
-    assert!(
-        server.log().contains("policy.toml: line 2"),
-        "{}",
-        server.log()
+    assert_eq!(reload("", "policy_reload_failures_total", 3), "7 3");
+    assert_eq!(
+        reload("# limits\n", "policy_reload_failures_total", 4),
+        "7 2"
     );
+    assert_eq!(
+        reload("strict = false", "policy_reloads_total", 2),
+        "120 114"
+    );
+    server.wait_for_warning("policy.toml: line 2");
 }
 
 #[test]
@@ -58,4 +70,58 @@ fn sigterm_lets_a_running_request_finish() {
     assert_eq!(busy.reply().unwrap().text, "done");
     assert_eq!(server.child.wait().unwrap().code(), Some(0));
     assert!(!server.log().contains("cut off"));
+}
+
+#[test]
+fn after_a_clean_stop_the_file_alone_is_a_backup() {
+    let deliver = |server: &Server, id| {
+        server.manage("POST", "/accounts/acme/ledger", &entry(id, "delivery", "5"))
+    };
+    let mut server = Server::start(&[]);
+    deliver(&server, "1");
+    server.stop();
+    assert!(!server.file("ringlimit.db-wal").exists());
+    fs::copy(server.file("ringlimit.db"), server.file("backup.db")).unwrap();
+
+    let mut server = Server::spawn(&mut command("serve"), server.home.clone());
+    assert_eq!(
+        deliver(&server, "2").json()["lifetime_spend"],
+        "10.00000000"
+    );
+    server.stop();
+    fs::copy(server.file("backup.db"), server.file("ringlimit.db")).unwrap();
+    let server = Server::spawn(&mut command("serve"), server.home.clone());
+    assert_eq!(server.status_of("acme")["lifetime_spend"], "5.00000000");
+}
+
+#[test]
+fn a_new_process_waits_for_the_old_one() {
+    let mut old = Server::start(&[]).with_key();
+    let home = old.home.clone();
+    let new = thread::spawn(|| Server::spawn(&mut command("serve"), home));
+    let mut hasty = command("serve");
+    let hasty = hasty
+        .args(["--timeout", "300ms"])
+        .current_dir(old.home.path());
+    assert_eq!(hasty.output().unwrap().status.code(), Some(2));
+    assert!(!new.is_finished());
+    old.stop();
+    let new = new.join().unwrap();
+    assert_eq!(get("/").key("k1").to(new.at).status, 200);
+}
+
+#[test]
+fn a_full_standard_error_holds_up_nothing() {
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(b"x").is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let mut serve = command("serve");
+    serve.arg("--shadow").stderr(OwnedFd::from(full));
+    let mut server = Server::spawn_with_its_stderr(&mut serve, TempDir::new().unwrap().into());
+    for _ in 0..4 {
+        assert_eq!(get("/").key("guess").to(server.at).status, 200);
+    }
+    assert_eq!(get("/healthz").to(server.admin).status, 200);
+    server.stop();
 }

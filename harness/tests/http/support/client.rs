@@ -29,6 +29,14 @@ impl Request {
         }
     }
 
+    /// With no `Host` of its own.
+    pub fn bare(line: &str) -> Request {
+        Request {
+            head: format!("{line}\r\n"),
+            body: Vec::new(),
+        }
+    }
+
     pub fn header(mut self, name: &str, value: impl std::fmt::Display) -> Request {
         self.head += &format!("{name}: {value}\r\n");
         self
@@ -93,7 +101,20 @@ pub struct Connection(pub BufReader<TcpStream>);
 impl Connection {
     #[track_caller]
     pub fn open(server: SocketAddr) -> Connection {
-        let stream = TcpStream::connect(server).unwrap();
+        Connection::over(TcpStream::connect(server).unwrap())
+    }
+
+    /// As another client, since all of 127.0.0.0/8 is loopback on Linux.
+    #[cfg(target_os = "linux")]
+    pub fn open_from(client: [u8; 4], server: SocketAddr) -> Connection {
+        use rustix::net::{AddressFamily, SocketType, bind, connect, socket};
+        let socket = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+        bind(&socket, &SocketAddr::from((client, 0))).unwrap();
+        connect(&socket, &server).unwrap();
+        Connection::over(socket.into())
+    }
+
+    fn over(stream: TcpStream) -> Connection {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         Connection(BufReader::new(stream))

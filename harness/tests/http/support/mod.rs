@@ -2,10 +2,12 @@
 
 mod client;
 mod host;
+mod http2;
 mod server;
 
 pub use client::{Connection, Reply, Request, get, post};
 pub use host::{Host, echo, known_keys, still_limiter};
+pub use http2::Http2;
 pub use server::{Server, TOKEN, command};
 
 use std::{

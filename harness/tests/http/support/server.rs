@@ -1,6 +1,6 @@
 //! `ringlimit serve` as a child process, on ports of the system's choosing.
 
-use super::{Reply, Request, get};
+use super::{Reply, Request, get, wait_until};
 use serde_json::Value;
 use std::{
     fs::{self, File},
@@ -46,9 +46,14 @@ impl Server {
     }
 
     pub fn spawn(serve: &mut Command, home: Arc<TempDir>) -> Server {
+        serve.stderr(File::create(home.path().join("log")).unwrap());
+        Server::spawn_with_its_stderr(serve, home)
+    }
+
+    pub fn spawn_with_its_stderr(serve: &mut Command, home: Arc<TempDir>) -> Server {
         let log = home.path().join("log");
         let serve = serve.current_dir(home.path()).stdout(Stdio::piped());
-        let mut child = serve.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut child = serve.spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let address = |line: String| line.split_once("http://")?.1.parse().ok();
         let addresses = Vec::from_iter(lines.take(2).map_while(|line| address(line.ok()?)));
@@ -93,6 +98,42 @@ impl Server {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.file("log")).unwrap()
+    }
+
+    /// Warnings are written a moment after the request that caused them.
+    #[track_caller]
+    pub fn wait_for_warning(&self, text: &str) {
+        wait_until(&format!("{text:?} is logged"), || self.log().contains(text));
+    }
+
+    /// The most memory that it has held, in MB.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib = line.unwrap().trim().trim_end_matches(" kB");
+        kib.parse::<usize>().unwrap() * 1024 / 1_000_000
+    }
+
+    /// Writes the policy file, sends SIGHUP, and waits until it has been taken or refused.
+    #[cfg(unix)]
+    pub fn reload(&self, policy: &str) {
+        let tries =
+            || self.metric("policy_reloads_total") + self.metric("policy_reload_failures_total");
+        let before = tries();
+        fs::write(self.file("policy.toml"), policy).unwrap();
+        self.signal("HUP");
+        wait_until("the policy is read", || tries() > before);
+    }
+
+    /// SIGTERM, and a clean exit.
+    #[cfg(unix)]
+    pub fn stop(&mut self) {
+        self.signal("TERM");
+        wait_until("it has stopped", || {
+            self.child.try_wait().unwrap().is_some()
+        });
+        assert!(self.child.wait().unwrap().success(), "{}", self.log());
     }
 
     #[cfg(unix)]

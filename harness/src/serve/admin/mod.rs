@@ -1,0 +1,144 @@
+//! The routes for operators: accounts, the policy, metrics and health.
+
+mod accounts;
+mod input;
+
+use super::{
+    Args,
+    answer::Failure,
+    args::OnOutage,
+    connection::{App, Receiving},
+    report::{Metrics, Observer},
+    stderr::{self, Throttle},
+    store::Store,
+};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http::{
+    StatusCode,
+    header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE},
+};
+use prometheus_client::encoding::prometheus_text;
+use ringlimit::store::StoreError;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use std::{sync::Arc, time::Duration};
+use subtle::ConstantTimeEq;
+use tokio::task::spawn_blocking;
+use tower::ServiceExt;
+
+const TOKEN_VARIABLE: &str = "RINGLIMIT_ADMIN_TOKEN";
+const MAX_BODY: usize = 64 << 10;
+
+struct Admin {
+    store: Store,
+    metrics: Arc<Metrics>,
+    observer: &'static Observer,
+    /// The token's SHA-256, so that a comparison does not even show its length.
+    token: Option<[u8; 32]>,
+    timeout: Duration,
+    failures: Throttle,
+    /// In an outage this node still decides, so a load balancer should keep it.
+    outlasts_outage: bool,
+}
+
+type Shared = State<Arc<Admin>>;
+
+pub(super) fn routes(
+    args: &Args,
+    store: Store,
+    metrics: Arc<Metrics>,
+    observer: &'static Observer,
+) -> Router {
+    let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
+    // A secret read from a file often ends in a line feed, which no header could carry.
+    let token = token.as_encoded_bytes().trim_ascii();
+    if token.is_empty() {
+        stderr::warn(&format!(
+            "{TOKEN_VARIABLE} is not set, so the account and key routes refuse every request"
+        ));
+    }
+    let admin = Arc::new(Admin {
+        store,
+        metrics,
+        observer,
+        token: (!token.is_empty()).then(|| Sha256::digest(token).into()),
+        timeout: args.timeout,
+        failures: Throttle::default(),
+        outlasts_outage: args.shadow || matches!(args.on_outage, OnOutage::Local),
+    });
+    accounts::routes()
+        .route("/policy", get(show_policy))
+        .route("/refusals", get(show_refusals))
+        .route_layer(middleware::from_fn_with_state(admin.clone(), guard))
+        .route("/metrics", get(show_metrics))
+        .route("/healthz", get(show_health))
+        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such admin route"))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .with_state(admin)
+}
+
+impl App for Router {
+    async fn answer(&'static self, request: http::Request<Receiving>) -> Response {
+        let Ok(response) = self.clone().oneshot(request).await;
+        response
+    }
+}
+
+async fn guard(State(admin): Shared, request: Request, next: Next) -> Result<Response, Failure> {
+    let credentials = request.headers().get(AUTHORIZATION);
+    let offered = credentials
+        .and_then(|value| value.as_bytes().split_at_checked("bearer ".len()))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+        .map(|(_, token)| Sha256::digest(token.trim_ascii()));
+    if !(offered.zip(admin.token)).is_some_and(|(offered, token)| offered.ct_eq(&token).into()) {
+        let message = format!("send `Authorization: Bearer` with the value of {TOKEN_VARIABLE}");
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, message));
+    }
+    Ok(([(CACHE_CONTROL, "no-store")], next.run(request).await).into_response())
+}
+
+impl Admin {
+    /// A store that fails is the operator's business too.
+    fn logged<T>(&self, result: Result<T, StoreError>) -> Result<T, Failure> {
+        let result = result.map_err(Failure::from);
+        if let Err(failure) = &result
+            && failure.status.is_server_error()
+        {
+            self.failures.warn(|| failure.message.clone());
+        }
+        result
+    }
+}
+
+async fn show_policy(State(admin): Shared) -> impl IntoResponse {
+    let text = admin.store.policy().to_toml();
+    ([(CONTENT_TYPE, "application/toml")], text)
+}
+
+async fn show_refusals(State(admin): Shared) -> Json<Value> {
+    Json(admin.observer.refusals.to_json())
+}
+
+async fn show_metrics(State(admin): Shared) -> impl IntoResponse {
+    let text = spawn_blocking(move || admin.metrics.render()).await;
+    let text = text.expect("it is not cancelled, and does not panic");
+    ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text)
+}
+
+/// It needs no token, so it does not tell why the store failed.
+async fn show_health(State(admin): Shared) -> Result<Json<Value>, Failure> {
+    let is_up = admin.logged(admin.store.ping().await).is_ok();
+    if !is_up && !admin.outlasts_outage {
+        let message = "the store cannot decide requests";
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
+    }
+    Ok(Json(
+        json!({"ok": true, "store": if is_up { "up" } else { "down" }}),
+    ))
+}

@@ -1,0 +1,284 @@
+//! `--auth-url`: keys that live in the operator's own service.
+
+use super::stderr::Throttle;
+use crate::net::{self, Client, Protocol};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::body::Bytes;
+use http::{HeaderValue, Request, StatusCode, Uri};
+use http_body_util::{BodyExt, Empty, Limited};
+use quick_cache::sync::Cache;
+use ringlimit::{MAX_LIMIT, Money, http::Caller, store::KeyId};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    net::IpAddr,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
+
+const KNOWN_KEYS: usize = 100_000;
+const UNKNOWN_KEYS: usize = 10_000;
+const LONGEST_UNKNOWN: Duration = Duration::from_secs(5);
+/// Questions that the service gets at once, and that may wait for their turn.
+const MAX_ASKING: usize = 256;
+const MAX_WAITING: usize = 4096;
+/// Addresses are spread over this many lanes. One lane may have half of those questions, so a
+/// client that guesses keys leaves room for the others.
+const LANES: u64 = 1024;
+const MAX_KEY_BYTES: usize = 4096;
+pub(super) const MAX_ACCOUNT_BYTES: usize = 1024;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+pub(super) struct KeyService {
+    url: Uri,
+    client: Client<Empty<Bytes>>,
+    timeout: Duration,
+    kept_for: Duration,
+    /// Answers and when they expire. Guessed keys have a cache of their own, so that they cannot
+    /// push good ones out.
+    known: Cache<KeyId, (Caller, Instant)>,
+    unknown: Cache<KeyId, Instant>,
+    /// Questions under way. Everyone with the same key waits for the same answer.
+    pending: Mutex<HashMap<KeyId, watch::Receiver<Option<Caller>>>>,
+    turns: Semaphore,
+    lanes: Vec<Lane>,
+    lane_hasher: RandomState,
+    /// By account, what the service has ever given.
+    given: Mutex<HashMap<String, Given>>,
+    /// Only read for metrics, so Relaxed.
+    questions: [AtomicU64; 3],
+    failures: Throttle,
+}
+
+struct Lane {
+    turns: Semaphore,
+    places: Semaphore,
+}
+
+/// What the service never gives is left to the admin routes. What it stops giving is cleared,
+/// so that a customer who leaves a plan does not keep it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Given {
+    plan: bool,
+    spend: bool,
+    rpm: bool,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    account: String,
+    plan: Option<String>,
+    /// A string, or a number taken digit for digit.
+    spend: Option<Box<RawValue>>,
+    rpm: Option<u32>,
+}
+
+impl KeyService {
+    /// It lasts until the process ends.
+    pub(super) fn new(
+        url: &Uri,
+        kept_for: Duration,
+        timeout: Duration,
+    ) -> Result<&'static KeyService> {
+        let lane = |_| Lane {
+            turns: Semaphore::new(MAX_ASKING / 2),
+            places: Semaphore::new(MAX_WAITING / 2),
+        };
+        Ok(Box::leak(Box::new(KeyService {
+            url: url.clone(),
+            client: net::client(url, Protocol::Http1)?,
+            timeout,
+            kept_for,
+            known: Cache::new(KNOWN_KEYS),
+            unknown: Cache::new(UNKNOWN_KEYS),
+            pending: Mutex::default(),
+            turns: Semaphore::new(MAX_ASKING),
+            lanes: (0..LANES).map(lane).collect(),
+            lane_hasher: RandomState::new(),
+            given: Mutex::default(),
+            questions: Default::default(),
+            failures: Throttle::default(),
+        })))
+    }
+
+    /// How often the service was asked, by what came of it.
+    pub(super) fn questions(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let counts = self.questions.iter().map(|count| count.load(Relaxed));
+        ["known", "unknown", "failed"].into_iter().zip(counts)
+    }
+
+    pub(super) fn resolve(
+        &'static self,
+        key: Option<&str>,
+        client: IpAddr,
+    ) -> impl Future<Output = Caller> + use<> {
+        let found = key.map_or(Ok(Caller::unknown()), |key| self.find(key, client));
+        async move {
+            let mut answer = match found {
+                Ok(caller) => return caller,
+                Err(answer) => answer,
+            };
+            let answer = answer.wait_for(Option::is_some).await;
+            (answer.ok().and_then(|caller| caller.clone())).unwrap_or_else(Caller::unavailable)
+        }
+    }
+
+    /// The answer, or where it will come.
+    fn find(
+        &'static self,
+        key: &str,
+        client: IpAddr,
+    ) -> Result<Caller, watch::Receiver<Option<Caller>>> {
+        let id = KeyId::of(key);
+        if let Some(caller) = self.cached(id) {
+            return Ok(caller);
+        }
+        // The service would see another key if this one did not fit a header as it is.
+        let fits = key.len() <= MAX_KEY_BYTES && key.trim_ascii() == key;
+        let Some(key) = HeaderValue::from_bytes(key.as_bytes())
+            .ok()
+            .filter(|_| fits)
+        else {
+            return Ok(Caller::unknown());
+        };
+        let mut pending = lock(&self.pending);
+        if let Some(answer) = pending.get(&id) {
+            return Err(answer.clone());
+        } else if let Some(caller) = self.cached(id) {
+            return Ok(caller);
+        }
+        let lane = self.lane_of(client);
+        let place = lane.places.try_acquire().ok();
+        let Some(place) = place.filter(|_| pending.len() < MAX_WAITING) else {
+            (self.failures).warn(|| "too many keys wait for the key service".into());
+            return Ok(Caller::unavailable());
+        };
+        let (tell, answer) = watch::channel(None);
+        pending.insert(id, answer.clone());
+        // A task of its own, so that the answer comes though its first asker has left.
+        tokio::spawn(async move {
+            let caller = self.learn(id, key, lane).await;
+            drop(place);
+            lock(&self.pending).remove(&id);
+            tell.send_replace(Some(caller));
+        });
+        Err(answer)
+    }
+
+    fn lane_of(&self, client: IpAddr) -> &Lane {
+        let network = match client.to_canonical() {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits() >> 64,
+        };
+        &self.lanes[(self.lane_hasher.hash_one(network) % LANES) as usize]
+    }
+
+    fn cached(&self, id: KeyId) -> Option<Caller> {
+        let now = Instant::now();
+        let known = self.known.get(&id).filter(|(_, expiry)| now < *expiry);
+        let unknown = || self.unknown.get(&id).filter(|expiry| now < *expiry);
+        (known.map(|(caller, _)| caller)).or_else(|| unknown().map(|_| Caller::unknown()))
+    }
+
+    async fn learn(&self, id: KeyId, key: HeaderValue, lane: &Lane) -> Caller {
+        let answer = timeout(self.timeout, self.ask(key, lane)).await;
+        let (column, caller) = match answer.context("it did not answer in time").flatten() {
+            Ok(Some(caller)) => {
+                (self.known).insert(id, (caller.clone(), Instant::now() + self.kept_for));
+                (0, caller)
+            }
+            Ok(None) => {
+                self.known.remove(&id);
+                (self.unknown).insert(id, Instant::now() + self.kept_for.min(LONGEST_UNKNOWN));
+                (1, Caller::unknown())
+            }
+            Err(error) => {
+                (self.failures).warn(|| format!("the key service failed: {error:#}"));
+                (2, Caller::unavailable())
+            }
+        };
+        self.questions[column].fetch_add(1, Relaxed);
+        caller
+    }
+
+    /// `None` for an unknown key. No error repeats the answer, which may hold the key.
+    async fn ask(&self, key: HeaderValue, lane: &Lane) -> Result<Option<Caller>> {
+        let _turns = (lane.turns.acquire().await?, self.turns.acquire().await?);
+        let request = Request::get(&self.url).header("x-api-key", key);
+        let answer = self.client.request(request.body(Empty::new())?);
+        let (head, body) = answer.await?.into_parts();
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
+        match head.status {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
+                return Ok(None);
+            }
+            status => bail!("it answered {status}"),
+        }
+        let body = body.map_err(|error| anyhow!(error))?.to_bytes();
+        let answer = serde_json::from_slice(&body).ok();
+        let answer = answer.filter(|_| body.trim_ascii_start().starts_with(b"{"));
+        let wanted = r#"its answer is not like {"account": "acme", "plan": "pro", "spend": "12.5", "rpm": 600}"#;
+        self.caller(answer.context(wanted)?).map(Some)
+    }
+
+    fn caller(
+        &self,
+        Answer {
+            account,
+            plan,
+            spend,
+            rpm,
+        }: Answer,
+    ) -> Result<Caller> {
+        ensure!(
+            (1..=MAX_ACCOUNT_BYTES).contains(&account.len()) && !account.contains(char::is_control),
+            "its account must have 1 to {MAX_ACCOUNT_BYTES} bytes, and no control character"
+        );
+        ensure!(
+            rpm.is_none_or(|rpm| rpm <= MAX_LIMIT),
+            "its rpm is above {MAX_LIMIT}"
+        );
+        let spend = spend.map(|spend| {
+            super::answer::money(&spend)
+                .ok()
+                .context("its spend is no amount")
+        });
+        let spend: Option<Money> = spend.transpose()?;
+
+        let mut all = lock(&self.given);
+        let before = all.get(&account).copied().unwrap_or_default();
+        let given = Given {
+            plan: before.plan || plan.is_some(),
+            spend: before.spend || spend.is_some(),
+            rpm: before.rpm || rpm.is_some(),
+        };
+        if given != before {
+            all.insert(account.clone(), given);
+        }
+        let mut caller = Caller::named(account);
+        if given.spend {
+            caller = caller.with_spend(spend.unwrap_or_default());
+        }
+        if given.plan {
+            caller = caller.with_plan(plan.as_deref());
+        }
+        if given.rpm {
+            caller = caller.with_override(rpm);
+        }
+        Ok(caller)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

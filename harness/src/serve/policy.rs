@@ -1,0 +1,94 @@
+//! The policy file, at start-up and on SIGHUP, and whether it suits the flags.
+
+use super::{Args, report::Metrics, stderr, store::Store};
+use crate::files;
+use anyhow::{Context, Result, ensure};
+use ringlimit::{AttributeSource, Policy};
+use std::{
+    collections::BTreeSet,
+    io::{self, Read},
+    path::Path,
+};
+
+/// Above the most that a policy may hold, so that the engine names its own limit.
+const MAX_BYTES: u64 = 16 << 20;
+
+pub(super) fn load(args: &Args) -> Result<Policy> {
+    let policy = files::load_policy(args.policy.as_deref())?;
+    if let Some(path) = &args.policy {
+        (policy.check_supplied(!args.headers_only)).with_context(|| path.display().to_string())?;
+    }
+    warn_of_misfits(args, &policy);
+    Ok(policy)
+}
+
+pub(super) fn reload(args: &Args, store: &Store, metrics: &Metrics) {
+    let Some(path) = args.policy.as_deref() else {
+        if args.log.is_none() {
+            stderr::warn("there is no --policy to read again");
+        }
+        return;
+    };
+    match swap(path, args, store) {
+        Ok(()) => {
+            stderr::note(&format!("the policy in {} is in force", path.display()));
+            warn_of_misfits(args, &store.policy());
+            metrics.count_reload(true);
+        }
+        Err(error) => {
+            stderr::warn(&format!("the old policy stays: {error:#}"));
+            metrics.count_reload(false);
+        }
+    }
+}
+
+fn swap(path: &Path, args: &Args, store: &Store) -> Result<()> {
+    let file = files::open(path)?.take(MAX_BYTES);
+    let swap = || {
+        let text = io::read_to_string(file)?;
+        // A file that is being written is often empty, which would mean the built-in limits.
+        let is_setting = |line: &str| !line.is_empty() && !line.starts_with('#');
+        ensure!(
+            text.lines().map(str::trim).any(is_setting),
+            "it is empty; for the built-in policy, write `strict = false`"
+        );
+        let policy = Policy::from_toml(&text)?;
+        policy.check_supplied(!args.headers_only)?;
+        Ok(store.set_policy(policy)?)
+    };
+    swap().with_context(|| path.display().to_string())
+}
+
+/// Names what the policy limits, but this server cannot see.
+fn warn_of_misfits(args: &Args, policy: &Policy) {
+    let warn = |names: &BTreeSet<&str>, message: &str| {
+        if !names.is_empty() {
+            let names = Vec::from_iter(names.iter().map(|name| format!("{name:?}")));
+            stderr::warn(&message.replace("{}", &names.join(", ")));
+        }
+    };
+    let of_limits = policy.limits().iter().flat_map(|it| it.action_names());
+    let of_actions = policy.actions().map(|(name, _)| name);
+    let mut unrouted = BTreeSet::from_iter(of_actions.chain(of_limits.map(String::as_str)));
+    for action in policy.routes().iter().filter_map(|it| it.action_name()) {
+        unrouted.remove(action);
+    }
+    if args.headers_only {
+        let message = "--headers-only reads no action parameter, and no route sets the action {}, \
+                       so its limits never apply";
+        warn(&unrouted, message);
+    } else if args.decide.is_some() {
+        let message = "--decide sees no bodies, so the action {} is counted only where the query \
+                       names it; give it a route";
+        warn(&unrouted, message);
+        let is_parameter = |source: &_| matches!(source, AttributeSource::Param(_));
+        let parameters = policy.attributes().filter(|(_, it)| is_parameter(it));
+        let message = "--decide sees no bodies, so the attribute {} is found only in the query";
+        warn(&parameters.map(|(name, _)| name).collect(), message);
+    }
+    if args.decide.is_some() {
+        let amounts = policy.limits().iter().filter_map(|limit| limit.amount());
+        let message = "--decide sees no answers, so the amount {} stays as reserved";
+        warn(&amounts.collect(), message);
+    }
+}

@@ -1,0 +1,177 @@
+//! `--log`: decisions as the records of a trace, which `replay` reads.
+
+use super::secrets::{KeyPlaces, Secrets};
+use crate::serve::{
+    Args,
+    lines::{Lines, Output},
+    stderr::{self, Throttle},
+};
+use anyhow::{Context, Result};
+use ringlimit::http::Event;
+use serde::Serialize;
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fs::File,
+    io,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+/// What may wait for a slow reader.
+const QUEUE_BYTES: usize = 2 << 20;
+
+pub(in crate::serve) struct Log {
+    pub(in crate::serve) lines: Lines,
+    /// `None` for standard output or a pipe, which nobody rotates.
+    file: Option<PathBuf>,
+    takes_all: bool,
+    key_places: KeyPlaces,
+    /// Begins each id, so that the logs of several processes can be replayed together.
+    started: u128,
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    t: f64,
+    ip: IpAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    method: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    path: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    attributes: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    amounts: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    result: Outcome,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    status: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    denied_by: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Settlement<'a> {
+    t: f64,
+    op: &'static str,
+    id: String,
+    amounts: BTreeMap<&'a str, u64>,
+}
+
+impl Log {
+    pub(super) fn open(path: &Path, args: &Args) -> Result<Log> {
+        let output: Output = match args.logs_to_stdout() {
+            true => Box::new(io::stdout()),
+            false => append_to(path)?,
+        };
+        let failures = Throttle::once_a_minute();
+        let failed = move |error| failures.warn(|| format!("cannot write the log: {error}"));
+        Ok(Log {
+            lines: Lines::start(output, QUEUE_BYTES, failed),
+            file: (!args.logs_to_stdout() && path.is_file()).then(|| path.into()),
+            takes_all: args.log_all,
+            key_places: KeyPlaces {
+                header: args.key_header.clone(),
+                in_query: args.key_header.is_none() && !args.headers_only,
+            },
+            started: since_1970().as_micros(),
+        })
+    }
+
+    pub(in crate::serve) fn open_again(&self) {
+        match self.file.as_deref().map(append_to) {
+            Some(Ok(file)) => self.lines.switch_to(file),
+            Some(Err(error)) => stderr::warn(&format!("the old log stays: {error:#}")),
+            None => {}
+        }
+    }
+
+    pub(super) fn request(&self, event: &Event<'_>, key: Option<&str>) {
+        let refusal = event.refusal();
+        if refusal.is_none() && !self.takes_all {
+            return;
+        }
+        let (head, details) = (event.head(), event.details());
+        let secrets = Secrets::of(head, key, &self.key_places);
+        let hide = |value| secrets.hide_in_value(value);
+        // With neither an account nor a key, a replay would take it on to the named limits.
+        let was_stopped_at_key = refusal.is_some_and(|it| it.denied_by().is_none());
+        let attributes = details.attributes.into_iter();
+        self.write(&Request {
+            t: now(),
+            ip: event.address().to_canonical(),
+            account: event.account(),
+            key: (was_stopped_at_key && event.account().is_none()).then_some("?"),
+            method: head.method.as_str(),
+            path: secrets.hide_in_path(head.uri.path()),
+            action: details.action.map(hide),
+            cost: (details.cost != 1).then_some(details.cost),
+            attributes: attributes.map(|(name, it)| (name, hide(it))).collect(),
+            amounts: details.amounts.into_iter().collect(),
+            id: event.id().map(|id| self.id(id)),
+            result: Outcome {
+                status: refusal.map_or(200, |it| it.status().as_u16()),
+                denied_by: refusal.and_then(|it| it.denied_by_name()),
+            },
+        });
+    }
+
+    pub(in crate::serve) fn settlement(&self, id: u64, amounts: &[(&str, u64)]) {
+        if !self.takes_all {
+            return;
+        }
+        // Of two values for one name, the first counts.
+        let amounts = amounts.iter().rev();
+        let bounded = |&(name, amount): &(_, u64)| (name, amount.min(crate::record::MAX_COST));
+        self.write(&Settlement {
+            t: now(),
+            op: "settle",
+            id: self.id(id),
+            amounts: amounts.map(bounded).collect(),
+        });
+    }
+
+    fn id(&self, number: u64) -> String {
+        format!("{:x}-{number}", self.started)
+    }
+
+    fn write(&self, record: &impl Serialize) {
+        let line = serde_json::to_vec(record).expect("its maps are by text");
+        self.lines.push(&line);
+    }
+}
+
+fn append_to(path: &Path) -> Result<Output> {
+    // A named pipe that is opened for writing alone waits for its reader.
+    let is_special = path.exists() && !path.is_file();
+    let mut options = File::options();
+    let file = options
+        .append(true)
+        .create(true)
+        .read(is_special)
+        .open(path);
+    let file = file.with_context(|| format!("--log: cannot open {}", path.display()))?;
+    Ok(Box::new(file))
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// To the microsecond, which a float holds.
+fn now() -> f64 {
+    since_1970().as_micros() as f64 / 1e6
+}

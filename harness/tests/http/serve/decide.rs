@@ -1,0 +1,110 @@
+//! `--decide`, asked as a gateway would ask.
+
+use crate::support::{Request, Server, get};
+
+const POLICY: &str = "[ip]\nlimit = 50\n[actions]\ncancel = 1";
+const FAMILIES: [(&str, &str, &str); 2] = [
+    ("forwarded", "X-Forwarded-Method", "X-Forwarded-Uri"),
+    ("nginx", "X-Original-Method", "X-Original-URI"),
+];
+
+fn start(family: &str, proxy: &str) -> Server {
+    let flags = [
+        "--decide",
+        family,
+        "--trusted-proxy",
+        proxy,
+        "--public",
+        "/docs",
+    ];
+    Server::with_policy(POLICY, &flags).with_key()
+}
+
+/// The status that the client is to get.
+fn status(server: &Server, request: Request) -> u16 {
+    let reply = request.to(server.at);
+    match reply.header("X-RateLimit-Status") {
+        Some(status) if reply.status == 403 => status.parse().unwrap(),
+        _ => reply.status,
+    }
+}
+
+#[test]
+fn the_named_familys_headers_say_what_is_asked_and_nothing_else_does() {
+    for (at, (family, method, uri)) in FAMILIES.into_iter().enumerate() {
+        let server = start(family, "127.0.0.1");
+        let (_, other_method, other_uri) = FAMILIES[1 - at];
+        let ask = |target| {
+            let question = get("/docs?key=k1&action=other").header(other_method, "GET");
+            (question.header(other_uri, "/docs").header(method, "POST")).header(uri, target)
+        };
+        let admitted = ask("/orders?action=cancel").key("k1").to(server.at);
+        assert_eq!(
+            (admitted.status, &*admitted.limits()),
+            (200, "120 119 60 0 tier - -")
+        );
+        assert_eq!(admitted.header("X-Account-Id"), Some("acme"));
+
+        let refused = ask(r#"/orders?f={"a":1}&action=cancel&key=k1"#).to(server.at);
+        let right = if family == "nginx" {
+            (403, Some("429"))
+        } else {
+            (429, None)
+        };
+        assert_eq!(
+            (refused.status, refused.header("X-RateLimit-Status")),
+            right
+        );
+        assert!(refused.header("Retry-After").is_some());
+
+        assert_eq!(ask("/orders").to(server.at).status, 401);
+        let public = ask("/docs").header("X-Account-Id", "acme").to(server.at);
+        assert_eq!(
+            (public.status, public.header("X-Account-Id")),
+            (200, Some(""))
+        );
+        assert_eq!(
+            status(&server, ask("/orders?#&action=cancel").key("k1")),
+            400
+        );
+    }
+}
+
+#[test]
+fn no_refusal_looks_like_an_admission() {
+    for (family, method, uri) in FAMILIES {
+        let server = start(family, "127.0.0.1");
+        let ask = get("/").header(method, "POST").header(uri, "/a.B/C");
+        assert_eq!(
+            status(&server, ask.header("Content-Type", "application/grpc")),
+            401
+        );
+    }
+    let plain = Server::start(&[]);
+    assert_eq!(
+        status(&plain, get("/").header("Content-Type", "application/grpc")),
+        401
+    );
+}
+
+#[test]
+fn a_stranger_or_a_gateway_that_is_set_up_wrongly_is_told_so() {
+    for (family, method, uri) in FAMILIES {
+        let question = get("/").key("k1").header(method, "GET");
+        let whole = question.clone().header(uri, "/");
+        assert_eq!(status(&start(family, "10.0.0.1"), whole.clone()), 403);
+
+        let server = start(family, "127.0.0.1");
+        assert!(
+            question
+                .to(server.at)
+                .text
+                .contains(&format!("{uri} is missing"))
+        );
+        assert_eq!(status(&server, question), 400);
+        assert_eq!(status(&server, get("/").key("k1").header(uri, "/")), 400);
+        assert_eq!(status(&server, whole.header(uri, "/docs")), 400);
+        assert_eq!(server.status_of("acme")["remaining"], 120);
+        server.wait_for_warning(uri);
+    }
+}

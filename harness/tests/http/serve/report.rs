@@ -1,0 +1,186 @@
+//! Seeing what happened: the log, the clients refused most, and warnings.
+
+use super::limits::{self, POLICY, chat, login, settling};
+use crate::support::{Connection, Request, Server, command, get, wait_until};
+use serde_json::{Value, json};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::Stdio,
+    time::SystemTime,
+};
+use tempfile::TempDir;
+
+const LOG_ALL: [&str; 3] = ["--log", "log.jsonl", "--log-all"];
+
+/// Waits for so many lines in a file of the server's.
+pub fn records(server: &Server, file: &str, count: usize) -> Vec<Value> {
+    let text = || fs::read_to_string(server.file(file)).unwrap_or_default();
+    wait_until("the log is written", || {
+        text().matches('\n').count() >= count
+    });
+    Vec::from_iter(
+        text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap()),
+    )
+}
+
+#[test]
+fn the_log_has_each_request_and_settlement() {
+    let upstream = settling();
+    let server = limits::start(&upstream, &LOG_ALL);
+    let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    for request in [
+        chat(2000),
+        chat(0),
+        login("a\\\"b"),
+        get("/x?key=guess&action=add"),
+    ] {
+        request.to(server.at);
+    }
+    let mut lines = records(&server, "log.jsonl", 5);
+    for line in &mut lines {
+        let t = line.as_object_mut().unwrap().remove("t").unwrap();
+        assert!((start - 1.0..start + 600.0).contains(&t.as_f64().unwrap()));
+    }
+    let (ip, id) = ("127.0.0.1", lines[0]["id"].as_str().unwrap());
+    let right = [
+        json!({"ip": ip, "account": "acme", "method": "GET", "path": "/chat/new",
+               "amounts": {"tokens": 4000}, "id": id, "result": {"status": 200}}),
+        json!({"op": "settle", "id": id, "amounts": {"tokens": 2000}}),
+        json!({"ip": ip, "account": "acme", "method": "GET", "path": "/chat/new",
+               "amounts": {"tokens": 4000}, "result": {"status": 429, "denied_by": "tokens"}}),
+        json!({"ip": ip, "method": "POST", "path": "/login", "action": "login",
+               "attributes": {"user": "a\"b"}, "result": {"status": 200}}),
+        json!({"ip": ip, "key": "?", "method": "GET", "path": "/x", "action": "add",
+               "result": {"status": 401}}),
+    ];
+    assert_eq!(lines, right);
+}
+
+#[test]
+fn in_shadow_mode_the_log_has_what_would_have_been_refused() {
+    let flags = ["--shadow", "--log", "log.jsonl"];
+    let server = Server::with_policy("[ip]\nlimit = 1", &flags).with_key();
+    for _ in 0..2 {
+        assert_eq!(get("/").key("k1").to(server.at).status, 200);
+    }
+    let line = &records(&server, "log.jsonl", 1)[0];
+    assert_eq!(line["result"], json!({"status": 429, "denied_by": "ip"}));
+    assert_eq!(line["account"], "acme");
+}
+
+#[test]
+fn no_key_reaches_the_log_wherever_it_stands() {
+    let policy = "[ip]\nlimit = 3\n[attributes]\ntoken = 'header:Authorization'\nown = 'param:key'";
+    let server = Server::with_policy(policy, &LOG_ALL).with_key();
+    for request in [
+        get("/").key("k1"),
+        get("/?key=k1"),
+        get("/bot-a-secret-key/me?action=a-secret-key").key("a-secret-key"),
+        get("/bot-a-secret-key/me?key=a-secret-key"),
+    ] {
+        request.to(server.at);
+    }
+    let lines = records(&server, "log.jsonl", 4);
+    assert!(lines[0]["attributes"]["token"].is_string());
+    let text = Value::from(lines).to_string();
+    assert!(!text.contains("k1") && !text.contains("secret"), "{text}");
+}
+
+#[test]
+fn a_log_on_standard_output_is_all_that_stands_there() {
+    let home = TempDir::new().unwrap();
+    let mut serve = command("serve");
+    serve.args(["--log", "-"]).current_dir(&home);
+    let mut child = (serve.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()).unwrap();
+    let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+    let mut notes = BufReader::new(stderr).lines().map(Result::unwrap);
+    let [at, admin] = [(); 2].map(|()| {
+        notes
+            .next()
+            .unwrap()
+            .split_once("//")
+            .unwrap()
+            .1
+            .parse()
+            .unwrap()
+    });
+    let server = Server {
+        at,
+        admin,
+        child,
+        home: home.into(),
+    };
+
+    // Nobody reads yet.
+    let (mut client, long) = (Connection::open(at), get(&"/long".repeat(10_000)));
+    for _ in 0..100 {
+        assert_eq!(client.ask(&long).status, 401);
+    }
+    assert!(server.metric(r#"dropped_lines_total{output="log"}"#) > 0);
+    let first = BufReader::new(stdout).lines().next().unwrap().unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&first).unwrap()["key"], "?");
+}
+
+#[test]
+#[cfg(unix)]
+fn sighup_opens_the_log_again_and_a_stop_writes_what_is_left() {
+    let mut server = Server::start(&LOG_ALL);
+    get("/old").to(server.at);
+    records(&server, "log.jsonl", 1);
+    fs::rename(server.file("log.jsonl"), server.file("old.jsonl")).unwrap();
+    server.reload("strict = false");
+    get("/new").to(server.at);
+    server.stop();
+    for (file, path) in [("old.jsonl", "/old"), ("log.jsonl", "/new")] {
+        let lines = records(&server, file, 1);
+        assert_eq!((lines.len(), &lines[0]["path"]), (1, &path.into()));
+    }
+}
+
+#[test]
+fn the_clients_refused_most_are_listed_with_their_limits() {
+    let server = Server::with_policy(POLICY, &["--trusted-proxy", "127.0.0.1"]).with_key();
+    let from = |address, request: Request, times| {
+        let request = request.header("X-Forwarded-For", address);
+        (0..times).for_each(|_| drop(request.to(server.at)));
+    };
+    from("192.0.2.1", get("/").key("k1"), 4);
+    from("192.0.2.2", get("/").key("k1"), 1);
+    from("192.0.2.2", login("alice"), 4);
+    from("192.0.2.3", get("/").key("guess"), 1);
+    let right = json!({
+        "minutes": 5,
+        "accounts": [{"account": "acme", "refused": 2, "denied_by": {"daily": 2}}],
+        "addresses": [
+            {"address": "192.0.2.2", "refused": 3, "denied_by": {"daily": 1, "login": 2}},
+            {"address": "192.0.2.1", "refused": 1, "denied_by": {"daily": 1}},
+        ],
+    });
+    assert_eq!(server.manage("GET", "/refusals", "").json(), right);
+    assert_eq!(get("/refusals").to(server.admin).status, 401);
+}
+
+#[test]
+fn a_proxy_that_is_not_trusted_draws_one_warning() {
+    let server = Server::start(&[]);
+    for _ in 0..5 {
+        (get("/").header("X-Forwarded-For", "192.0.2.1")).to(server.at);
+    }
+    server.wait_for_warning("127.0.0.1 sent x-forwarded-for");
+    assert_eq!(server.log().lines().count(), 1);
+}
+
+#[test]
+fn a_full_address_table_draws_a_warning() {
+    let server = Server::start(&["--max-addresses", "1", "--trusted-proxy", "127.0.0.1"]);
+    let mut client = Connection::open(server.at);
+    for number in 0..5000_u32 {
+        let address = std::net::Ipv4Addr::from_bits(10 << 24 | number);
+        client.ask(&get("/").header("X-Forwarded-For", address));
+    }
+    server.wait_for_warning("raise --max-addresses");
+    assert!(server.metric("overflowed_requests_total") > 0);
+}
