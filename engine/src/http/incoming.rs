@@ -287,6 +287,8 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
         let config = self.found.config;
         !matches!(config.resolver, Resolver::Sync(_) | Resolver::Async(_))
             && !config.has_hooks()
+            // Shadow mode names the account of a refused address, which merged steps do not.
+            && !config.shadow
             && !self.found.outline.may_search_body
     }
 

@@ -47,6 +47,9 @@ pub struct Args {
     /// In place of --db: keep all of that, and the windows, in Redis or Valkey
     #[arg(long, value_name = "URL", conflicts_with = "db")]
     pub(super) redis: Option<String>,
+    /// Where requests are counted first
+    #[arg(long, value_name = "MODE", default_value = "exact", requires = "redis")]
+    pub(super) counting: Counting,
     /// What to do while Redis is silent
     #[arg(
         long,
@@ -115,6 +118,14 @@ pub struct Args {
     /// How long a client, the upstream or the key service may keep the server waiting
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_time)]
     pub(super) timeout: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Counting {
+    /// Ask Redis about every request
+    Exact,
+    /// Decide in this process while a window has room to spare. Each node may pass a limit by 5%
+    LocalFirst,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -62,8 +62,12 @@ async fn serve(args: Arc<Args>) -> Result<()> {
     let capacity = client_capacity(&args);
     let proxy = (args.upstream.as_ref()).map(|url| Proxy::new(url, capacity, args.timeout));
     let proxy = proxy.transpose()?;
-    let clients = Listener::bind("--listen", &args.listen).await?;
-    let operators = Listener::bind("--admin", &args.admin).await?;
+    // Clients can queue while the store opens. But in a deploy, the old process may still have
+    // the ports, which it gives up before the database.
+    let listeners = match bind(&args).await {
+        Err(error) if is_in_use(&error) && args.redis.is_none() && args.db.exists() => None,
+        bound => Some(bound?),
+    };
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let workers = Workers::start(args.threads.map_or(cores, |threads| threads.get().into()))?;
     let observer = Observer::new(&args, &policy)?;
@@ -71,6 +75,10 @@ async fn serve(args: Arc<Args>) -> Result<()> {
     let store = tokio::select! {
         store = workers.first().spawn(Store::open(args.clone(), policy)) => store??,
         () = signals.stop() => return Ok(()),
+    };
+    let (clients, operators) = match listeners {
+        Some(listeners) => listeners,
+        None => bind(&args).await?,
     };
 
     let layers = Layers::new(&args, &store, observer)?;
@@ -121,6 +129,16 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         std::process::exit(2);
     }
     Ok(())
+}
+
+/// For clients, and for operators.
+async fn bind(args: &Args) -> Result<(Listener, Listener)> {
+    let clients = Listener::bind("--listen", &args.listen).await?;
+    Ok((clients, Listener::bind("--admin", &args.admin).await?))
+}
+
+fn is_in_use(error: &anyhow::Error) -> bool {
+    error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::AddrInUse)
 }
 
 /// A client is only taken in if there is a file left for its request to the upstream.

@@ -1,9 +1,13 @@
 //! SQLite or Redis, behind one set of operations.
 
-use super::{Args, args::OnOutage, stderr};
+use super::{
+    Args,
+    args::{Counting, OnOutage},
+    stderr,
+};
 use anyhow::Result;
 use ringlimit::{
-    AccountStatus, Limiter, Policy,
+    AccountStatus, AccountWindow, Limiter, Policy,
     http::{RateLimitLayer, Windows},
     redis::{self, RedisStore},
     sqlite::SqliteStore,
@@ -57,10 +61,11 @@ macro_rules! on_either {
 impl Store {
     pub(super) async fn open(args: Arc<Args>, policy: Policy) -> Result<Store> {
         let Some(url) = &args.redis else {
-            let limiter = Limiter::builder().policy(policy);
-            let limiter = limiter.max_addresses(args.max_addresses).build()?;
             let open = move || {
-                let store = SqliteStore::open_within(&args.db, &limiter, args.timeout)?;
+                let limiter = Limiter::builder().policy(policy);
+                let limiter = limiter.max_addresses(args.max_addresses).build()?;
+                let make_limiter = || anyhow::Ok(limiter.clone());
+                let store = SqliteStore::open_within(&args.db, args.timeout, make_limiter)?;
                 let turn = Arc::default();
                 Ok(Store::Sqlite(Local {
                     limiter,
@@ -74,6 +79,10 @@ impl Store {
             .policy(policy)
             .max_addresses(args.max_addresses)
             .deadline(args.redis_deadline)
+            .counting(match args.counting {
+                Counting::Exact => redis::Counting::Exact,
+                Counting::LocalFirst => redis::Counting::LocalFirst,
+            })
             .on_warning(stderr::warn)
             .on_outage(match args.on_outage {
                 OnOutage::Refuse => redis::OnOutage::Refuse,
@@ -93,7 +102,12 @@ impl Store {
     pub(super) async fn close(&self) -> Result<(), StoreError> {
         match self {
             Store::Sqlite(local) => local.on_disk(SqliteStore::close).await,
-            Store::Redis(_) => Ok(()),
+            Store::Redis(store) => {
+                if let Err(error) = store.flush().await {
+                    stderr::warn(&format!("the last charges did not reach Redis: {error}"));
+                }
+                Ok(())
+            }
         }
     }
 
@@ -160,6 +174,28 @@ impl Store {
             Store::Sqlite(local) => local.store.status(account),
             Store::Redis(store) => store.status(account).await,
         }
+    }
+
+    pub(super) async fn account_windows(
+        &self,
+        account: &str,
+    ) -> Result<Vec<AccountWindow>, StoreError> {
+        match self {
+            Store::Sqlite(local) => local.store.windows(account),
+            Store::Redis(store) => store.windows(account).await,
+        }
+    }
+
+    pub(super) async fn clear_windows(&self, account: &str) -> Result<(), StoreError> {
+        on_either!(self, account => clear_windows(account))
+    }
+
+    pub(super) async fn set_plan(
+        &self,
+        account: &str,
+        plan: Option<String>,
+    ) -> Result<AccountStatus, StoreError> {
+        on_either!(self, account => set_plan(account, plan.as_deref()))
     }
 
     pub(super) async fn add_key(&self, account: &str, key: &str) -> Result<KeyId, StoreError> {

@@ -5,6 +5,7 @@ mod servers;
 
 use crate::{
     serve::admin::{check_keys, check_ledger, check_lists, check_override, entry},
+    serve::limits::{self, check_logins, check_plans_and_windows, check_settling},
     support::{Host, PATIENCE, Server, command, echo, get, post, race, wait_until},
 };
 use ringlimit::{
@@ -85,6 +86,39 @@ fn a_request_costs_one_script() {
         (ask()["remaining"].as_u64(), scripts() - before),
         (Some(118), 1)
     );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn named_limits_answer_as_on_sqlite() {
+    let upstream = limits::settling();
+    for redis in [Redis::single(), Redis::cluster()] {
+        for counting in ["exact", "local-first"] {
+            let flags = format!(
+                "--counting {counting} --upstream {} --redis-prefix",
+                upstream.url()
+            );
+            let checks = [check_logins, check_settling, check_plans_and_windows];
+            for (number, check) in checks.into_iter().enumerate() {
+                let flags = format!("{flags} {counting}{number}");
+                check(&node(&redis, limits::POLICY, &Vec::from_iter(flags.split(' '))).with_key());
+            }
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs redis-server"]
+fn a_local_first_node_decides_by_itself_and_sends_what_is_left_as_it_stops() {
+    let (redis, policy) = (Redis::single(), "tiers = [{ min_spend = 0, rpm = 100000 }]");
+    let exact = node(&redis, policy, &[]).with_key();
+    let mut local = node(&redis, policy, &["--counting", "local-first"]);
+    assert_eq!(race(&[(local.at, get("/").key("k1"))], 200), (200, 0));
+    assert!(local.metric("local_steps_total") > 0);
+    assert_eq!(local.metric(r#"redis_steps_total{reason="exact"}"#), 0);
+    local.stop();
+    assert_eq!(exact.status_of("acme")["remaining"], 99_800);
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/accounts/{id}/keys", get(list_keys).post(add_key))
         .route("/accounts/{id}/ledger", get(list_ledger).post(record))
         .route("/accounts/{id}/override", put(set_override))
+        .route("/accounts/{id}/plan", put(set_plan))
+        .route("/accounts/{id}/windows", delete(clear_windows))
         .route("/keys/{id}", delete(revoke_key))
 }
 
@@ -52,20 +54,61 @@ struct Override {
     rpm: Option<u32>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewPlan {
+    /// Required, as an override's `rpm` is.
+    #[serde(deserialize_with = "Option::deserialize")]
+    plan: Option<String>,
+}
+
 fn status_object(account: &str, status: AccountStatus) -> Json<Value> {
-    Json(json!({
+    let mut object = json!({
         "account": account,
         "tier": status.tier(),
         "requests_per_minute": status.usage().limit(),
         "source": status.source().as_str(),
         "lifetime_spend": status.spend().to_string(),
         "remaining": status.usage().remaining(),
-    }))
+    });
+    if let Some(plan) = status.plan() {
+        object["plan"] = plan.into();
+    }
+    Json(object)
 }
 
 async fn show_account(State(admin): Shared, Id(account): Id) -> Result<Json<Value>, Failure> {
     let status = admin.logged(admin.store.status(&account).await)?;
-    Ok(status_object(&account, status))
+    let windows = admin.logged(admin.store.account_windows(&account).await)?;
+    let windows = windows.iter().map(|window| {
+        let usage = window.usage();
+        json!({
+            "name": window.name(),
+            "limit": usage.limit(),
+            "used": usage.used(),
+            "reset": usage.reset(),
+        })
+    });
+    let mut object = status_object(&account, status);
+    object["plan"] = status.plan().into();
+    object["windows"] = windows.collect();
+    Ok(object)
+}
+
+async fn clear_windows(State(admin): Shared, Id(account): Id) -> Result<StatusCode, Failure> {
+    admin.logged(admin.store.clear_windows(&account).await)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn set_plan(
+    State(admin): Shared,
+    Id(account): Id,
+    Object(NewPlan { plan }): Object<NewPlan>,
+) -> Result<Json<Value>, Failure> {
+    let status = admin.logged(admin.store.set_plan(&account, plan).await)?;
+    let mut object = status_object(&account, status);
+    object["plan"] = status.plan().into();
+    Ok(object)
 }
 
 async fn add_key(

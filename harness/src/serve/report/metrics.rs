@@ -11,7 +11,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use ringlimit::{Layer, Limiter, http::Counters};
+use ringlimit::{Layer, Limiter, http::Counters, redis};
 use std::{
     collections::BTreeMap,
     fmt,
@@ -70,6 +70,9 @@ impl Metrics {
         self.add_requests(&mut page);
         self.add_windows(&mut page);
         self.add_server(&mut page);
+        if let Store::Redis(store) = &self.store {
+            add_fleet(&mut page, store.counters());
+        }
         let mut text = String::new();
         prometheus_text::encode(&mut text, &page.0).expect("a string grows");
         text
@@ -205,6 +208,33 @@ impl Metrics {
         );
         page.gauge("shadow", "1 in shadow mode.", one(u64::from(self.shadow)));
     }
+}
+
+fn add_fleet(page: &mut Page, counters: redis::Counters) {
+    let local = counters.decided_locally();
+    let steps = local + counters.asked().map(|(_, steps)| steps).sum::<u64>();
+    page.counter(
+        "local_steps",
+        "Steps decided with no round trip to Redis.",
+        one(local),
+    );
+    page.counter(
+        "redis_steps",
+        "Steps for which Redis was asked, and why.",
+        by("reason", counters.asked()),
+    );
+    page.add(
+        "local_share",
+        "The share of all steps so far that took no round trip.",
+        one(local as f64 / steps.max(1) as f64),
+        ConstGauge::new,
+    );
+    page.add(
+        "oldest_unsent_seconds",
+        "The age of the oldest charge that Redis has not confirmed.",
+        one(counters.oldest_unsent().as_secs_f64()),
+        ConstGauge::new,
+    );
 }
 
 fn one<T>(value: T) -> [(Labels, T); 1] {

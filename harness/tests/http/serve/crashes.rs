@@ -92,7 +92,7 @@ fn a_failed_write_is_a_503_that_changes_nothing() {
 fn a_file_that_is_already_served_is_refused() {
     let server = Server::start(&[]).with_key();
     let second = command("serve")
-        .arg("--db")
+        .args(["--timeout", "1s", "--db"])
         .arg(server.file("ringlimit.db"))
         .output();
     let second = second.unwrap();

@@ -131,6 +131,7 @@ fn a_bad_flag_is_named_and_leaves_no_file() {
         ("--policy missing.toml", "missing.toml"),
         ("--on-outage local", "--redis"),
         ("--redis-prefix a", "--redis"),
+        ("--counting local-first", "--redis"),
         ("--log-all", "needs --log"),
         ("--log no/such/folder", "--log"),
         ("--max-memory 1", "--max-memory"),

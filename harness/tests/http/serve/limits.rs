@@ -5,6 +5,7 @@ use super::identity::Keys;
 use crate::support::{Host, Reply, Request, Server, command, get, post};
 use axum::Router;
 use http::HeaderMap;
+use serde_json::Value;
 use std::fs;
 use tempfile::TempDir;
 
@@ -102,6 +103,40 @@ pub fn check_settling(server: &Server) {
     assert_eq!(first.header("X-RateLimit-Remaining-daily"), Some("2"));
     let outcomes = [1, 0].map(|used| outcome(&chat(used).to(server.at)));
     assert_eq!(outcomes, ["200", "tokens"]);
+}
+
+pub fn check_plans_and_windows(server: &Server) {
+    let set_plan = |body| server.manage("PUT", "/accounts/acme/plan", body);
+    let cancel = || Request::new("DELETE", "/orders/7").key("k1").to(server.at);
+    let windows = || {
+        let status = server.status_of("acme");
+        let show = |it: &Value| format!("{} {}/{}", it["name"], it["used"], it["limit"]);
+        Vec::from_iter(status["windows"].as_array().unwrap().iter().map(show)).join(" ")
+    };
+    let outcomes = [(); 4].map(|()| outcome(&cancel()));
+    assert_eq!(outcomes, ["200", "200", "200", "daily"]);
+
+    for body in [r#"{"plan": "gold"}"#, r#"{"plan": 1}"#, ""] {
+        assert_eq!(set_plan(body).status, 400, "{body}");
+    }
+    let status = set_plan(r#"{"plan": "pro"}"#).json();
+    assert_eq!([&status["plan"], &status["source"]], ["pro", "plan"]);
+    assert_eq!(cancel().header("X-RateLimit-Plan"), Some("pro"));
+    assert_eq!(server.status_of("acme")["plan"], "pro");
+    assert_eq!(windows(), r#""cancel" 4/30 "daily" 4/1000 "tokens" 0/5000"#);
+
+    assert_eq!(set_plan(r#"{"plan": null}"#).json()["source"], "tier");
+    assert_eq!(outcome(&cancel()), "daily");
+    let clear = |path| server.manage("DELETE", path, "").status;
+    assert_eq!(clear("/accounts/nobody/windows"), 404);
+    assert_eq!(clear("/accounts/acme/windows"), 204);
+    assert_eq!(windows(), r#""cancel" 0/30 "daily" 0/3 "tokens" 0/5000"#);
+    assert_eq!(cancel().header("X-RateLimit-Remaining"), Some("119"));
+}
+
+#[test]
+fn plans_are_set_and_windows_are_shown_and_emptied() {
+    check_plans_and_windows(&Server::with_policy(POLICY, &[]).with_key());
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{
     fs,
     io::Write,
     os::{fd::OwnedFd, unix::net::UnixStream},
+    process::Command,
     sync::Arc,
     thread,
 };
@@ -98,7 +99,9 @@ fn after_a_clean_stop_the_file_alone_is_a_backup() {
 fn a_new_process_waits_for_the_old_one() {
     let mut old = Server::start(&[]).with_key();
     let home = old.home.clone();
-    let new = thread::spawn(|| Server::spawn(&mut command("serve"), home));
+    let mut same_port = Command::new(env!("CARGO_BIN_EXE_ringlimit"));
+    same_port.args(["serve", "--admin", "0", "--listen", &old.at.to_string()]);
+    let new = thread::spawn(move || Server::spawn(&mut same_port, home));
     let mut hasty = command("serve");
     let hasty = hasty
         .args(["--timeout", "300ms"])
