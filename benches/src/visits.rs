@@ -19,13 +19,15 @@ const LEAD: usize = 1000;
 /// one of those to the next, and the chance that a request is followed by another at once.
 struct Kind(u32, RangeInclusive<u32>, RangeInclusive<usize>, f64);
 
-const KINDS: [Kind; 6] = [
-    Kind(1045, 1..=1, 1..=1, 0.07),
-    Kind(142, 2..=3, 1..=13, 0.22),
-    Kind(55, 4..=7, 1..=12, 0.28),
-    Kind(19, 15..=35, 1..=9, 0.2),
-    Kind(11, 70..=110, 1..=5, 0.17),
-    Kind(8, 70..=130, 1..=3, 0.17),
+const KINDS: [Kind; 8] = [
+    Kind(1000, 1..=1, 1..=1, 0.07),
+    Kind(157, 2..=3, 1..=13, 0.22),
+    Kind(69, 4..=7, 1..=12, 0.28),
+    Kind(12, 8..=14, 1..=12, 0.2),
+    Kind(3, 15..=35, 2..=14, 0.2),
+    Kind(20, 15..=35, 1..=9, 0.2),
+    Kind(8, 70..=110, 1..=5, 0.17),
+    Kind(7, 70..=130, 1..=2, 0.17),
 ];
 
 /// The addresses of each second's requests. Every visit has an address of its own.

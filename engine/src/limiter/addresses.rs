@@ -27,8 +27,12 @@ impl Addresses {
         // The slot is sought first, so that the clock is read while its line is on the way.
         let slot = self.table.guess(key);
         let request = context.request(context.timer.second(), limit, 1);
-        let guessed = slot.and_then(|slot| slot.try_charge(key, request));
-        guessed.unwrap_or_else(|| self.charge_anywhere(key.word, request.now, limit, context))
+        if let Some(slot) = slot
+            && let Some(answer) = slot.try_charge(key, request)
+        {
+            return answer;
+        }
+        self.charge_anywhere(key.word, request.now, limit, context)
     }
 
     #[inline(never)]

@@ -53,21 +53,25 @@ impl Chunk {
     }
 
     #[inline]
-    pub(super) fn slots(&self, line: usize) -> [Slot<'_>; LINE_SLOTS] {
-        let Line(entries) = &self.lines[line % CHUNK_LINES];
-        array::from_fn(|place| Slot {
+    fn slot(&self, line: usize, place: usize) -> Slot<'_> {
+        Slot {
             chunk: self,
-            entry: &entries[place],
+            entry: &self.lines[line % CHUNK_LINES].0[place],
             number: line * LINE_SLOTS + place,
-        })
+        }
+    }
+
+    #[inline]
+    pub(super) fn slots(&self, line: usize) -> [Slot<'_>; LINE_SLOTS] {
+        array::from_fn(|place| self.slot(line, place))
     }
 
     /// The slot of a line that is worth trying first, chosen without a branch.
     #[inline]
     pub(super) fn guess(&self, line: usize, key: Key) -> Slot<'_> {
-        let [first, second] = self.slots(line);
         // Relaxed: `Slot::head_for` reads it again.
-        std::hint::select_unpredictable(first.entry.word.load(Relaxed) == key.word, first, second)
+        let first = self.slot(line, 0).entry.word.load(Relaxed);
+        self.slot(line, usize::from(first != key.word))
     }
 
     #[inline]
@@ -141,9 +145,10 @@ impl Chunks {
     #[inline(always)]
     pub(super) fn get(&self, line: usize) -> Option<&Chunk> {
         let chunk = line / CHUNK_LINES;
-        self.up_front.get(chunk).or_else(|| {
-            self.as_needed.get(chunk / DIRECTORY_CHUNKS)?.get()?[chunk % DIRECTORY_CHUNKS].get()
-        })
+        if let Some(chunk) = self.up_front.get(chunk) {
+            return Some(chunk);
+        }
+        self.as_needed.get(chunk / DIRECTORY_CHUNKS)?.get()?[chunk % DIRECTORY_CHUNKS].get()
     }
 
     #[inline]

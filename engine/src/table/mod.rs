@@ -90,8 +90,13 @@ impl Table {
     /// Charges the cost if it fits. A key that is refused takes no slot.
     #[inline(always)]
     pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
-        let guessed = (self.guess(key)).and_then(|slot| slot.try_charge(key, request));
-        guessed.unwrap_or_else(|| self.charge_out_of_line(key, request, timer))
+        // No closures on this path: they cannot be forced inline.
+        if let Some(slot) = self.guess(key)
+            && let Some(answer) = slot.try_charge(key, request)
+        {
+            return answer;
+        }
+        self.charge_out_of_line(key, request, timer)
     }
 
     #[inline(never)]

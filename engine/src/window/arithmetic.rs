@@ -108,9 +108,16 @@ impl Total {
         Total { sum, ..self }
     }
 
+    /// Without a count that the newest tick is known to hold.
+    #[inline]
+    pub(super) fn minus(self, count: u32) -> Total {
+        let sum = self.sum - u64::from(count);
+        Total { sum, ..self }
+    }
+
     /// Less what has left by the time of the request. It reads only as many of the counts that
     /// make up the total as it must.
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(
         mut self,
         request: WindowRequest,

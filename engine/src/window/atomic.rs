@@ -135,15 +135,27 @@ impl Window {
             cost,
         };
         if !seen.is_sealed() && seen.form() != Form::Inline && request.counts(seen.tick()) {
-            return self.try_charge_ring(seen, request);
+            return match seen.form() {
+                Form::Narrow => self.try_charge_ring(seen, request),
+                _ => self.try_charge_wide(seen, request),
+            };
         }
-        match seen.inline_plus(request) {
-            Some((next, total)) if total.sum <= limit.into() => {
+        if let Some((next, total)) = seen.inline_plus(request) {
+            if total.sum <= limit.into() {
                 let charged = self.swap(seen, next);
-                charged.then(|| WindowAnswer::charged(request, total))
+                return charged.then(|| WindowAnswer::charged(request, total));
             }
-            _ => self.try_charge_rare(seen, request),
+            if let Some(refusal) = WindowAnswer::if_just_full(request, total.minus(cost)) {
+                return (self.head() == seen).then_some(refusal);
+            }
         }
+        self.try_charge_rare(seen, request)
+    }
+
+    /// A copy of the steps to itself, so that the narrow one has none of its branches.
+    #[inline(never)]
+    fn try_charge_wide(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
+        self.try_charge_ring(seen, request)
     }
 
     /// The window is idle, sealed, or inline with no room for the cost.

@@ -6,6 +6,7 @@
 use ringlimit::{Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota};
 use ringlimit_benches::visits::{self, WARM_UP};
 use std::{
+    array,
     hint::black_box,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     time::Duration,
@@ -108,9 +109,13 @@ pub fn run(path: Path) -> anyhow::Result<()> {
         }
         _ => builder.build()?,
     };
-    let account = limiter.account("acme");
-    let three_layers =
-        |turn, action| limiter.check(v4(turn % CLIENTS), black_box(action), || Some(&account));
+    // Several, as one alone might count enough in a second to change its form in mid-run.
+    let names: [String; CLIENTS as usize] = array::from_fn(|client| format!("ac{client:02}"));
+    let accounts = names.each_ref().map(|name| limiter.account(name));
+    let three_layers = |turn, action| {
+        let account = &accounts[(turn % CLIENTS) as usize];
+        limiter.check(v4(turn % CLIENTS), black_box(action), || Some(account))
+    };
     let admitted = match path {
         Path::Flood => counted(|_| limiter.check_ip(v4(1))),
         Path::Ipv4 => counted(|turn| limiter.check_ip(v4(turn % CLIENTS))),
@@ -119,7 +124,7 @@ pub fn run(path: Path) -> anyhow::Result<()> {
         Path::Action => counted(|turn| three_layers(turn, Some("cancel"))),
         Path::AccountByName => counted(|turn| {
             limiter.check(v4(turn % CLIENTS), None, || {
-                limiter.find_account(black_box("acme"))
+                limiter.find_account(black_box(&names[(turn % CLIENTS) as usize]))
             })
         }),
         // Few enough a minute that they stay in the first level, whatever the hash's key.
