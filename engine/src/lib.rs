@@ -41,12 +41,12 @@ mod pipeline;
 mod policy;
 #[cfg(feature = "redis")]
 pub mod redis;
+mod saved;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 #[cfg(any(feature = "sqlite", feature = "redis"))]
 pub mod store;
 mod sync;
-#[allow(dead_code, unused_imports)]
 mod table;
 mod time;
 mod value;
@@ -58,6 +58,7 @@ pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, builder::LimiterBuilder};
 pub use pipeline::{Caller, Report, Reservation, Settling};
 pub use policy::{AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Route};
+pub use saved::SavedWindows;
 pub use time::clock::{Clock, ManualClock};
 pub use value::{
     address::Network,

@@ -17,12 +17,12 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(policy: Policy, timer: Timer) -> Context {
+    pub(crate) fn new(policy: Policy, timer: Timer, hasher: StableHasher) -> Context {
         Context {
             span: policy.span(),
             rules: LiveRules::new(policy, &timer),
             timer,
-            hasher: StableHasher::new(),
+            hasher,
         }
     }
 

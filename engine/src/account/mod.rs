@@ -13,6 +13,7 @@ pub use registry::AccountRef;
 pub(crate) use registry::Registry;
 pub use status::AccountStatus;
 pub use usage::AccountWindow;
+pub(crate) use windows::OWN_WINDOW;
 
 use crate::{
     Error, Money,
@@ -48,6 +49,23 @@ impl State {
     #[inline]
     pub(crate) fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// What is added to the time of all its windows.
+    pub(crate) fn skew(&self) -> u32 {
+        self.billing.skew()
+    }
+
+    pub(crate) fn window(&self, id: u32) -> &Window {
+        match id {
+            OWN_WINDOW => &self.window,
+            _ => self.others.get_or_insert(id),
+        }
+    }
+
+    pub(crate) fn for_each_window(&self, visit: &mut impl FnMut(u32, &Window)) {
+        visit(OWN_WINDOW, &self.window);
+        self.others.for_each(visit);
     }
 
     #[inline]

@@ -5,11 +5,21 @@ use crate::{
     sync::keyed_hasher,
     table::{Edit, Found, Index},
 };
-use std::{borrow::Borrow, fmt, hash::BuildHasher, hash::Hasher, ops::Deref, sync::Arc};
+use std::{
+    borrow::Borrow,
+    fmt,
+    hash::BuildHasher,
+    hash::Hasher,
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 pub(crate) struct Registry {
     hasher: ahash::RandomState,
     accounts: Index<Account>,
+    /// Restored accounts that the host has not made yet. It would take them for ones whose spend
+    /// it has loaded.
+    set_aside: OnceLock<Index<Account>>,
 }
 
 impl Registry {
@@ -17,6 +27,7 @@ impl Registry {
         Registry {
             hasher: keyed_hasher(0),
             accounts: Index::new(),
+            set_aside: OnceLock::new(),
         }
     }
 
@@ -34,29 +45,59 @@ impl Registry {
         found.map(AccountRef)
     }
 
-    #[allow(dead_code)]
+    /// Those set aside too. One that is being made meanwhile may come twice.
     pub(crate) fn all(&self) -> impl Iterator<Item = Account> {
-        self.accounts.values()
+        (self.set_aside.get().into_iter().chain([&self.accounts])).flat_map(Index::values)
     }
 
-    fn edit<T>(&self, name: &str, edit: impl FnOnce(Option<&Account>) -> (Edit<Account>, T)) -> T {
+    fn edit<T>(
+        &self,
+        index: &Index<Account>,
+        name: &str,
+        edit: impl FnOnce(Option<&Account>) -> (Edit<Account>, T),
+    ) -> T {
         let rehash = |account: &Account| self.hash(account.name());
-        (self.accounts).edit(self.hash(name), |it| it.name() == name, rehash, edit)
+        index.edit(self.hash(name), |it| it.name() == name, rehash, edit)
+    }
+
+    /// A new account, which `create` will hand out. It replaces an earlier one of its name.
+    pub(crate) fn set_aside(&self, name: &str, context: &Arc<Context>) -> Account {
+        let account = Account::new(name, context.clone());
+        let index = self.set_aside.get_or_init(Index::new);
+        self.edit(index, name, |_| (Edit::Put(account.clone()), account))
     }
 
     #[cold]
     pub(crate) fn create(&self, name: &str, context: &Arc<Context>) -> Account {
-        self.edit(name, |found| match found {
+        let account = self.edit(&self.accounts, name, |found| match found {
             Some(account) => (Edit::Keep, account.clone()),
             None => {
-                let account = Account::new(name, context.clone());
+                let restored = self.restored(name);
+                let account = restored.unwrap_or_else(|| Account::new(name, context.clone()));
                 (Edit::Put(account.clone()), account)
             }
-        })
+        });
+        // Only now, so that `all` never misses it.
+        self.forget_restored(name);
+        account
+    }
+
+    fn restored(&self, name: &str) -> Option<Account> {
+        let is_it = |it: &Account| it.name() == name;
+        let found = self.set_aside.get()?.find(self.hash(name), is_it)?;
+        Some(found.get().clone())
+    }
+
+    fn forget_restored(&self, name: &str) {
+        if let Some(index) = self.set_aside.get() {
+            self.edit(index, name, |_| (Edit::Remove, ()));
+        }
     }
 
     pub(crate) fn remove(&self, name: &str) -> bool {
-        self.edit(name, |found| {
+        self.edit(&self.accounts, name, |found| {
+            // Under the lock that `create` takes, so that a removed account never comes back.
+            self.forget_restored(name);
             let removed = found.map(|account| account.0.billing.mark_removed());
             (Edit::Remove, removed.is_some())
         })

@@ -7,6 +7,8 @@ use crate::{
 use crossbeam_utils::CachePadded;
 
 const UNUSED: u32 = 0;
+/// Stands for the account's own window, since no other has it.
+pub(crate) const OWN_WINDOW: u32 = UNUSED;
 
 /// A tree that only grows, with its root inside the account: one action needs no allocation.
 /// The bits of an id spell the way down, so the tree stays shallow.
@@ -36,6 +38,15 @@ impl WindowTree {
             way /= 2;
         }
         &node.window
+    }
+
+    pub(super) fn for_each(&self, visit: &mut impl FnMut(u32, &Window)) {
+        if let id @ 1.. = self.id.load(Relaxed) {
+            visit(id, &self.window);
+        }
+        for node in self.below.get().into_iter().flat_map(|below| below.iter()) {
+            node.for_each(visit);
+        }
     }
 
     #[inline]

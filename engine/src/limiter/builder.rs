@@ -2,8 +2,9 @@
 
 use super::Limiter;
 use crate::{
-    Clock, Error, Policy,
-    table::{DEFAULT_CEILING, Memory, check_ceiling},
+    Clock, Error, Policy, SavedWindows,
+    account::Context,
+    table::{DEFAULT_CEILING, Memory, StableHasher, check_ceiling},
     time::timer::{TimeSource, Timer},
 };
 use std::fmt;
@@ -24,6 +25,7 @@ pub struct LimiterBuilder {
     max_addresses: usize,
     preallocate: bool,
     time: TimeSource,
+    saved: Option<SavedWindows>,
 }
 
 impl LimiterBuilder {
@@ -33,6 +35,7 @@ impl LimiterBuilder {
             max_addresses: DEFAULT_MAX_ADDRESSES,
             preallocate: false,
             time: TimeSource::System,
+            saved: None,
         }
     }
 
@@ -78,6 +81,17 @@ impl LimiterBuilder {
         Self { time, ..self }
     }
 
+    /// Starts with the windows that [`Limiter::save_windows`] saved, less what has expired since:
+    /// by the wall clock, or by the host's [`clock`](Self::clock) if both limiters have one.
+    ///
+    /// Usage is kept as it is by [`Limiter::set_policy`]; under another `ipv6_prefix`, IPv6
+    /// clients start afresh. No account is made: each gets its windows back when
+    /// [`Limiter::account`] makes it.
+    pub fn restore(self, saved: SavedWindows) -> Self {
+        let saved = Some(saved);
+        Self { saved, ..self }
+    }
+
     /// Makes the limiter.
     ///
     /// # Errors
@@ -89,8 +103,13 @@ impl LimiterBuilder {
             true => Memory::UpFront { tails },
             false => Memory::AsNeeded,
         };
-        let timer = Timer::new(self.time)?;
-        Ok(Limiter::assemble(self.policy, timer, ceiling, memory))
+        let header = self.saved.as_ref().map(SavedWindows::header);
+        let timer = Timer::unstarted(self.time, header.map(|header| header.moment));
+        let hasher = header.map_or_else(StableHasher::new, |it| StableHasher { secret: it.secret });
+        let limiter = Limiter::assemble(Context::new(self.policy, timer, hasher), ceiling, memory);
+        self.saved.inspect(|saved| limiter.restore(saved));
+        limiter.context.timer.start()?;
+        Ok(limiter)
     }
 }
 

@@ -4,13 +4,14 @@ mod addresses;
 mod admitted;
 pub(crate) mod builder;
 pub(crate) mod named;
+mod restart;
 
 pub use admitted::IpAdmitted;
 
 use crate::{
     Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
     account::{Context, Registry},
-    table::{DEFAULT_CEILING, Memory, Table},
+    table::{DEFAULT_CEILING, Memory, StableHasher, Table},
     time::timer::Timer,
     value::{address::Address, period::Period},
     window::WindowRequest,
@@ -44,7 +45,8 @@ pub struct Limiter {
 impl Limiter {
     /// A limiter on the system's clock, with room for a million addresses a minute.
     pub fn new(policy: Policy) -> Limiter {
-        Limiter::assemble(policy, Timer::system(), DEFAULT_CEILING, Memory::AsNeeded)
+        let context = Context::new(policy, Timer::system(), StableHasher::new());
+        Limiter::assemble(context, DEFAULT_CEILING, Memory::AsNeeded)
     }
 
     /// Starts a limiter with another ceiling or clock.
@@ -52,8 +54,9 @@ impl Limiter {
         LimiterBuilder::new()
     }
 
-    fn assemble(policy: Policy, timer: Timer, max_addresses: usize, memory: Memory) -> Limiter {
-        let ticks = timer.ticks(Period::MINUTE, policy.is_strict());
+    fn assemble(context: Context, max_addresses: usize, memory: Memory) -> Limiter {
+        let policy = &context.rules.load().policy;
+        let ticks = context.timer.ticks(Period::MINUTE, policy.is_strict());
         let tables = Tables {
             addresses: Addresses {
                 table: Table::new(ticks, max_addresses, memory),
@@ -62,7 +65,7 @@ impl Limiter {
             accounts: Registry::new(),
         };
         Limiter {
-            context: Arc::new(Context::new(policy, timer)),
+            context: Arc::new(context),
             tables: Arc::new(tables),
         }
     }

@@ -1,6 +1,7 @@
 //! What a table stores of a key: an address whole, and anything else as a secret hash.
 
 use crate::value::address::Address;
+use std::net::Ipv4Addr;
 
 /// The upper half of the word of every IPv4 address.
 const V4: u64 = 0xffff_ffff << 32;
@@ -38,11 +39,26 @@ impl Key {
         }
     }
 
+    /// Undoes `of_address`. It ignores a tail that an earlier owner left behind.
+    pub(crate) fn to_address(self, ipv6_prefix: u8) -> Address {
+        match self.word {
+            _ if ipv6_prefix > 64 => Address::from_bits(self.to_hash()),
+            V4.. => Address::new(&Ipv4Addr::from_bits(self.word as u32).into()),
+            ESCAPED => Address::from_bits(self.to_hash() >> 64 << 64),
+            prefix => Address::from_bits(u128::from(prefix) << 64),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn to_hash(self) -> u128 {
+        (u128::from(self.tail.unwrap_or(0)) << 64) + u128::from(self.word)
+    }
+
     #[inline(always)]
     pub(crate) fn place(self, hasher: &ahash::RandomState) -> u64 {
         match self.tail {
             None => hasher.hash_one(self.word),
-            Some(tail) => hasher.hash_one((u128::from(tail) << 64) + u128::from(self.word)),
+            Some(_) => hasher.hash_one(self.to_hash()),
         }
     }
 }

@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 use std::{
     sync::Arc,
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// Three of the longest kernel ticks.
@@ -61,6 +61,39 @@ pub(crate) enum TimeSource {
     Injected(Box<dyn Clock>),
 }
 
+impl TimeSource {
+    fn host(&self) -> Option<Duration> {
+        match self {
+            TimeSource::Injected(clock) => Some(clock.now()),
+            _ => None,
+        }
+    }
+}
+
+/// When a limiter's windows were saved. The timer of the next goes on from there, so that its
+/// ticks begin where the old ones would have.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    /// The timer's own time.
+    pub(crate) own: Duration,
+    /// Since the Unix epoch.
+    pub(crate) wall: Duration,
+    /// What the host's clock read, if there is one.
+    pub(crate) host: Option<Duration>,
+}
+
+impl Moment {
+    /// The timer's own time by now. A clock that has gone back counts as having stood still.
+    fn resumed(self, host: Option<Duration>) -> Duration {
+        let (then, now) = self.host.zip(host).unwrap_or((self.wall, wall_clock()));
+        self.own.saturating_add(now.saturating_sub(then))
+    }
+}
+
+fn wall_clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 /// The latest time that any thread has read. It never falls. Relaxed: a thread that has seen a
 /// window's tick, with Acquire, reads no earlier time here.
 struct Latest(CachePadded<AtomicU64>);
@@ -99,9 +132,12 @@ pub(crate) struct Timer {
     /// The second and the tenth of `latest` are current while the coarse clock is below these.
     second_holds_until: AtomicU64,
     tenth_holds_until: AtomicU64,
-    /// Where the numbering begins, in whole seconds of the clock.
+    /// Where the numbering begins, in whole seconds of the timer's own time. That is the clock's,
+    /// unless it goes on from a [`Moment`].
     base: Duration,
     stopwatch: Stopwatch,
+    /// What a host's clock read when the stopwatch started.
+    host_at_start: Duration,
 }
 
 /// Seconds and nanoseconds, packed so that they compare as time does.
@@ -128,22 +164,18 @@ fn left_of(unit: Duration, elapsed: Duration) -> Duration {
 
 impl Timer {
     pub(crate) fn system() -> Timer {
-        Timer::unstarted(TimeSource::System)
+        Timer::unstarted(TimeSource::System, None)
     }
 
     pub(crate) fn new(source: TimeSource) -> Result<Timer, Error> {
-        let timer = Timer::unstarted(source);
-        if let TimeSource::Ticking = timer.source {
-            start_ticking(&timer.latest, timer.stopwatch)?;
-        }
-        Ok(timer)
+        let timer = Timer::unstarted(source, None);
+        timer.start().map(|()| timer)
     }
 
-    fn unstarted(source: TimeSource) -> Timer {
-        let start = match &source {
-            TimeSource::Injected(clock) => clock.now(),
-            _ => Duration::ZERO,
-        };
+    /// It is to be read only after [`start`](Self::start).
+    pub(crate) fn unstarted(source: TimeSource, after: Option<Moment>) -> Timer {
+        let host = source.host();
+        let start = after.map_or(host.unwrap_or_default(), |moment| moment.resumed(host));
         let base = Duration::from_secs(start.as_secs().saturating_sub(LEAD));
         let stopwatch = Stopwatch {
             started: Instant::now(),
@@ -157,7 +189,42 @@ impl Timer {
             tenth_holds_until: AtomicU64::new(0),
             base,
             stopwatch,
+            host_at_start: host.unwrap_or_default(),
         }
+    }
+
+    pub(crate) fn start(&self) -> Result<(), Error> {
+        match self.source {
+            TimeSource::Ticking => start_ticking(&self.latest, self.stopwatch),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn at_start(&self) -> Now {
+        Now::at(self.stopwatch.at_start)
+    }
+
+    /// Reads the clock, so that [`latest`](Self::latest) is no earlier.
+    pub(crate) fn moment(&self) -> Moment {
+        let host = self.source.host();
+        let read = host.map_or_else(|| self.stopwatch.elapsed(), |it| self.elapsed_by(it));
+        let latest = self.latest.raise(Now::at(read)).second() - 1;
+        let elapsed = read.max(Duration::from_secs(latest.into()));
+        Moment {
+            own: self.base.saturating_add(elapsed),
+            wall: wall_clock(),
+            host,
+        }
+    }
+
+    /// What to add to the number of a tick, for one that every later timer would give it too.
+    pub(crate) fn ticks_before(&self, ticks: Ticks) -> u64 {
+        self.base.as_secs().saturating_mul(10) / u64::from(ticks.period().tick_tenths())
+    }
+
+    #[inline]
+    fn elapsed_by(&self, host: Duration) -> Duration {
+        (host.saturating_add(self.stopwatch.at_start)).saturating_sub(self.host_at_start)
     }
 
     /// The ticks of a period on this timer.
@@ -199,8 +266,7 @@ impl Timer {
 
     #[inline(never)]
     fn read_injected(&self, clock: &dyn Clock) -> Now {
-        let elapsed = clock.now().saturating_sub(self.base);
-        self.latest.raise(Now::at(elapsed))
+        self.latest.raise(Now::at(self.elapsed_by(clock.now())))
     }
 
     #[cold]

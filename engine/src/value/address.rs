@@ -29,6 +29,11 @@ impl Address {
         }
     }
 
+    /// Undoes `prefix(128)`.
+    pub(crate) fn from_bits(bits: u128) -> Address {
+        Address(bits)
+    }
+
     #[inline]
     pub(crate) fn v4(self) -> Option<u32> {
         (self.0 >> 32 == MAPPED).then_some(self.0 as u32)

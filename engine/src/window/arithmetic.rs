@@ -33,6 +33,15 @@ impl WindowRequest {
         WindowRequest { limit, ..self }
     }
 
+    /// The charge that gives a window this count in a past tick.
+    pub(crate) fn replay(self, tick: u32, count: u32) -> WindowRequest {
+        WindowRequest {
+            now: tick,
+            cost: bounded_cost(count.into()),
+            ..self.regardless()
+        }
+    }
+
     /// What it takes, at this time, to bring a reserved amount to the true one.
     pub(crate) fn settlement(self, reserved: u32, amount: u64) -> Settlement {
         match amount.saturating_sub(reserved.into()) {

@@ -71,6 +71,11 @@ impl Window {
         self.retry(|seen| self.try_look(seen, request))
     }
 
+    /// Each tick that counts, with its count, oldest first.
+    pub(crate) fn counts(&self, request: WindowRequest) -> Vec<(u32, u32)> {
+        self.retry(|seen| self.try_counts(seen, request))
+    }
+
     /// Takes up to `amount` out of the tick in which it was charged, if that still counts.
     pub(crate) fn give_back(&self, request: WindowRequest, tick: u32, amount: u32) {
         self.retry(|seen| self.try_give_back(seen, request, tick, amount));
@@ -280,7 +285,6 @@ impl Window {
         (self.head() == seen).then_some(answer)
     }
 
-    /// Each tick that counts, with its count, oldest first.
     pub(crate) fn try_counts(&self, seen: Head, request: WindowRequest) -> Option<Vec<(u32, u32)>> {
         let request = request.not_before(seen.tick());
         let counts = if seen.form() == Form::Inline {

@@ -13,6 +13,7 @@ mod plans;
 #[cfg(feature = "toml")]
 mod policy_file;
 mod properties;
+mod restarts;
 mod rig;
 mod routes;
 mod settling;
