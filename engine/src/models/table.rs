@@ -116,16 +116,69 @@ fn reclamation_meets_a_charge() {
     });
 }
 
-#[test]
-fn a_new_owner_is_not_refused_for_the_old_one() {
-    // The old owner was full, and its key differs from the new one in the lower half only. The
-    // reader is two seconds behind, so it would take the old head for a full window.
+/// The old owner was full. The reader is two seconds behind, so if it saw the new key beside the
+/// old head, it would take that for a full window.
+fn take_over_from<const OLD: u16>() {
     Race {
-        setup: || with_prefix(128, 1, 2, &[A + 1, A + 1]),
+        setup: || with_prefix(128, 1, 2, &[OLD, OLD]),
         threads: vec![vec![|l| used(l, A)], vec![|l| check(l, 2, A)]],
-        then: vec![|l| used(l, A + 1), overflowed],
+        then: vec![|l| used(l, OLD), overflowed],
     }
     .assert_atomic(|seen| seen[0] <= Used(1) && seen[2..] == [Used(0), Count(0)]);
+}
+
+#[test]
+fn a_new_owner_is_not_refused_for_an_old_one_with_another_word() {
+    take_over_from::<{ A + 1 }>();
+}
+
+#[test]
+fn a_new_owner_is_not_refused_for_an_old_one_with_another_tail() {
+    take_over_from::<B>();
+}
+
+#[test]
+fn an_evicted_address_starts_again_no_earlier_than_its_eviction() {
+    // A is full until second 2. Admitted in second 1, it would pass its limit, and that charge
+    // would be gone in second 3.
+    Race {
+        setup: || table(1, 1, &[A]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 2, B)]],
+        then: vec![|l| check(l, 3, A)],
+    }
+    .assert_atomic(|seen| seen[0] != seen[2]);
+}
+
+#[test]
+fn a_new_owner_inherits_a_ring_but_nothing_in_it() {
+    let setup = || {
+        let limiter = table(1, 9, &[A, A]);
+        check(&limiter, 1, A);
+        limiter
+    };
+    let burst = |limiter: &Limiter| {
+        let _ = [3, 3].map(|second| check(limiter, second, B));
+        check(limiter, 4, B)
+    };
+    Race {
+        setup,
+        threads: vec![vec![|l| check(l, 2, A)], vec![burst]],
+        then: vec![|l| check(l, 4, B), overflowed],
+    }
+    .assert_always(|seen| {
+        let left = |remaining| Admitted { remaining };
+        [left(7), left(8)].contains(&seen[0]) && seen[1..] == [left(6), left(5), Count(0)]
+    });
+}
+
+#[test]
+fn an_address_is_found_in_a_level_that_has_just_opened() {
+    Race {
+        setup: || table(2, 1, &[C, D]),
+        threads: vec![vec![|l| check(l, 0, A)], vec![|l| check(l, 0, A)]],
+        then: vec![tracked, overflowed],
+    }
+    .assert_atomic(|seen| admitted(seen) == 1 && seen[2..] == [Count(3), Count(0)]);
 }
 
 #[test]

@@ -1,11 +1,19 @@
-//! The window of an address or an account. Costs are distinct powers of two where it helps, so
-//! that a sum tells which charges are in it.
+//! One window, in each form of its head. A plain window must explain every outcome.
 
-use super::Race;
-use crate::{
-    value::verdict::{Ask, Verdict},
-    window::Window,
+use super::{
+    plain::{
+        Plain, Seen,
+        Step::{self, Charge, GiveBack, Look, Settle},
+    },
+    race::Script,
 };
+use crate::window::{Window, WindowRequest};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// What a cost of 1 stands for. The first starts inside the head, the second fills both digits of
+/// a narrow ring, and the third needs a wide one.
+const UNITS: [u32; 3] = [1, 5, 32];
+const ROOMY: u32 = 99;
 
 struct Subject {
     window: Window,
@@ -13,147 +21,208 @@ struct Subject {
     limit: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Seen {
-    fits: bool,
-    used: u32,
-    reset: u32,
-    wait: Option<u32>,
+fn apply(subject: &Subject, step: Step) -> Seen {
+    let window = &subject.window;
+    let request = |cost| WindowRequest {
+        now: step.now(),
+        span: subject.span,
+        limit: subject.limit,
+        cost,
+    };
+    let answer = match step {
+        Charge(_, cost) => window.charge(request(cost)),
+        Settle(_, cost) => window.charge(request(cost).regardless()),
+        Look(_) => window.look(request(1)),
+        GiveBack(_, tick, amount) => {
+            window.give_back(request(1), tick, amount);
+            return Seen::default();
+        }
+    };
+    let (usage, wait) = (answer.of_seconds().usage(), answer.of_seconds().wait());
+    Seen {
+        tick: answer.tick(),
+        fits: answer.fits(),
+        used: usage.used(),
+        reset: (usage.used() > 0).then_some(usage.reset()),
+        wait: wait.seconds(),
+    }
 }
 
-impl Subject {
-    /// With these charges made, as pairs of second and cost.
-    fn new(span: u32, limit: u32, charges: &[(u32, u32)]) -> Subject {
-        let subject = Subject {
-            window: Window::default(),
+fn scaled(steps: &[Step], unit: u32) -> Vec<Step> {
+    let scale = |&step| match step {
+        Charge(now, cost) => Charge(now, cost * unit),
+        Settle(now, cost) => Settle(now, cost * unit),
+        GiveBack(now, tick, amount) => GiveBack(now, tick, amount * unit),
+        Look(now) => Look(now),
+    };
+    steps.iter().map(scale).collect()
+}
+
+/// Races the threads after the first steps, then watches everything expire. Gives the least
+/// number of outcomes that any form had.
+fn explore(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) -> usize {
+    let in_units = |unit| {
+        let (limit, first) = (limit * unit, scaled(first, unit));
+        let threads = Vec::from_iter(threads.iter().map(|steps| scaled(steps, unit)));
+        let steps = threads.iter().flatten().chain(&first);
+        let last = steps.map(|step| step.now()).max().unwrap();
+        // The charge rolls the window, so that a wrong note of its total would be carried on.
+        let mut then = vec![Look(last), Settle(last + 1, 1)];
+        then.extend((1..=span + 1).map(|ticks| Look(last + ticks)));
+
+        let counts = BTreeMap::new();
+        let mut plain = Plain {
             span,
             limit,
+            counts,
         };
-        assert!(
-            charges
-                .iter()
-                .all(|&(now, cost)| subject.charge(now, cost).fits)
-        );
-        subject
-    }
-
-    fn ask(&self, now: u32, cost: u32, how: fn(&Window, Ask) -> Verdict) -> Seen {
-        let verdict = how(
-            &self.window,
-            Ask {
-                now,
-                span: self.span,
-                limit: self.limit,
-                cost,
-            },
-        );
-        Seen {
-            fits: verdict.fits(),
-            used: verdict.usage().used(),
-            reset: verdict.usage().reset(),
-            wait: verdict.wait().seconds(),
+        let expected = Vec::from_iter(first.iter().map(|&it| (it, plain.apply(it, it.now()))));
+        let setup = move || {
+            let window = Window::default();
+            let subject = Subject {
+                window,
+                span,
+                limit,
+            };
+            for &(step, seen) in &expected {
+                assert_eq!(apply(&subject, step), seen);
+            }
+            subject
+        };
+        let script = Script {
+            setup: Arc::new(setup),
+            threads,
+            then,
+            apply,
+        };
+        let (outcomes, threads) = (script.outcomes(), &script.threads);
+        for seen in &outcomes {
+            let is_explained = plain.explains(threads, &script.then, seen);
+            assert!(is_explained, "{threads:?} on {plain:?} saw {seen:?}");
         }
-    }
+        let missed = &script.serial_outcomes() - &outcomes;
+        assert!(missed.is_empty(), "{threads:?} never reached {missed:?}");
+        outcomes.len()
+    };
+    UNITS.map(in_units).into_iter().min().unwrap()
+}
 
-    fn charge(&self, now: u32, cost: u32) -> Seen {
-        self.ask(now, cost, Window::charge)
-    }
+fn race(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) {
+    let outcomes = explore(span, limit, first, threads);
+    assert!(outcomes > 1, "the threads do not race");
+}
 
-    fn look(&self, now: u32) -> Seen {
-        self.ask(now, 1, Window::look)
+#[test]
+fn any_two_steps_meet() {
+    let starts: [&[Step]; 4] = [
+        &[Charge(2, 1), Charge(3, 1)],
+        &[Charge(1, 1), Charge(2, 1), Charge(3, 1)],
+        &[Charge(2, 2), Charge(3, 1)],
+        &[Charge(2, 2), Charge(3, 1), GiveBack(3, 2, 1)],
+    ];
+    let steps = [
+        Charge(3, 1),
+        Charge(4, 1),
+        Charge(5, 2),
+        Charge(6, 1),
+        Settle(4, 7),
+        GiveBack(3, 3, 1),
+        GiveBack(3, 2, 1),
+        GiveBack(4, 3, 1),
+        Look(4),
+    ];
+    for first in starts {
+        for (at, &one) in steps.iter().enumerate() {
+            for &other in &steps[at..] {
+                explore(3, 3, first, &[&[one], &[other]]);
+            }
+        }
     }
 }
 
 #[test]
 fn three_threads_race_for_the_last_slot() {
-    Race {
-        setup: || Subject::new(2, 2, &[(1, 1)]),
-        threads: vec![
-            vec![|w| w.charge(1, 1)],
-            vec![|w| w.charge(1, 1)],
-            vec![|w| w.charge(1, 1)],
-        ],
-        then: vec![|w| w.look(1)],
-    }
-    .assert_atomic(|seen| {
-        seen[..3].iter().filter(|seen| seen.fits).count() == 1 && seen[3].used == 2
-    });
+    race(2, 3, &[Charge(1, 2)], &[&[Charge(1, 1)][..]; 3]);
 }
 
 #[test]
 fn the_last_slot_is_raced_for_across_a_roll() {
-    Race {
-        setup: || Subject::new(2, 2, &[(1, 1)]),
-        threads: vec![vec![|w| w.charge(1, 1)], vec![|w| w.charge(2, 1)]],
-        then: vec![|w| w.look(2), |w| w.look(3)],
-    }
-    .assert_atomic(|seen| seen[0].fits != seen[1].fits && seen[2].used == 2);
+    race(2, 2, &[Charge(1, 1)], &[&[Charge(1, 1)], &[Charge(2, 1)]]);
+}
+
+#[test]
+fn two_threads_move_a_window_out_of_its_head() {
+    let first = [Charge(1, 1), Charge(2, 1), Charge(3, 1)];
+    race(3, ROOMY, &first, &[&[Charge(3, 1)], &[Charge(3, 2)]]);
 }
 
 #[test]
 fn a_late_charge_meets_two_rolls() {
-    Race {
-        setup: || Subject::new(2, 99, &[(1, 1), (2, 2)]),
-        threads: vec![
-            vec![|w| w.charge(2, 4)],
-            vec![|w| w.charge(3, 8)],
-            vec![|w| w.charge(3, 16)],
-        ],
-        then: vec![|w| w.look(3), |w| w.look(4), |w| w.look(5)],
-    }
-    .assert_atomic(|seen| seen[3].used == 30 && seen[4].used | 4 == 28 && seen[5].used == 0);
+    let threads: [&[Step]; 3] = [&[Charge(2, 1)], &[Charge(3, 2)], &[Charge(3, 4)]];
+    race(2, ROOMY, &[Charge(2, 2)], &threads);
 }
 
 #[test]
 fn a_roll_builds_on_the_one_before() {
-    Race {
-        setup: || Subject::new(2, 99, &[(1, 1)]),
-        threads: vec![vec![|w| w.charge(2, 2)], vec![|w| w.charge(3, 4)]],
-        then: vec![|w| w.look(3), |w| w.look(4)],
-    }
-    .assert_atomic(|seen| seen[2].used == 6);
+    let threads: [&[Step]; 2] = [&[Charge(3, 2)], &[Charge(4, 4)]];
+    race(3, ROOMY, &[Charge(1, 2), Charge(2, 1)], &threads);
 }
 
 #[test]
 fn a_strict_roll_overwrites_what_another_is_reading() {
-    Race {
-        setup: || Subject::new(3, 99, &[(1, 1), (2, 2), (3, 4)]),
-        threads: vec![
-            vec![|w| w.charge(4, 8)],
-            vec![|w| w.charge(4, 16), |w| w.charge(5, 32)],
-        ],
-        then: vec![|w| w.look(5), |w| w.look(6), |w| w.look(8)],
-    }
-    .assert_atomic(|seen| seen[3..].iter().map(|seen| seen.used).eq([60, 56, 0]));
+    let first = [Charge(1, 1), Charge(2, 2), Charge(3, 3)];
+    let turn = [Charge(4, 1), Charge(5, 2)];
+    race(3, ROOMY, &first, &[&[Charge(4, 4)], &turn]);
 }
 
 #[test]
 fn a_writer_resumes_after_a_full_turn_of_the_ring() {
-    Race {
-        setup: || Subject::new(2, 99, &[(1, 1)]),
-        threads: vec![
-            vec![|w| w.charge(2, 32)],
-            vec![
-                |w| w.charge(2, 2),
-                |w| w.charge(3, 4),
-                |w| w.charge(4, 8),
-                |w| w.charge(5, 16),
-            ],
-        ],
-        then: vec![|w| w.look(5), |w| w.look(6), |w| w.look(7)],
-    }
-    .assert_atomic(|seen| seen[5].used | 32 == 56 && seen[6].used | 32 == 48 && seen[7].used == 0);
+    let turn = [2, 3, 4, 5, 6].map(|now| Charge(now, 1));
+    race(3, ROOMY, &[Charge(1, 2)], &[&[Charge(2, 4)], &turn]);
 }
 
 #[test]
 fn a_refusal_reads_the_ring_while_it_turns() {
-    Race {
-        setup: || Subject::new(3, 7, &[(1, 4), (2, 2), (3, 1)]),
-        threads: vec![
-            vec![|w| w.charge(4, 6)],
-            vec![|w| w.charge(4, 1), |w| w.charge(5, 1)],
-        ],
-        then: vec![|w| w.look(5)],
-    }
-    .assert_atomic(|seen| !seen[0].fits && seen[3].used == 3);
+    let first = [Charge(1, 4), Charge(2, 2), Charge(3, 1)];
+    let turn = [Charge(4, 1), Charge(5, 1), Charge(6, 1)];
+    race(3, 7, &first, &[&[Charge(3, 6)], &turn]);
+}
+
+#[test]
+fn a_sealer_resumes_after_the_window_has_started_afresh() {
+    let afresh = [Charge(4, 2), Charge(5, 1)];
+    race(2, ROOMY, &[Charge(1, 1)], &[&[Charge(2, 4)], &afresh]);
+}
+
+#[test]
+fn a_give_back_meets_a_roll() {
+    // Its own give-back has returned, so the look must not count it.
+    let threads: [&[Step]; 2] = [&[GiveBack(1, 1, 2), Look(1)], &[Charge(2, 1)]];
+    race(2, ROOMY, &[Charge(1, 3)], &threads);
+}
+
+#[test]
+fn a_late_close_meets_a_give_back() {
+    let threads: [&[Step]; 2] = [&[Charge(2, 1)], &[Charge(2, 2), GiveBack(2, 1, 2)]];
+    race(2, ROOMY, &[Charge(1, 3)], &threads);
+}
+
+#[test]
+fn a_slot_given_back_from_a_closed_tick_is_taken_once() {
+    let first = [Charge(1, 2), Charge(2, 1)];
+    let threads: [&[Step]; 2] = [&[GiveBack(2, 1, 1), Charge(2, 1)], &[Charge(2, 1)]];
+    race(2, 3, &first, &threads);
+}
+
+#[test]
+fn a_give_back_resumes_after_a_full_turn_of_the_ring() {
+    let first = [Charge(1, 3), Charge(2, 1)];
+    let turn = [3, 4, 5].map(|now| Charge(now, 2));
+    race(3, ROOMY, &first, &[&[GiveBack(2, 1, 2)], &turn]);
+}
+
+#[test]
+fn an_excess_is_settled_across_a_roll_into_a_full_window() {
+    let threads: [&[Step]; 2] = [&[Settle(1, 7)], &[Charge(2, 1), Look(2)]];
+    race(2, 3, &[Charge(1, 2)], &threads);
 }

@@ -1,0 +1,143 @@
+//! Runs steps on several threads under every schedule, and collects what they saw.
+
+use std::{
+    collections::BTreeSet,
+    fmt::Debug,
+    sync::{Arc, Mutex},
+};
+
+/// How often threads are interrupted in one run, unless `LOOM_MAX_PREEMPTIONS` is set.
+const PREEMPTIONS: usize = 2;
+
+/// What the steps saw: thread after thread, and then the steps that follow the race.
+type Outcomes<Seen> = BTreeSet<Vec<Seen>>;
+
+pub(super) trait Observation: Clone + Debug + Ord + Send + 'static {}
+impl<T: Clone + Debug + Ord + Send + 'static> Observation for T {}
+
+fn collect<Seen: Observation>(
+    run: impl Fn() -> Vec<Seen> + Send + Sync + 'static,
+) -> Outcomes<Seen> {
+    let outcomes = Arc::new(Mutex::new(Outcomes::new()));
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(PREEMPTIONS);
+    model.max_branches = 10_000;
+    let sink = outcomes.clone();
+    model.check(move || {
+        let outcome = run();
+        sink.lock().unwrap().insert(outcome);
+    });
+    std::mem::take(&mut outcomes.lock().unwrap())
+}
+
+/// Every order of whole steps, each as pairs of a thread and the number of its step.
+pub(super) fn orders<Step>(threads: &[Vec<Step>]) -> Vec<Vec<(usize, usize)>> {
+    let mut orders = vec![Vec::<(usize, usize)>::new()];
+    for _ in threads.iter().flatten() {
+        let longer = |order: &Vec<(usize, usize)>, thread: usize| {
+            let done = order.iter().filter(|step| step.0 == thread).count();
+            (done < threads[thread].len()).then(|| [order, &[(thread, done)][..]].concat())
+        };
+        orders = (orders.iter())
+            .flat_map(|order| (0..threads.len()).filter_map(|thread| longer(order, thread)))
+            .collect();
+    }
+    orders
+}
+
+/// A race whose steps are values, which `apply` carries out.
+pub(super) struct Script<State, Step, Seen> {
+    pub(super) setup: Arc<dyn Fn() -> State + Send + Sync>,
+    pub(super) threads: Vec<Vec<Step>>,
+    pub(super) then: Vec<Step>,
+    pub(super) apply: fn(&State, Step) -> Seen,
+}
+
+impl<State: 'static, Step: Copy + Send + Sync + 'static, Seen: Observation>
+    Script<State, Step, Seen>
+{
+    pub(super) fn outcomes(&self) -> Outcomes<Seen> {
+        let (setup, apply) = (self.setup.clone(), self.apply);
+        let (threads, then) = (self.threads.clone(), self.then.clone());
+        collect(move || {
+            let state = Arc::new(setup());
+            let run = |steps: &Vec<Step>| {
+                let (state, steps) = (state.clone(), steps.clone());
+                move || Vec::from_iter(steps.iter().map(|&step| apply(&state, step)))
+            };
+            let others = threads[1..].iter().map(run).map(loom::thread::spawn);
+            let others = Vec::from_iter(others);
+            let mut seen = run(&threads[0])();
+            seen.extend(others.into_iter().flat_map(|thread| thread.join().unwrap()));
+            seen.extend(run(&then)());
+            seen
+        })
+    }
+
+    /// The outcomes if no step is ever interrupted.
+    pub(super) fn serial_outcomes(&self) -> Outcomes<Seen> {
+        let run_in = |order: Vec<(usize, usize)>| {
+            let (setup, apply) = (self.setup.clone(), self.apply);
+            let (threads, then) = (self.threads.clone(), self.then.clone());
+            collect(move || {
+                let (state, mut seen) = (setup(), vec![Vec::new(); threads.len()]);
+                for &(thread, step) in &order {
+                    seen[thread].push(apply(&state, threads[thread][step]));
+                }
+                seen.push(then.iter().map(|&step| apply(&state, step)).collect());
+                seen.concat()
+            })
+        };
+        orders(&self.threads).into_iter().flat_map(run_in).collect()
+    }
+}
+
+type Call<State, Seen> = fn(&State) -> Seen;
+
+/// A race whose steps are functions.
+pub(super) struct Race<State, Seen> {
+    pub(super) setup: fn() -> State,
+    pub(super) threads: Vec<Vec<Call<State, Seen>>>,
+    pub(super) then: Vec<Call<State, Seen>>,
+}
+
+impl<State: 'static, Seen: Observation> Race<State, Seen> {
+    fn script(self) -> Script<State, Call<State, Seen>, Seen> {
+        Script {
+            setup: Arc::new(self.setup),
+            threads: self.threads,
+            then: self.then,
+            apply: |state, step| step(state),
+        }
+    }
+
+    /// Gives the outcomes that only an interruption brings about.
+    fn check(self, invariant: fn(&[Seen]) -> bool) -> Outcomes<Seen> {
+        let script = self.script();
+        let (outcomes, serial) = (script.outcomes(), script.serial_outcomes());
+        for outcome in &outcomes {
+            assert!(invariant(outcome), "the invariant fails in {outcome:?}");
+        }
+        let missed = &serial - &outcomes;
+        assert!(missed.is_empty(), "never reached: {missed:?}");
+        assert!(outcomes.len() > 1, "the threads do not race: {outcomes:?}");
+        &outcomes - &serial
+    }
+
+    /// Each outcome holds to the invariant, and those of the steps run one at a time are among them.
+    pub(super) fn assert_always(self, invariant: fn(&[Seen]) -> bool) {
+        self.check(invariant);
+    }
+
+    /// The same, and there are no others. What steps do one at a time is checked against the
+    /// reference models elsewhere.
+    pub(super) fn assert_atomic(self, invariant: fn(&[Seen]) -> bool) {
+        let others = self.check(invariant);
+        assert!(others.is_empty(), "no order of steps gives {others:?}");
+    }
+
+    pub(super) fn assert_outcomes<const N: usize>(self, expected: &[[Seen; N]]) {
+        let expected = expected.iter().map(|outcome| outcome.to_vec()).collect();
+        assert_eq!(self.script().outcomes(), expected);
+    }
+}
