@@ -6,6 +6,7 @@
 mod account;
 mod index;
 mod keyed;
+mod limits;
 mod plain;
 mod race;
 mod table;

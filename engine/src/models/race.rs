@@ -1,13 +1,24 @@
 //! Runs steps on several threads under every schedule, and collects what they saw.
 
 use std::{
+    cell::Cell,
     collections::BTreeSet,
     fmt::Debug,
     sync::{Arc, Mutex},
 };
 
 /// How often threads are interrupted in one run, unless `LOOM_MAX_PREEMPTIONS` is set.
-const PREEMPTIONS: usize = 2;
+const DEFAULT_PREEMPTIONS: usize = 2;
+
+thread_local! {
+    static PREEMPTIONS: Cell<usize> = const { Cell::new(DEFAULT_PREEMPTIONS) };
+}
+
+/// For the rest of a test whose steps are too long for more: one thread stalls at any point,
+/// while the others do all that they have to.
+pub(super) fn preempt_only_once() {
+    PREEMPTIONS.set(1);
+}
 
 /// What the steps saw: thread after thread, and then the steps that follow the race.
 type Outcomes<Seen> = BTreeSet<Vec<Seen>>;
@@ -18,16 +29,23 @@ impl<T: Clone + Debug + Ord + Send + 'static> Observation for T {}
 fn collect<Seen: Observation>(
     run: impl Fn() -> Vec<Seen> + Send + Sync + 'static,
 ) -> Outcomes<Seen> {
-    let outcomes = Arc::new(Mutex::new(Outcomes::new()));
+    let tally = Arc::new(Mutex::new((Outcomes::new(), 0)));
+    if let Ok(n) = std::env::var("STALE") { crate::sync::preempt::bound_stale_reads(n.parse().unwrap()); }
     let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(PREEMPTIONS);
+    model.preemption_bound.get_or_insert(PREEMPTIONS.get());
     model.max_branches = 10_000;
-    let sink = outcomes.clone();
+    let sink = tally.clone();
     model.check(move || {
         let outcome = run();
-        sink.lock().unwrap().insert(outcome);
+        let (outcomes, schedules) = &mut *sink.lock().unwrap();
+        outcomes.insert(outcome);
+        *schedules += 1;
     });
-    std::mem::take(&mut outcomes.lock().unwrap())
+    let (outcomes, schedules) = std::mem::take(&mut *tally.lock().unwrap());
+    if schedules > 1 {
+        println!("{schedules} schedules, {} outcomes", outcomes.len());
+    }
+    outcomes
 }
 
 /// Every order of whole steps, each as pairs of a thread and the number of its step.
@@ -134,6 +152,13 @@ impl<State: 'static, Seen: Observation> Race<State, Seen> {
     pub(super) fn assert_atomic(self, invariant: fn(&[Seen]) -> bool) {
         let others = self.check(invariant);
         assert!(others.is_empty(), "no order of steps gives {others:?}");
+    }
+
+    /// For steps whose order does not show: there is one outcome, which holds to the invariant.
+    pub(super) fn assert_only(self, invariant: fn(&[Seen]) -> bool) {
+        let outcomes = self.script().outcomes();
+        let is_right = outcomes.len() == 1 && outcomes.iter().all(|seen| invariant(seen));
+        assert!(is_right, "the invariant fails in {outcomes:?}");
     }
 
     pub(super) fn assert_outcomes<const N: usize>(self, expected: &[[Seen; N]]) {

@@ -212,5 +212,9 @@ fn clearing_an_address_meets_a_charge() {
         threads: vec![vec![|l| check(l, 1, A)], vec![clear]],
         then: vec![|l| check(l, 1, A), |l| check(l, 2, A), overflowed],
     }
-    .assert_atomic(|seen| seen[2] >= Admitted { remaining: 1 } && seen[4] == Count(0));
+    // The racing charge comes after the clear, goes with it, or meets the old one and stays.
+    .assert_outcomes(&[[2, 1, 0], [1, 2, 1], [1, 1, 0]].map(|left| {
+        let [racing, next, last] = left.map(|remaining| Admitted { remaining });
+        [racing, Done, next, last, Count(0)]
+    }));
 }

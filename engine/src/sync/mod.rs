@@ -15,7 +15,7 @@ pub(crate) use {
 };
 
 #[cfg(ringlimit_loom)]
-mod preempt;
+pub(crate) mod preempt;
 #[cfg(ringlimit_loom)]
 mod shim;
 #[cfg(ringlimit_loom)]

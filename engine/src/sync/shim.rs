@@ -44,14 +44,14 @@ impl<T> OnceBox<T> {
 
 pub(crate) struct ArcSwap<T> {
     stored: Mutex<Vec<Arc<T>>>,
-    current: AtomicU8,
+    current: super::AtomicU8,
 }
 
 impl<T> ArcSwap<T> {
     pub(crate) fn from_pointee(value: T) -> Self {
         Self {
             stored: Mutex::new(vec![Arc::new(value)]),
-            current: AtomicU8::new(0),
+            current: super::AtomicU8::new(0),
         }
     }
 

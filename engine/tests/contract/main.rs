@@ -8,7 +8,9 @@ mod model;
 mod accounts;
 mod addresses;
 mod counting;
+mod keyed;
 mod limits;
+mod periods;
 mod plans;
 #[cfg(feature = "toml")]
 mod policy_file;

@@ -8,7 +8,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use ringlimit::{Decision, Layer, MAX_LIMIT, Money, Policy};
 use std::time::Duration;
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     // The macro lets the environment override these.
     ProptestConfig {
         cases,

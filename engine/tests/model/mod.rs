@@ -8,8 +8,9 @@
 mod engine;
 mod limiter;
 pub mod op;
+pub mod quotas;
 pub mod script;
-mod window;
+pub mod window;
 
 pub use engine::Engine;
 pub use limiter::Model;
