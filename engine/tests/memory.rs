@@ -3,7 +3,7 @@
 #![cfg(not(ringlimit_loom))]
 
 use allocation_counter::measure;
-use ringlimit::{Account, Limiter, ManualClock, Policy};
+use ringlimit::{Account, Caller, Limit, Limiter, ManualClock, Policy, Request};
 use std::{
     io::Write,
     net::{IpAddr, Ipv6Addr},
@@ -99,6 +99,25 @@ fn memory_levels_off_under_new_addresses_every_minute_with_no_sweep() {
     // Between them these have more addresses than the first level has slots.
     assert_eq!((1..10).map(minute).sum::<u64>(), 0);
     assert_eq!(limiter.tracked_addresses(), 5000);
+}
+
+#[test]
+fn six_hundred_thousand_user_names_take_the_room_of_one_period_s() {
+    let logins = || {
+        let login = Limit::new("login", 5, 15 * MINUTE).by(["user"]);
+        let (limiter, clock) = limiter(1, Policy::builder().limit(login).build().unwrap());
+        for number in 0..600_000 {
+            clock.set(SECOND * number / 10);
+            let name = number.to_string();
+            let attributes = [("user", &*name)];
+            let request = Request::new().attributes(&attributes);
+            assert!(limiter.decide(&request, Caller::anonymous).is_admitted());
+        }
+        assert_eq!(limiter.tracked_keys("login"), Some(9000));
+        assert_eq!(limiter.overflowed_keys("login"), Some(0));
+    };
+    let bytes = measure(logins).bytes_max;
+    assert!(bytes <= 2_000_000, "{bytes}");
 }
 
 #[test]

@@ -135,10 +135,7 @@ fn other(host: &Host, second: u64) -> Saw {
 fn settling_takes_nothing_from_the_next_owner_of_the_slot() {
     Race {
         setup: || Host::new(&[9]).after(|h| h.reserve(2)),
-        threads: vec![
-            vec![Host::used, |h| h.settle(0, 0)],
-            vec![|h| other(h, 2)],
-        ],
+        threads: vec![vec![Host::used, |h| h.settle(0, 0)], vec![|h| other(h, 2)]],
         then: vec![|h| other(h, 2)],
     }
     .assert_always(|seen| seen[3] == Admitted { remaining: 5 });
@@ -148,10 +145,7 @@ fn settling_takes_nothing_from_the_next_owner_of_the_slot() {
 fn an_excess_finds_its_key_a_new_slot() {
     Race {
         setup: || Host::new(&[9]).after(|h| h.reserve(2)),
-        threads: vec![
-            vec![Host::used, |h| h.settle(1, 5)],
-            vec![|h| other(h, 2)],
-        ],
+        threads: vec![vec![Host::used, |h| h.settle(1, 5)], vec![|h| other(h, 2)]],
         then: vec![|h| other(h, 2), Host::used],
     }
     .assert_always(|seen| seen[3..] == [Admitted { remaining: 5 }, Used(3)]);

@@ -47,7 +47,9 @@ fn limiter(policy: Policy, ceiling: usize) -> Limiter {
 /// What a step at the public API saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Saw {
-    Admitted { remaining: u32 },
+    Admitted {
+        remaining: u32,
+    },
     Denied(crate::Layer),
     /// By a keyed limiter.
     Full,

@@ -78,6 +78,39 @@ fn the_address_is_charged_before_the_key_is_looked_up() {
 }
 
 #[test]
+fn a_refused_address_is_an_error_that_a_question_mark_passes_on() {
+    let rig = Rig::new(Policy::builder().ip_limit(1));
+    let handle = || -> Result<u16, Box<dyn std::error::Error + Send + Sync>> {
+        let admitted = rig.limiter.admit_ip(ip("203.0.113.7"))?;
+        Ok(admitted.charge(&rig.acme, None, 1).status())
+    };
+    assert_eq!(handle().unwrap(), 200);
+    assert_eq!(
+        handle().unwrap_err().to_string(),
+        "refused by ip; retry in 60 s"
+    );
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_debug_build_catches_the_handle_of_another_limiter() {
+    let (own, other) = (Rig::default(), Rig::default());
+    let (limiter, account) = (own.limiter.clone(), &other.acme);
+    let ways: [&dyn Fn(); 3] = [
+        &|| _ = limiter.check(None, None, || Some(account)),
+        &|| _ = limiter.admit_ip(None).unwrap().charge(account, None, 1),
+        &|| _ = limiter.decide(&ringlimit::Request::new(), || account),
+    ];
+    for way in ways {
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(way)).unwrap_err();
+        let message = panic.downcast::<String>().unwrap();
+        assert_eq!(*message, r#"the account "acme" belongs to another limiter"#);
+    }
+    assert_eq!(account.status().usage().used(), 0);
+    assert!(limiter.check(None, None, || Some(&own.acme)).is_admitted());
+}
+
+#[test]
 fn every_handle_of_a_name_shares_one_window() {
     let limiter = Rig::default().limiter;
     let names = || (0..2000).map(|number| format!("account {number}"));

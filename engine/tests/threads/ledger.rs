@@ -9,6 +9,8 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug)]
 pub enum Fact {
     Charged(u32),
+    /// Settled beyond what was reserved, whether or not it fitted.
+    Excess(u32),
     /// A cost that the window may have held for as long as the call took.
     GivenBack(u32),
     Refused(u32),
@@ -63,23 +65,26 @@ impl Ledger {
     /// `strays` requests may have been decided in another window.
     pub fn audit(&mut self, seconds: Range<u64>, strays: u64) {
         let (span, limit, strays) = (self.span, i64::from(self.limit), strays as i64);
-        let charges = || {
-            self.entries.iter().filter_map(|entry| match entry.fact {
-                Fact::Charged(cost) => Some((entry.first, entry.last, cost)),
-                _ => None,
-            })
+        let charges = |with_excess: bool| {
+            self.entries
+                .iter()
+                .filter_map(move |entry| match entry.fact {
+                    Fact::Charged(cost) => Some((entry.first, entry.last, cost)),
+                    Fact::Excess(cost) if with_excess => Some((entry.first, entry.last, cost)),
+                    _ => None,
+                })
         };
         let given_back = self.entries.iter().filter_map(|entry| match entry.fact {
             Fact::GivenBack(cost) => Some((entry.first..entry.last + 1, cost)),
             _ => None,
         });
-        let surely_from = |delay: u64| {
-            let parts = charges().map(|(first, last, cost)| (last + delay..first + span, cost));
-            Sums::of(seconds.clone(), parts)
+        let surely_from = |delay: u64, with_excess| {
+            let surely = |(first, last, cost)| (last + delay..first + span, cost);
+            Sums::of(seconds.clone(), charges(with_excess).map(surely))
         };
-        // By the end of a second the window holds `least`; from its start, `settled`.
-        let (least, settled) = (surely_from(0), surely_from(1));
-        let perhaps = charges().map(|(first, last, cost)| (first..last + span, cost));
+        // By the end of a second the window has admitted `least`; from its start it holds `settled`.
+        let (least, settled) = (surely_from(0, false), surely_from(1, true));
+        let perhaps = charges(true).map(|(first, last, cost)| (first..last + span, cost));
         let most = Sums::of(seconds.clone(), perhaps.chain(given_back));
 
         for entry in (self.entries.iter()).filter(|entry| entry.first >= seconds.start) {
@@ -104,7 +109,8 @@ impl Ledger {
             panic!("{}: {fault}: {entry:?}", self.name);
         }
         (self.entries).retain(|entry| {
-            matches!(entry.fact, Fact::Charged(_)) && entry.last + span > seconds.end
+            matches!(entry.fact, Fact::Charged(_) | Fact::Excess(_))
+                && entry.last + span > seconds.end
         });
     }
 }
@@ -127,6 +133,7 @@ fn an_audit_notices_each_kind_of_fault() {
         std::panic::catch_unwind(move || ledger.audit(0..100, 0)).is_ok()
     };
     assert!(!audit(69, Fact::Charged(2)) && audit(70, Fact::Charged(2)));
+    assert!(audit(69, Fact::Excess(2)));
     assert!(!audit(69, Fact::Refused(1)) && audit(69, Fact::Refused(2)));
     assert!(!audit(69, Fact::Used(1)) && audit(69, Fact::Used(2)));
     assert!(!audit(70, Fact::Used(2)) && audit(70, Fact::Used(0)));

@@ -7,5 +7,8 @@ mod ledger;
 mod park;
 mod parked;
 mod races;
+mod settling;
 mod stress;
 mod traffic;
+#[cfg(feature = "wait")]
+mod waiters;

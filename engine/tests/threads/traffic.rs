@@ -28,13 +28,17 @@ const CEILING: usize = 24;
 pub type Log = Vec<(usize, Entry)>;
 
 #[derive(Clone, Default)]
-struct Seconds(Arc<AtomicU64>);
+pub struct Seconds(Arc<AtomicU64>);
 
 impl Seconds {
     /// Ordered against the relaxed accesses of the call that it brackets.
-    fn read(&self) -> u64 {
+    pub fn read(&self) -> u64 {
         fence(SeqCst);
         self.0.load(SeqCst)
+    }
+
+    pub fn advance(&self, seconds: u64) {
+        self.0.fetch_add(seconds, SeqCst);
     }
 }
 
@@ -97,7 +101,7 @@ impl Traffic {
     }
 
     pub fn advance(&self, seconds: u64) {
-        self.clock.0.fetch_add(seconds, SeqCst);
+        self.clock.advance(seconds);
     }
 
     /// Makes one request and logs what it shows. Now and then it moves the clock first.

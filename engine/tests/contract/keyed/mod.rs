@@ -39,7 +39,10 @@ fn a_key_is_anything_that_hashes_in_any_of_its_borrowed_forms() {
     let route = || Route([203, 0, 113, 7].into(), "/login");
     let pairs = [
         [limiter.check(&vec![1_u8, 2]), limiter.check(&[1_u8, 2][..])],
-        [limiter.check(&("a", 7)), limiter.check(&("a".to_owned(), 7))],
+        [
+            limiter.check(&("a", 7)),
+            limiter.check(&("a".to_owned(), 7)),
+        ],
         [limiter.check(&route()), limiter.check(&route())],
         [limiter.check(&()), limiter.clone().check(&())],
     ];
@@ -82,7 +85,10 @@ fn several_quotas_are_charged_all_or_nothing_and_the_longest_wait_is_told() {
     let (limiter, clock) = limiter(&[Quota::per_second(5), Quota::per_hour(8)]);
     assert_eq!(limiter.check_n("a", 5).unwrap().remaining(), 0);
     assert_eq!(limiter.check("a").unwrap_err().period().as_secs(), 1);
-    assert_eq!(limiter.check_n("a", 4).unwrap_err().wait(), Some(60 * MINUTE));
+    assert_eq!(
+        limiter.check_n("a", 4).unwrap_err().wait(),
+        Some(60 * MINUTE)
+    );
     assert_eq!(used(&limiter, "a"), [5, 5]);
 
     clock.set(Duration::from_secs(1));

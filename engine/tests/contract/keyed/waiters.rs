@@ -141,7 +141,10 @@ fn a_dropped_waiter_charges_nothing_and_passes_its_turn_on() {
     // The small costs would fit, but do not overtake.
     assert_eq!((executor.run(), used(&limiter, "a")), (vec![], vec![7]));
     executor.waiters[0] = None;
-    assert_eq!((executor.run(), used(&limiter, "a")), (vec![2, 3], vec![10]));
+    assert_eq!(
+        (executor.run(), used(&limiter, "a")),
+        (vec![2, 3], vec![10])
+    );
 }
 
 #[test]

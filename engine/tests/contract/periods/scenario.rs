@@ -110,9 +110,8 @@ fn steps(unit: u32) -> impl Strategy<Value = Vec<Step>> {
         2 => (vec(limit(unit), 1..=3), any::<bool>()).prop_map(|(it, strict)| Step::Replace(it, strict)),
     ];
     // A client that keeps coming, for long enough to turn a ring.
-    let steady = (charge, select(&[300, 1000, 2000, 7000][..]), 0..90_usize).prop_map(
-        |(charge, pause, visits)| vec![[Step::Pause(pause), charge]; visits].concat(),
-    );
+    let steady = (charge, select(&[300, 1000, 2000, 7000][..]), 0..90_usize)
+        .prop_map(|(charge, pause, visits)| vec![[Step::Pause(pause), charge]; visits].concat());
     prop_oneof![30 => single.prop_map(|step| vec![step]), 1 => steady]
 }
 
