@@ -5,5 +5,6 @@ pub mod limiters;
 #[cfg(feature = "peers")]
 pub mod simulated;
 pub mod visits;
+pub mod policies;
 #[cfg(feature = "peers")]
 pub mod workload;

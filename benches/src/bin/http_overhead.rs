@@ -3,7 +3,7 @@
 //! `cargo run --release -p ringlimit-benches --no-default-features --features http --bin http_overhead [ROUNDS]`
 //!
 //! One thread serves and one asks, over loopback. The apps take turns in short rounds, and each is
-//! compared with the constant headers of its own round, so that drift in the machine cancels out.
+//! compared with the bare server of its own round, so that drift in the machine cancels out.
 
 use axum::{
     Router,
@@ -53,11 +53,7 @@ const fn header(name: &'static str, value: &'static str) -> (HeaderName, HeaderV
     )
 }
 
-fn constants_in_the_handler() -> Router {
-    Router::new().route("/", get(async || (HEADERS, HELLO)))
-}
-
-/// Shows what axum charges for any layer at all.
+/// Shows what the five headers cost, and axum's own price for a layer.
 fn constants_in_a_layer() -> Router {
     hello().layer(MapResponseLayer::new(|mut response: Response| {
         for (name, value) in HEADERS {
@@ -80,6 +76,12 @@ fn ringlimit(custom: Option<u32>) -> Result<(Router, Account)> {
     let keys = foldhash::HashMap::from_iter([(KEY, account.clone())]);
     let layer = RateLimitLayer::new(limiter, move |call| keys.get(call.key()?).cloned());
     Ok((hello().layer(layer), account))
+}
+
+/// The work that tower-governor does: the address alone, here with three headers.
+fn ringlimit_by_address() -> Result<Router> {
+    let limiter = Limiter::new(Policy::builder().ip_limit(MAX_LIMIT).build()?);
+    Ok(hello().layer(RateLimitLayer::ip_only(limiter)))
 }
 
 /// The address alone, with its two headers.
@@ -204,15 +206,12 @@ fn main() -> Result<()> {
     let (by_tier, account) = ringlimit(None)?;
     let (by_override, _) = ringlimit(Some(MAX_LIMIT))?;
     let mut apps = [
-        App::start(
-            &server,
-            "constants in the handler",
-            constants_in_the_handler(),
-        )?,
-        App::start(&server, "constants in a layer", constants_in_a_layer())?,
-        App::start(&server, "ringlimit", by_tier)?,
-        App::start(&server, "ringlimit, with a limit of 8 digits", by_override)?,
-        App::start(&server, "tower-governor", tower_governor()?)?,
+        App::start(&server, "bare", hello())?,
+        App::start(&server, "five constant headers", constants_in_a_layer())?,
+        App::start(&server, "ringlimit, address and account", by_tier)?,
+        App::start(&server, "the same, with a limit of 8 digits", by_override)?,
+        App::start(&server, "ringlimit, address alone", ringlimit_by_address()?)?,
+        App::start(&server, "tower-governor, address alone", tower_governor()?)?,
     ];
     for app in &mut apps {
         app.run_round(&server)?;
@@ -237,11 +236,15 @@ fn main() -> Result<()> {
             app.share_of(&apps[0], |round| round.server_cpu),
         );
     }
-    let [_, layer, ringlimit, ..] = &apps;
-    println!(
-        "\nOf the constants in a layer, ringlimit keeps {}, and by CPU time {}.",
-        ringlimit.share_of(layer, |round| round.elapsed),
-        ringlimit.share_of(layer, |round| round.server_cpu),
-    );
+    let [_, _, ours @ .., governor] = &apps;
+    println!();
+    for app in ours {
+        println!(
+            "{}: {} of tower-governor's throughput, and by CPU time {}",
+            app.name,
+            app.share_of(governor, |round| round.elapsed),
+            app.share_of(governor, |round| round.server_cpu),
+        );
+    }
     Ok(())
 }

@@ -4,7 +4,10 @@
 //! that the seconds which happen to pass add next to nothing.
 
 use ringlimit::{Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota};
-use ringlimit_benches::visits::{self, WARM_UP};
+use ringlimit_benches::{
+    policies::{Sections, Trial},
+    visits::{self, WARM_UP},
+};
 use std::{
     array,
     hint::black_box,
@@ -38,6 +41,12 @@ pub enum Path {
     NewSecond,
     Visits,
     TextKey,
+    Request,
+    UnmetLimits,
+    AccountLimit,
+    TextLimit,
+    Routes20,
+    Routes2000,
 }
 
 /// valgrind counts only inside the function of this name.
@@ -55,6 +64,12 @@ trait Outcome {
 impl Outcome for Decision {
     fn is_admitted(&self) -> bool {
         Decision::is_admitted(self)
+    }
+}
+
+impl Outcome for bool {
+    fn is_admitted(&self) -> bool {
+        *self
     }
 }
 
@@ -81,6 +96,14 @@ fn count_visits(limiter: &Limiter, clock: &ManualClock) -> u32 {
     let (warm_up, rest) = requests.split_at(requests.len() - DECISIONS as usize);
     warm_up.iter().for_each(|request| _ = decide(request));
     counted(|turn| decide(&rest[turn as usize]))
+}
+
+/// A whole `Request`, under a policy with these sections.
+fn count_requests(fill: impl FnOnce(&mut Sections)) -> anyhow::Result<u32> {
+    let mut sections = Sections::default();
+    fill(&mut sections);
+    let trial = Trial::new(sections)?;
+    Ok(counted(|turn| trial.decide(turn)))
 }
 
 fn v4(client: u32) -> IpAddr {
@@ -144,6 +167,12 @@ pub fn run(path: Path) -> anyhow::Result<()> {
             let keys = Vec::from_iter((0..CLIENTS).map(|client| format!("{client:032}")));
             counted(|turn| keyed.check(keys[(turn % CLIENTS) as usize].as_str()))
         }
+        Path::Request => count_requests(|_| ())?,
+        Path::UnmetLimits => count_requests(|policy| policy.unmet = 100)?,
+        Path::AccountLimit => count_requests(|policy| policy.by_account = 1)?,
+        Path::TextLimit => count_requests(|policy| policy.by_text = 1)?,
+        Path::Routes20 => count_requests(|policy| policy.routes = 20)?,
+        Path::Routes2000 => count_requests(|policy| policy.routes = 2000)?,
     };
     let as_meant = if path == Path::Flood {
         admitted < DECISIONS / 100
