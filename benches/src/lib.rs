@@ -2,9 +2,9 @@
 
 #[cfg(feature = "peers")]
 pub mod limiters;
+pub mod policies;
 #[cfg(feature = "peers")]
 pub mod simulated;
 pub mod visits;
-pub mod policies;
 #[cfg(feature = "peers")]
 pub mod workload;

@@ -2,8 +2,8 @@
 
 use crate::{
     Error, Money, Policy, Source,
-    policy::MAX_TIERS,
     policy::rules::{LiveRules, MAX_ACTION_SKEW, Rules},
+    policy::{Extras, MAX_TIERS},
     sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
     time::timer::LAST_SECOND,
@@ -23,7 +23,7 @@ const _: () =
 /// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
 /// so for a thread that reads them after this word, an equal sum means that neither has moved.
 ///
-/// It is kept only for an account on no plan, under a policy with no named limits.
+/// It is kept only for an account on no plan, while no named limit applies to all its requests.
 #[derive(Clone, Copy)]
 pub(super) struct Cached(u64);
 
@@ -98,8 +98,9 @@ pub(super) struct Billing {
 impl Billing {
     pub(super) fn new(rules: &Rules) -> Billing {
         let granted = Terms::default().limit_under(&rules.policy);
-        // Under named limits it starts out of date.
-        let generation = rules.generation - u64::from(!rules.limits.is_empty());
+        // Under such limits it starts out of date.
+        let generation =
+            rules.generation - u64::from(rules.summary.has_any(Extras::ACCOUNT_LIMITS));
         Billing {
             cached: AtomicU64::new(Cached::new(stamp(generation, 0), granted).0),
             skew: AtomicU32::new(0),
@@ -203,10 +204,17 @@ impl Billing {
         Cached(self.cached.load(Acquire))
     }
 
-    /// The limit, if nothing has changed since it was last worked out.
+    /// The limit, if nothing has changed since it was last worked out, and the policy has none
+    /// of these extras.
     #[inline]
-    pub(super) fn unchanged_limit(&self, rules: &LiveRules) -> Option<EffectiveLimit> {
-        self.cached().at(stamp(rules.generation(), self.revision()))
+    pub(super) fn unchanged_limit(
+        &self,
+        rules: &LiveRules,
+        extras: Extras,
+    ) -> Option<EffectiveLimit> {
+        let (cached, summary) = (self.cached(), rules.summary());
+        (cached.at(stamp(summary.generation(), self.revision())))
+            .filter(|_| !summary.has_any(extras))
     }
 
     /// `None` once the account has been removed.
@@ -215,7 +223,7 @@ impl Billing {
         let stamp = stamp(rules.generation, self.revision());
         cached.at(stamp).or_else(|| {
             let granted = self.work_out(rules)?;
-            if granted.plan.is_none() && rules.limits.is_empty() {
+            if granted.plan.is_none() && !rules.summary.has_any(Extras::ACCOUNT_LIMITS) {
                 // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
                 self.cached.store(Cached::new(stamp, granted).0, Release);
             }

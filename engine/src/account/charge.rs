@@ -3,41 +3,65 @@
 use super::State;
 use crate::{
     Decision,
-    policy::rules::{ActionRule, Rules},
+    policy::{
+        Extras,
+        rules::{ActionRule, Rules},
+    },
     table::{Part, Place},
     value::{decision::EffectiveLimit, usage::LayerAnswer},
     window::{Window, WindowAnswer, WindowRequest},
 };
 
 impl State {
-    /// `None` if the policy has named limits, which must be charged in the same step.
+    /// `None` if a named limit may apply, since that must be charged in the same step.
     #[inline(always)]
     pub(crate) fn decide(&self, action: Option<&str>, cost: u32) -> Option<Decision> {
+        self.decide_unless(Extras::NONE, action, cost)
+    }
+
+    /// As [`decide`](Self::decide), and `None` too if the policy has one of these extras.
+    #[inline(always)]
+    pub(crate) fn decide_unless(
+        &self,
+        extras: Extras,
+        action: Option<&str>,
+        cost: u32,
+    ) -> Option<Decision> {
         // The key's lookup may have taken any time, so the clock is read again.
         let now = self.context.timer.second();
         if action.is_none()
-            && let Some(granted) = self.billing.unchanged_limit(&self.context.rules)
+            && let Some(granted) = self.billing.unchanged_limit(&self.context.rules, extras)
             && let request = self.request(now, granted.limit, cost)
             && let Some(answer) = self.window.try_charge(self.window.head(), request)
         {
             return Some(Decision::of_account(granted, answer.of_seconds(), None));
         }
-        self.decide_by_rules(now, action, cost)
+        self.decide_by_rules(extras, now, action, cost)
     }
 
     #[inline(never)]
-    fn decide_by_rules(&self, now: u32, action: Option<&str>, cost: u32) -> Option<Decision> {
+    fn decide_by_rules(
+        &self,
+        extras: Extras,
+        now: u32,
+        action: Option<&str>,
+        cost: u32,
+    ) -> Option<Decision> {
         let cached = self.billing.cached();
-        let (granted, rule) = self.context.rules.with(|rules| {
-            rules.limits.is_empty().then(|| {
-                (
-                    self.billing.limit_under(cached, rules),
-                    action.and_then(|name| rules.action(name)),
-                )
-            })
-        })?;
-        let charge = |granted| self.charge(now, granted, rule, cost);
-        Some(granted.map_or(Decision::UNAUTHORIZED, charge))
+        let (granted, rule, has_limits) = self.context.rules.with(
+            #[inline(always)]
+            |rules| {
+                let has_limits = rules.summary.has_any(extras | Extras::ACCOUNT_LIMITS)
+                    || action.is_some_and(|name| rules.policy.has_limit_for(name));
+                let rule = action.and_then(|name| rules.action(name));
+                (self.billing.limit_under(cached, rules), rule, has_limits)
+            },
+        );
+        match granted {
+            _ if has_limits => None,
+            Some(granted) => Some(self.charge(now, granted, rule, cost)),
+            None => Some(Decision::UNAUTHORIZED),
+        }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use super::{
     Body, Event, Refusal,
-    config::{Config, Parameters, Resolver},
+    config::{Config, Resolver},
     incoming::{Found, HttpRequest, Outline},
     settle::Unsettled,
     windows::Place,
@@ -114,9 +114,7 @@ impl Config {
     {
         if !request.was_read {
             let (method, path) = request.target();
-            let routed = self
-                .windows
-                .with_policy(|policy| policy.route(method, path));
+            let routed = (self.windows).with_policy(|policy| policy.route(method, path));
             match request.read(routed).await {
                 Err(fault) if !fault.can_be_shadowed() => return Err(fault),
                 _ if request.was_identified => return Ok(None),
@@ -154,21 +152,12 @@ impl Config {
         Decided {
             address: found.outline.address,
             has_key: found.call().key.is_some(),
-            wants_status: report.account.is_some() && self.wants_status(found),
+            wants_status: report.account.is_some()
+                && !(self.shadow || self.decide_only)
+                && found.asks_for_status(),
             report,
             refusal,
             unsettled,
         }
-    }
-
-    #[inline]
-    fn wants_status(&self, found: &Found<'_>) -> bool {
-        let is_status = |action: Option<&str>| {
-            action.is_some_and(|action| action.eq_ignore_ascii_case("account_status"))
-        };
-        self.parameters == Parameters::All
-            && !(self.shadow || self.decide_only)
-            && is_status(found.call().action)
-            && found.with_resolved(|_, request| is_status(request.action()))
     }
 }

@@ -4,23 +4,7 @@ use crate::{
     Decision, HeaderValue as Value, Policy, Report,
     value::name::{Name, NameMap},
 };
-use http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
-
-/// [`crate::HEADER_NAMES`], in the lower case that `http` wants.
-#[allow(
-    clippy::declare_interior_mutable_const,
-    reason = "a copy costs less than a clone"
-)]
-const NAMES: [HeaderName; 8] = [
-    HeaderName::from_static("x-ratelimit-limit"),
-    HeaderName::from_static("x-ratelimit-remaining"),
-    HeaderName::from_static("x-ratelimit-reset"),
-    HeaderName::from_static("x-ratelimit-tier"),
-    HeaderName::from_static("x-ratelimit-source"),
-    HeaderName::from_static("x-ratelimit-deniedby"),
-    RETRY_AFTER,
-    HeaderName::from_static("x-ratelimit-plan"),
-];
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// `000000010002…9999`, so that the usual numbers need no allocation.
 static NUMERALS: &str = {
@@ -72,8 +56,12 @@ fn own_names(limit: Name) -> &'static [HeaderName; 3] {
     OWN.get_or_insert(limit, || limit.headers().map(lasting))
 }
 
-#[inline]
-fn set(headers: &mut HeaderMap, name: HeaderName, value: HeaderValue) {
+#[inline(never)]
+fn set(headers: &mut HeaderMap, name: HeaderName, value: Value) {
+    let value = match value {
+        Value::Number(number) => numeral(number),
+        Value::Text(text) => HeaderValue::from_static(text),
+    };
     // Only a map with tens of thousands of names is full, and that is no cause to panic.
     let _ = headers.try_insert(name, value);
 }
@@ -89,13 +77,23 @@ impl Decision {
     /// ```
     #[inline]
     pub fn write_headers(&self, headers: &mut HeaderMap) {
-        for (name, value) in NAMES.into_iter().zip(self.header_values()) {
-            match value {
-                Some(Value::Number(number)) => set(headers, name, numeral(number)),
-                Some(Value::Text(text)) => set(headers, name, HeaderValue::from_static(text)),
-                None => {}
-            }
+        if self.tier().is_some() {
+            // A map that has to grow does so more cheaply before the five than among them.
+            let _ = headers.try_reserve(5);
         }
+        let mut values = self.header_values().into_iter();
+        // Spelled out, so that each name is checked at compile time and made only if it is sent.
+        macro_rules! set_each {
+            ($($name:literal)*) => {$(
+                if let Some(Some(value)) = values.next() {
+                    set(headers, const { HeaderName::from_static($name) }, value);
+                }
+            )*};
+        }
+        set_each!(
+            "x-ratelimit-limit" "x-ratelimit-remaining" "x-ratelimit-reset" "x-ratelimit-tier"
+            "x-ratelimit-source" "x-ratelimit-deniedby" "retry-after" "x-ratelimit-plan"
+        );
     }
 }
 
@@ -111,7 +109,7 @@ impl Report {
     pub(super) fn write_own_headers(&self, headers: &mut HeaderMap) {
         for (limit, figures) in self.own_headers() {
             for (name, figure) in own_names(limit).iter().zip(figures) {
-                set(headers, name.clone(), numeral(figure));
+                set(headers, name.clone(), Value::Number(figure));
             }
         }
     }
@@ -122,9 +120,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_those_of_a_decision() {
-        for (ours, theirs) in NAMES.into_iter().zip(crate::HEADER_NAMES) {
-            assert_eq!(ours.as_str(), theirs.to_ascii_lowercase());
+    fn a_map_gets_every_header_of_a_decision() {
+        let policy = Policy::builder().plan(crate::Plan::new("closed").rpm(1));
+        let limiter = crate::Limiter::new(policy.build().unwrap());
+        let acme = limiter.account("acme");
+        acme.set_plan(Some("closed")).unwrap();
+        let [_, refusal] = [(); 2].map(|()| limiter.check(None, None, || Some(&acme)));
+        let mut map = HeaderMap::new();
+        refusal.write_headers(&mut map);
+        assert_eq!(
+            Vec::from_iter(map.keys().cloned()),
+            header_names(&limiter.policy())
+        );
+        for (name, value) in refusal.headers() {
+            assert_eq!(map[name], value.to_string());
         }
     }
 

@@ -74,6 +74,7 @@ pub(super) struct Found<'a> {
     pub(super) config: &'a Config,
     pub(super) head: &'a Parts,
     pub(super) outline: Outline,
+    routed: Routed,
     params: Params<'a>,
     /// What the host's hook said, if there is one.
     action: Option<SmolStr>,
@@ -109,10 +110,25 @@ impl<'a> Found<'a> {
         }
     }
 
+    /// Whether its action is `account_status`, by its route or else by a parameter.
+    #[inline]
+    pub(super) fn asks_for_status(&self) -> bool {
+        let is_status = |action: &str| action.eq_ignore_ascii_case("account_status");
+        let of_route = |_: &Policy, request: Resolved<'_>| request.action_of_route().map(is_status);
+        let by_route = self
+            .routed
+            .index()
+            .and_then(|_| self.with_resolved(of_route));
+        by_route.unwrap_or_else(|| {
+            self.config.parameters == Parameters::All && self.call().action.is_some_and(is_status)
+        })
+    }
+
     /// Runs `read` on the request after the routes of the policy in force.
     pub(super) fn with_resolved<T>(&self, read: impl Fn(&Policy, Resolved<'_>) -> T) -> T {
         let request = self.request();
-        (self.config.windows).with_policy(|policy| read(policy, Resolved::new(policy, &request)))
+        (self.config.windows)
+            .with_policy(|policy| read(policy, Resolved::with_route(policy, &request, self.routed)))
     }
 
     #[inline]
@@ -232,6 +248,7 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
                 config,
                 head,
                 outline,
+                routed: Routed::default(),
                 params: Params::default(),
                 action: None,
                 cost: 1,
@@ -295,6 +312,7 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
     #[inline]
     async fn read(&mut self, routed: Routed) -> Result<(), Refusal> {
         let found = &mut self.found;
+        found.routed = routed;
         let needs_key = !routed.is_public && !matches!(found.config.resolver, Resolver::Nobody);
         self.was_read = true;
         self.was_identified = !needs_key;

@@ -14,7 +14,7 @@ use std::{fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
 pub struct IpAdmitted {
     pub(super) decision: Decision,
     pub(super) address: Option<IpAddr>,
-    /// Only under a policy with named limits, since a copy writes to a shared count.
+    /// Only if a named limit needs no account, since a copy writes to a shared count.
     pub(super) context: Option<AssertUnwindSafe<Arc<Context>>>,
     /// Tells the limiter that admitted it from any other.
     #[cfg(debug_assertions)]
@@ -31,29 +31,14 @@ impl IpAdmitted {
     pub fn charge(self, account: &Account, action: Option<&str>, cost: u64) -> Decision {
         #[cfg(debug_assertions)]
         account.assert_belongs_to(self.limiter);
-        let decided = account.0.decide(action, bounded_cost(cost));
-        decided.unwrap_or_else(|| {
-            let request = Request::new()
-                .address(self.address)
-                .action(action)
-                .cost(cost);
-            by_limits(
-                account.0.context(),
-                &request,
-                Some(account),
-                Decision::UNLIMITED,
-            )
-        })
+        charge(account, self.address, action, cost)
     }
 
     /// Decides a request that needs no account. Only a named limit can refuse it now.
     #[inline]
     pub fn anonymous(self) -> Decision {
         match &self.context {
-            Some(context) => {
-                let request = Request::new().address(self.address);
-                by_limits(context, &request, None, self.decision)
-            }
+            Some(context) => charge_anonymous(context, self.address, self.decision),
             None => self.decision,
         }
     }
@@ -65,7 +50,51 @@ impl IpAdmitted {
     }
 }
 
+/// Step 3 for an account.
+#[inline(always)]
+pub(super) fn charge(
+    account: &Account,
+    address: Option<IpAddr>,
+    action: Option<&str>,
+    cost: u64,
+) -> Decision {
+    match account.0.decide(action, bounded_cost(cost)) {
+        Some(decision) => decision,
+        None => charge_with_limits(account, address, action, cost),
+    }
+}
+
 #[inline(never)]
+fn charge_with_limits(
+    account: &Account,
+    address: Option<IpAddr>,
+    action: Option<&str>,
+    cost: u64,
+) -> Decision {
+    let request = Request::new().address(address).action(action).cost(cost);
+    by_limits(
+        account.0.context(),
+        &request,
+        Some(account),
+        Decision::UNLIMITED,
+    )
+}
+
+/// Step 3 without an account.
+#[inline(never)]
+pub(super) fn charge_anonymous(
+    context: &Context,
+    address: Option<IpAddr>,
+    address_step: Decision,
+) -> Decision {
+    by_limits(
+        context,
+        &Request::new().address(address),
+        None,
+        address_step,
+    )
+}
+
 fn by_limits(
     context: &Context,
     request: &Request<'_>,

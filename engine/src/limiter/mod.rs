@@ -11,15 +11,14 @@ pub use admitted::IpAdmitted;
 use crate::{
     Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
     account::{Context, Registry},
+    policy::Extras,
     table::{DEFAULT_CEILING, Memory, StableHasher, Table},
     time::timer::Timer,
     value::{address::Address, period::Period},
     window::WindowRequest,
 };
 use addresses::Addresses;
-use std::{
-    borrow::Borrow, convert::identity, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc,
-};
+use std::{borrow::Borrow, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
 
 /// What only the limiter itself needs. Decisions only read it.
 #[repr(align(128))]
@@ -83,30 +82,72 @@ impl Limiter {
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
-        match self.admit_ip(address) {
-            Err(refusal) => refusal,
-            Ok(admitted) => match find_account() {
-                Some(account) => admitted.charge(account.borrow(), action, 1),
-                None => admitted.unauthorized(),
-            },
+        let address = address.into();
+        let address_step = self.take_address_step(address);
+        if !address_step.is_admitted() {
+            return address_step;
         }
+        let Some(account) = find_account() else {
+            return Decision::UNAUTHORIZED;
+        };
+        #[cfg(debug_assertions)]
+        account.borrow().assert_belongs_to(self.id());
+        admitted::charge(account.borrow(), address, action, 1)
     }
 
     /// Decides a request that has only an address: by the IP layer, and by the named limits that
     /// need nothing more.
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        self.admit_ip(address)
-            .map_or_else(identity, IpAdmitted::anonymous)
+        let address = address.into();
+        let summary = self.context.rules.summary();
+        match &address {
+            _ if summary.has_any(Extras::EXEMPTIONS | Extras::ADDRESS_LIMITS) => {
+                self.check_ip_by_rules(address)
+            }
+            Some(address) => self.charge_address_up_to(address, summary.ip_limit()),
+            None => Decision::UNLIMITED,
+        }
+    }
+
+    #[inline(never)]
+    fn check_ip_by_rules(&self, address: Option<IpAddr>) -> Decision {
+        let address_step = self.take_address_step(address);
+        match address_step.is_admitted() && self.has_address_limits() {
+            true => admitted::charge_anonymous(&self.context, address, address_step),
+            false => address_step,
+        }
+    }
+
+    #[inline]
+    fn has_address_limits(&self) -> bool {
+        self.context.rules.summary().has_any(Extras::ADDRESS_LIMITS)
+    }
+
+    #[inline(always)]
+    fn take_address_step(&self, address: Option<IpAddr>) -> Decision {
+        match address {
+            Some(address) => self.charge_address_now(address),
+            None => Decision::UNLIMITED,
+        }
     }
 
     /// Step 1 alone.
     #[inline(always)]
     pub(crate) fn charge_address_now(&self, address: IpAddr) -> Decision {
-        match self.context.rules.ip_limit(Address::new(&address)) {
-            Some(limit) => self.charge_address_up_to(&address, limit),
-            None => Decision::UNLIMITED,
+        let summary = self.context.rules.summary();
+        match summary.has_any(Extras::EXEMPTIONS) {
+            true => self.charge_address_unless_exempt(address),
+            false => self.charge_address_up_to(&address, summary.ip_limit()),
         }
+    }
+
+    #[inline(never)]
+    fn charge_address_unless_exempt(&self, address: IpAddr) -> Decision {
+        let limit = self.context.rules.ip_limit(Address::new(&address));
+        limit.map_or(Decision::UNLIMITED, |limit| {
+            self.charge_address_up_to(&address, limit)
+        })
     }
 
     #[inline(always)]
@@ -147,36 +188,16 @@ impl Limiter {
     #[inline(always)]
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
         let address = address.into();
-        let Some(limit) = self.context.rules.plain_ip_limit() else {
-            return self.admit_ip_by_rules(address);
-        };
-        let decision = match &address {
-            Some(address) => self.charge_address_up_to(address, limit),
-            None => Decision::UNLIMITED,
-        };
-        self.admitted_if(decision, address, false)
-    }
-
-    #[inline(never)]
-    fn admit_ip_by_rules(&self, address: Option<IpAddr>) -> Result<IpAdmitted, Decision> {
-        let decision = address.map_or(Decision::UNLIMITED, |it| self.charge_address_now(it));
-        self.admitted_if(decision, address, self.context.rules.has_limits())
-    }
-
-    #[inline(always)]
-    fn admitted_if(
-        &self,
-        decision: Decision,
-        address: Option<IpAddr>,
-        has_limits: bool,
-    ) -> Result<IpAdmitted, Decision> {
+        let decision = self.take_address_step(address);
         if !decision.is_admitted() {
             return Err(decision);
         }
         Ok(IpAdmitted {
             decision,
             address,
-            context: has_limits.then(|| AssertUnwindSafe(self.context.clone())),
+            context: self
+                .has_address_limits()
+                .then(|| AssertUnwindSafe(self.context.clone())),
             #[cfg(debug_assertions)]
             limiter: self.id(),
         })

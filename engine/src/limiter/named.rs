@@ -4,11 +4,12 @@ use crate::{
     Account, By, Decision, Limit, Plan,
     account::Context,
     policy::{
-        Applying, Resolved,
+        Applying, Extras, Resolved,
         limit_windows::{Home, LimitWindows},
         rules::Rules,
     },
     table::{Key, Part, Place, Receipt, charge_all},
+    time::timer::Now,
     value::{
         address::Address,
         usage::{LayerAnswer, bounded_cost},
@@ -54,7 +55,7 @@ impl Context {
             granted => granted.flatten(),
         };
         let plan = granted.and_then(|granted| rules.policy.plan_by_id(granted.plan?));
-        let (now, cost) = (self.timer.now(), bounded_cost(request.cost()));
+        let (now, cost) = (self.now_for(rules), bounded_cost(request.cost()));
 
         let mut parts = SmallVec::<[Part<'_>; INLINE_LIMITS + 2]>::new();
         let mut indexes = SmallVec::<[u8; INLINE_LIMITS]>::new();
@@ -108,6 +109,16 @@ impl Context {
             );
         }
         decision
+    }
+
+    /// The time to the second needs the precise clock less often, and is enough for longer ticks.
+    #[inline]
+    fn now_for(&self, rules: &Rules) -> Now {
+        if rules.summary.has_any(Extras::TENTHS) {
+            return self.timer.now();
+        }
+        self.timer.second();
+        self.timer.latest()
     }
 
     #[inline]

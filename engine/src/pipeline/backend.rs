@@ -14,6 +14,12 @@ pub(crate) trait Backend: Sync {
     /// Runs `read` on the policy in force. It must not call the host's code.
     fn with_policy<T>(&self, read: impl Fn(&Policy) -> T) -> T;
 
+    /// The route of a request, under the policy in force.
+    #[inline]
+    fn route(&self, method: &str, path: Option<&str>) -> Routed {
+        self.with_policy(|policy| policy.route(method, path))
+    }
+
     /// Whether [`charge`](Self::charge) can take step 1 too, which saves a round trip.
     #[inline]
     fn merges_steps(&self) -> bool {

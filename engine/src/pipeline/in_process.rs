@@ -4,7 +4,11 @@ use super::{
     AccountName, Backend, Caller, Charge, Given, Payer, Report, Reservation, decide,
     reservation::HeldAmounts, without_waiting,
 };
-use crate::{Account, Decision, Limiter, Policy, Request, value::usage::bounded_cost};
+use crate::{
+    Account, Decision, Limiter, Policy, Request,
+    policy::{Extras, Routed},
+    value::usage::bounded_cost,
+};
 use std::{convert::Infallible, future::ready, net::IpAddr, pin::pin};
 
 impl Limiter {
@@ -68,9 +72,10 @@ impl Limiter {
             .for_each(|it| it.assert_belongs_to(self.id()));
 
         let Request { action, cost, .. } = *charge.request;
+        let extras = Extras::for_request(charge.request) | Extras::ACCOUNT_LIMITS;
         let by_layers_alone = match &account {
-            Some(account) if !self.context.rules.has_routes() => {
-                account.0.decide(action, bounded_cost(cost))
+            Some(account) if !self.context.rules.summary().has_any(extras) => {
+                account.0.decide_unless(extras, action, bounded_cost(cost))
             }
             _ => None,
         };
@@ -118,12 +123,23 @@ impl Backend for Limiter {
     }
 
     #[inline]
-    async fn charge_address(&self, address: IpAddr) -> Result<Decision, Infallible> {
-        Ok(self.charge_address_now(address))
+    fn route(&self, method: &str, path: Option<&str>) -> Routed {
+        match path.is_some() && self.context.rules.summary().has_any(Extras::ROUTES) {
+            true => self.with_policy(|policy| policy.route(method, path)),
+            false => Routed::default(),
+        }
     }
 
     #[inline]
-    async fn charge(&self, charge: Charge<'_>) -> Result<Report, Infallible> {
-        Ok(self.charge_now(charge))
+    fn charge_address(
+        &self,
+        address: IpAddr,
+    ) -> impl Future<Output = Result<Decision, Infallible>> {
+        ready(Ok(self.charge_address_now(address)))
+    }
+
+    #[inline]
+    fn charge(&self, charge: Charge<'_>) -> impl Future<Output = Result<Report, Infallible>> {
+        ready(Ok(self.charge_now(charge)))
     }
 }

@@ -53,7 +53,10 @@ pub(crate) async fn decide<B: Backend, I: Incoming>(
     let address = incoming.address();
     let mut address_step = None;
     if incoming.ends_at_address() || !(backend.merges_steps() && incoming.is_at_hand()) {
-        let decision = charge_address(backend, address).await?;
+        let decision = match address {
+            Some(address) => backend.charge_address(address).await?,
+            None => Decision::UNLIMITED,
+        };
         if !decision.is_admitted() || incoming.ends_at_address() {
             return Ok(Ok(Report::new(decision)));
         }
@@ -62,10 +65,7 @@ pub(crate) async fn decide<B: Backend, I: Incoming>(
 
     // Step 2. A public route has no account, whatever was sent.
     let (method, path) = incoming.target();
-    let routed = match path {
-        Some(_) => backend.with_policy(|policy| policy.route(method, path)),
-        None => Routed::default(),
-    };
+    let routed = backend.route(method, path);
     let caller = match incoming.read(routed).await {
         Ok(()) if routed.is_public => Ok(Caller::anonymous()),
         Ok(()) => incoming.identify().await,
@@ -88,24 +88,15 @@ pub(crate) async fn decide<B: Backend, I: Incoming>(
     };
 
     // A step 1 that was put off is still owed, and its refusal still comes first.
-    if address_step.is_none() {
-        let decision = charge_address(backend, address).await?;
+    if backend.merges_steps()
+        && let (None, Some(address)) = (address_step, address)
+    {
+        let decision = backend.charge_address(address).await?;
         if !decision.is_admitted() {
             return Ok(Ok(Report::new(decision)));
         }
     }
     Ok(stopped)
-}
-
-#[inline]
-async fn charge_address<B: Backend>(
-    backend: &B,
-    address: Option<IpAddr>,
-) -> Result<Decision, B::Error> {
-    match address {
-        Some(address) => backend.charge_address(address).await,
-        None => Ok(Decision::UNLIMITED),
-    }
 }
 
 /// Runs a decision in which nothing waits, on the stack and with no runtime.

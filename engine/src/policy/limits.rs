@@ -32,7 +32,16 @@ pub(super) struct Has {
 }
 
 impl Has {
-    #[cfg(feature = "tower")]
+    pub(super) const ADDRESS: Has = Has {
+        address: true,
+        account: false,
+        attributes: false,
+        amounts: false,
+    };
+    pub(super) const ADDRESS_AND_ACCOUNT: Has = Has {
+        account: true,
+        ..Has::ADDRESS
+    };
     pub(super) const EVERYTHING: Has = Has {
         address: true,
         account: true,
@@ -75,6 +84,12 @@ impl Limits {
 
     pub(super) fn find(&self, name: &str) -> Option<&Limit> {
         self.list.iter().find(|limit| limit.name() == name)
+    }
+
+    /// Whether some limit is for this action by name.
+    #[inline]
+    pub(super) fn names_action(&self, action: &str) -> bool {
+        !self.for_action.is_empty() && self.actions.index_of(action).is_some()
     }
 
     #[inline]

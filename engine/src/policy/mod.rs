@@ -14,6 +14,7 @@ mod plan;
 mod resolved;
 mod route;
 pub(crate) mod rules;
+mod summary;
 
 pub use attributes::AttributeSource;
 pub use builder::PolicyBuilder;
@@ -21,7 +22,7 @@ pub use limit::{By, Limit};
 pub use plan::Plan;
 pub use resolved::{Applying, Resolved};
 pub use route::Route;
-pub(crate) use {attributes::Sources, route::Routed};
+pub(crate) use {attributes::Sources, route::Routed, summary::Extras};
 
 use crate::{
     Error, Money, Network, Source, sync::size::WINDOW, value::address::Address,
@@ -182,6 +183,12 @@ impl Policy {
     pub(crate) fn limits_for(&self, action: Option<&str>) -> impl Iterator<Item = &Limit> {
         let candidates = self.limits.candidates(action, limits::Has::EVERYTHING);
         candidates.map(|(_, limit)| limit)
+    }
+
+    /// Whether a named limit lists this action.
+    #[inline]
+    pub(crate) fn has_limit_for(&self, action: &str) -> bool {
+        self.limits.names_action(action)
     }
 
     #[inline]

@@ -73,7 +73,12 @@ impl<'a> Resolved<'a> {
     /// The route's action, or else the request's.
     #[inline]
     pub fn action(&self) -> Option<&'a str> {
-        (self.route.and_then(Route::action_name)).or(self.request.action)
+        self.action_of_route().or(self.request.action)
+    }
+
+    #[inline]
+    pub(crate) fn action_of_route(&self) -> Option<&'a str> {
+        self.route?.action_name()
     }
 
     /// The route's cost, or else the request's. At least 1.
@@ -89,7 +94,7 @@ impl<'a> Resolved<'a> {
         let has = Has {
             address: self.client.is_some(),
             account: has_account,
-            attributes: self.attribute_names().next().is_some(),
+            attributes: self.route.is_some() || !self.request.attributes.is_empty(),
             amounts: !self.request.amounts.is_empty()
                 || self.route.is_some_and(|route| !route.amounts.is_empty()),
         };
@@ -122,7 +127,6 @@ impl<'a> Resolved<'a> {
             .collect()
     }
 
-    #[inline]
     fn attribute_names(&self) -> impl Iterator<Item = &'a str> {
         let of_route = self.route.into_iter().flat_map(Route::attributes);
         let brought = self.request.attributes.iter().map(|(name, _)| name);
@@ -151,8 +155,12 @@ impl<'a> Resolved<'a> {
         if let Some(segment) = in_path {
             return with_decoded(segment, |value| read(value.trim_ascii()));
         }
-        let brought = (self.request.attributes.iter()).find(|(known, _)| *known == name);
-        read(brought.map_or("", |(_, value)| value.trim_ascii()))
+        read(
+            self.request
+                .attributes
+                .get(name)
+                .map_or("", str::trim_ascii),
+        )
     }
 }
 

@@ -1,6 +1,9 @@
 //! The policy in force, swapped whole and read without contention.
 
-use super::limit_windows::{Home, LimitWindows};
+use super::{
+    limit_windows::{Home, LimitWindows},
+    summary::{Extras, Summary},
+};
 use crate::{
     Error, Limit, Policy,
     sync::size::RING_BUCKETS,
@@ -46,6 +49,7 @@ pub(crate) struct Rules {
     pub(crate) policy: Policy,
     /// Unique in the process, and rising with each swap.
     pub(crate) generation: u64,
+    pub(crate) summary: Summary,
     /// In the order of [`Policy::actions`].
     actions: Box<[ActionRule]>,
     /// In the order of [`Policy::limits`].
@@ -124,45 +128,13 @@ impl History {
         let limits = policy.limits().iter().map(windows).collect();
         let generation = GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed);
         Rules {
+            summary: Summary::of(&policy, generation),
             policy,
             generation,
             actions,
             limits,
             lineage: previous.map_or(generation, |previous| previous.lineage),
         }
-    }
-}
-
-/// What most decisions need of a policy: its generation, whether it has exemptions, named
-/// limits or routes, and the IP limit (the low 24 bits).
-#[derive(Clone, Copy)]
-struct Summary(u64);
-
-impl Summary {
-    const EXEMPTIONS: u64 = 1 << 24;
-    const LIMITS: u64 = 1 << 25;
-    const ROUTES: u64 = 1 << 26;
-
-    fn of(
-        Rules {
-            policy, generation, ..
-        }: &Rules,
-    ) -> Summary {
-        let flags = u64::from(policy.has_exemptions()) * Self::EXEMPTIONS
-            + u64::from(!policy.limits().is_empty()) * Self::LIMITS
-            + u64::from(!policy.routes().is_empty()) * Self::ROUTES;
-        Summary((generation << 27) + flags + u64::from(policy.ip_limit()))
-    }
-
-    #[inline]
-    fn generation(self) -> u64 {
-        self.0 >> 27
-    }
-
-    /// `None` if one of these flags is set.
-    #[inline]
-    fn ip_limit_unless(self, flags: u64) -> Option<u32> {
-        (self.0 & flags == 0).then_some((self.0 % Self::EXEMPTIONS) as u32)
     }
 }
 
@@ -185,7 +157,7 @@ impl LiveRules {
         let mut history = History::default();
         let rules = history.compile(policy, None, timer);
         LiveRules {
-            summary: AtomicU64::new(Summary::of(&rules).0),
+            summary: AtomicU64::new(rules.summary.0),
             rules: ArcSwap::from_pointee(rules),
             history: Mutex::new(history),
         }
@@ -197,13 +169,13 @@ impl LiveRules {
         previous.policy.check_swap(&policy)?;
         let rules = history.compile(policy, Some(&previous), timer);
         // Release: pairs with the Acquire in `summary`.
-        self.summary.store(Summary::of(&rules).0, Release);
+        self.summary.store(rules.summary.0, Release);
         self.rules.store(Arc::new(rules));
         Ok(())
     }
 
     #[inline]
-    fn summary(&self) -> Summary {
+    pub(crate) fn summary(&self) -> Summary {
         // Acquire: pairs with the Release in `swap`.
         Summary(self.summary.load(Acquire))
     }
@@ -213,29 +185,14 @@ impl LiveRules {
         self.summary().generation()
     }
 
-    #[inline]
-    pub(crate) fn has_limits(&self) -> bool {
-        self.summary().0 & Summary::LIMITS != 0
-    }
-
-    #[inline]
-    pub(crate) fn has_routes(&self) -> bool {
-        self.summary().0 & Summary::ROUTES != 0
-    }
-
-    /// The IP limit of a policy with no exemptions and no named limits.
-    #[inline]
-    pub(crate) fn plain_ip_limit(&self) -> Option<u32> {
-        self.summary()
-            .ip_limit_unless(Summary::EXEMPTIONS | Summary::LIMITS)
-    }
-
     /// `None` if the address is exempt.
     #[inline]
     pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
-        self.summary()
-            .ip_limit_unless(Summary::EXEMPTIONS)
-            .or_else(|| self.ip_limit_unless_exempt(address))
+        let summary = self.summary();
+        match summary.has_any(Extras::EXEMPTIONS) {
+            false => Some(summary.ip_limit()),
+            true => self.ip_limit_unless_exempt(address),
+        }
     }
 
     #[inline(never)]

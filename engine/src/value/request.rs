@@ -36,6 +36,20 @@ pub(crate) enum Attributes<'a> {
 
 impl<'a> Attributes<'a> {
     #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        matches!(self, Attributes::Given([]) | Attributes::Read([]))
+    }
+
+    /// The first value of this name.
+    #[inline]
+    pub(crate) fn get(self, name: &str) -> Option<&'a str> {
+        match self {
+            Attributes::Given(all) => all.iter().find(|it| it.0 == name).map(|it| it.1),
+            Attributes::Read(all) => all.iter().find(|it| it.0 == name).map(|it| &*it.1),
+        }
+    }
+
+    #[inline]
     pub(crate) fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let (given, read) = match self {
             Attributes::Given(given) => (given, [].as_slice()),

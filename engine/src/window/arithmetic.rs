@@ -223,6 +223,7 @@ impl WindowAnswer {
     }
 
     /// What a window with these counts says. If it was `charged`, they include the cost.
+    #[inline]
     pub(crate) fn of_counts(
         request: WindowRequest,
         charged: bool,

@@ -34,14 +34,15 @@ pub(crate) struct Routed {
 
 impl Routed {
     #[inline]
-    pub(in crate::policy) fn index(self) -> Option<usize> {
+    pub(crate) fn index(self) -> Option<usize> {
         self.found.map(|(at, _)| at as usize)
     }
 
     /// The segment at this place of the path that was matched, still encoded.
     pub(in crate::policy) fn segment(self, target: &str, at: usize) -> Option<&str> {
         let (_, reading) = self.found?;
-        let segments = path::segments(path::of_target(target), reading, at + 1);
+        let segments = path::plain_segments(target, at + 1)
+            .unwrap_or_else(|| path::segments(path::of_target(target), reading, at + 1));
         segments.get(at).copied()
     }
 }
@@ -69,7 +70,7 @@ impl Routes {
     #[inline]
     pub(in crate::policy) fn find(&self, method: &str, target: Option<&str>) -> Routed {
         match target {
-            Some(target) if self.serial != 0 => self.find_path(method, path::of_target(target)),
+            Some(target) if self.serial != 0 => self.find_target(method, target),
             _ => Routed {
                 serial: self.serial,
                 ..Routed::default()
@@ -77,17 +78,19 @@ impl Routes {
         }
     }
 
-    fn find_path(&self, method: &str, path: &str) -> Routed {
-        let under = |reading| {
-            let segments = path::segments(path, reading, self.tree.depth + 1);
-            let at = self.tree.find(&self.list, method, &segments)?;
+    fn find_target(&self, method: &str, target: &str) -> Routed {
+        let most = self.tree.depth + 1;
+        let search = |segments: &[&str], reading| {
+            let at = self.tree.find(&self.list, method, segments)?;
             Some((at as u32, reading))
         };
-        // Where the readings agree, the second is the cheaper one.
-        let second = under(Reading::SplitFirst);
-        let first = match path::has_two_readings(path) {
-            true => under(Reading::DecodeFirst),
-            false => second,
+        let (path, [first, second]) = match path::plain_segments(target, most) {
+            Some(segments) => (target, [search(&segments, Reading::DecodeFirst); 2]),
+            None => {
+                let path = path::of_target(target);
+                let under = |reading| search(&path::segments(path, reading, most), reading);
+                (path, [Reading::DecodeFirst, Reading::SplitFirst].map(under))
+            }
         };
         let found = first.or(second);
         Routed {

@@ -32,15 +32,27 @@ pub(super) fn of_target(target: &str) -> &str {
     }
 }
 
-/// Whether the two readings can differ.
+/// As [`segments`], if the target is a path with nothing to cut off, decode or resolve. Most
+/// are, and then both readings agree.
 #[inline]
-pub(super) fn has_two_readings(path: &str) -> bool {
-    let mut before = b'/';
-    path.bytes().any(|byte| {
-        let starts_with_dot = before == b'/' && byte == b'.';
-        before = byte;
-        starts_with_dot || byte == b'%'
-    })
+pub(super) fn plain_segments(target: &str, most: usize) -> Option<Segments<'_>> {
+    let path = target.strip_prefix('/')?;
+    let (mut segments, mut start) = (Segments::new(), 0);
+    let mut end_segment = |end: usize| {
+        if end > start && segments.len() < most {
+            segments.push(&path[start..end]);
+        }
+        start = end + 1;
+    };
+    for (at, byte) in path.bytes().enumerate() {
+        match byte {
+            b'/' => end_segment(at),
+            b'%' | b'.' | b';' | b'?' | b'#' => return None,
+            _ => {}
+        }
+    }
+    end_segment(path.len());
+    Some(segments)
 }
 
 /// At most the first `most` segments, so that a long path takes no memory.
@@ -52,7 +64,7 @@ pub(super) fn segments(path: &str, reading: Reading, most: usize) -> Segments<'_
     while let Some(text) = rest {
         let segment;
         (segment, rest) = cut(text, b'/', decodes.then_some(b"2f"));
-        let (segment, _) = cut(segment, b';', decodes.then_some(b"3b"));
+        let (segment, _) = cut(segment, b';', Some(b"3b"));
         match if decodes { dots(segment) } else { None } {
             _ if segment.is_empty() => {}
             Some(Dots::One) => {}

@@ -43,9 +43,15 @@ struct Edge {
 /// Only the operator adds edges, so the hash needs no key. It ignores ASCII case.
 #[inline]
 fn hash(from: usize, text: &str) -> u64 {
-    let mix =
-        |hash: u64, byte: u8| (hash ^ u64::from(byte | 0x20)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let hash = text.bytes().fold((from as u64) << 8, mix);
+    let mix = |hash: u64, word: u64| {
+        (hash.rotate_left(32) ^ (word | 0x2020_2020_2020_2020)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
+    let (words, rest) = text.as_bytes().as_chunks();
+    let rest = rest
+        .iter()
+        .fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let words = words.iter().map(|&word| u64::from_le_bytes(word));
+    let hash = mix(words.fold(from as u64, mix), rest);
     hash ^ hash >> 32
 }
 
@@ -98,7 +104,10 @@ impl Tree {
 
     #[inline]
     fn follow(&self, from: usize, text: &str) -> Option<usize> {
-        let is_same = |edge: &Edge| edge.from == from && edge.text.eq_ignore_ascii_case(text);
+        // The plain comparison is several times faster, and is the one that usually holds.
+        let is_same = |edge: &Edge| {
+            edge.from == from && (*edge.text == *text || edge.text.eq_ignore_ascii_case(text))
+        };
         Some(self.literals.find(hash(from, text), is_same)?.to)
     }
 

@@ -1,0 +1,80 @@
+//! What most decisions need of the policy in force, in one word.
+
+use super::{Policy, limits::Has};
+use crate::Request;
+use std::ops::BitOr;
+
+/// A set of the things that a policy may have, and that take a decision off its shortest path.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras(u64);
+
+impl Extras {
+    pub(crate) const NONE: Extras = Extras(0);
+    pub(crate) const EXEMPTIONS: Extras = Extras(1 << 24);
+    pub(crate) const ROUTES: Extras = Extras(1 << 25);
+    /// Limits for any action that need no more than an address.
+    pub(crate) const ADDRESS_LIMITS: Extras = Extras(1 << 26);
+    /// Limits for any action that need no more than an address and an account.
+    pub(crate) const ACCOUNT_LIMITS: Extras = Extras(1 << 27);
+    /// Limits for any action, whatever else they need.
+    const GENERAL_LIMITS: Extras = Extras(1 << 28);
+    /// Limits whose ticks are tenths of a second.
+    pub(crate) const TENTHS: Extras = Extras(1 << 29);
+
+    /// Those that the request's path, attributes and amounts could meet.
+    #[inline]
+    pub(crate) fn for_request(request: &Request<'_>) -> Extras {
+        let has_values = !(request.attributes.is_empty() && request.amounts.is_empty());
+        Extras::ROUTES.only_if(request.path.is_some()) | Extras::GENERAL_LIMITS.only_if(has_values)
+    }
+
+    fn of(policy: &Policy) -> Extras {
+        let may_apply = |has| policy.limits.candidates(None, has).next().is_some();
+        let mut periods = policy.limits().iter().map(|limit| limit.checked_period());
+        Extras::EXEMPTIONS.only_if(policy.has_exemptions())
+            | Extras::ROUTES.only_if(!policy.routes().is_empty())
+            | Extras::ADDRESS_LIMITS.only_if(may_apply(Has::ADDRESS))
+            | Extras::ACCOUNT_LIMITS.only_if(may_apply(Has::ADDRESS_AND_ACCOUNT))
+            | Extras::GENERAL_LIMITS.only_if(may_apply(Has::EVERYTHING))
+            | Extras::TENTHS.only_if(periods.any(|period| period.tick_tenths() == 1))
+    }
+
+    #[inline]
+    fn only_if(self, holds: bool) -> Extras {
+        if holds { self } else { Extras::NONE }
+    }
+}
+
+impl BitOr for Extras {
+    type Output = Extras;
+
+    #[inline]
+    fn bitor(self, other: Extras) -> Extras {
+        Extras(self.0 | other.0)
+    }
+}
+
+/// A policy's generation (the high 34 bits), its [`Extras`], and its IP limit (the low 24).
+#[derive(Clone, Copy)]
+pub(crate) struct Summary(pub(super) u64);
+
+impl Summary {
+    pub(super) fn of(policy: &Policy, generation: u64) -> Summary {
+        Summary((generation << 30) + Extras::of(policy).0 + u64::from(policy.ip_limit()))
+    }
+
+    #[inline]
+    pub(crate) fn generation(self) -> u64 {
+        self.0 >> 30
+    }
+
+    #[inline]
+    pub(crate) fn has_any(self, extras: Extras) -> bool {
+        self.0 & extras.0 != 0
+    }
+
+    #[inline]
+    pub(crate) fn ip_limit(self) -> u32 {
+        self.0 as u32 % (1 << 24)
+    }
+}
