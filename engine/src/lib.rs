@@ -32,10 +32,10 @@ mod keyed;
 mod limiter;
 #[cfg(all(test, ringlimit_loom))]
 mod models;
-#[allow(
-    dead_code,
-    unused_imports,
-    reason = "parts of it serve only a shared store"
+// Parts of it serve only the layer or a shared store.
+#[cfg_attr(
+    not(all(feature = "redis", feature = "tower")),
+    allow(dead_code, unused_imports)
 )]
 mod pipeline;
 mod policy;

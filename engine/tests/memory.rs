@@ -3,7 +3,7 @@
 #![cfg(not(ringlimit_loom))]
 
 use allocation_counter::measure;
-use ringlimit::{Account, Caller, Limit, Limiter, ManualClock, Policy, Request};
+use ringlimit::{Account, Caller, Limit, Limiter, ManualClock, Plan, Policy, Request, Route};
 use std::{
     io::Write,
     net::{IpAddr, Ipv6Addr},
@@ -186,4 +186,50 @@ fn a_client_whose_windows_have_their_rings_allocates_nothing() {
     });
     assert_eq!(steady.count_total, 0);
     assert_eq!(refusing_layers, [true; 3]);
+}
+
+#[test]
+fn a_request_with_a_route_attributes_and_amounts_allocates_nothing() {
+    let limit = |name, most| Limit::new(name, most, MINUTE).headers(true);
+    let policy = Policy::builder()
+        .limit(limit("calls", 10).by(["account"]))
+        .limit(
+            limit("login", 30)
+                .by(["user", "address"])
+                .actions(["login"]),
+        )
+        .limit(limit("tokens", 9000).by(["account"]).counts("tokens"))
+        .limit(limit("model", 9000).by(["model"]).counts("tokens"))
+        .plan(Plan::new("pro").rpm(600).limit("calls", 50))
+        .route(Route::new("/login").action("login").public(true))
+        .route(Route::new("/chat/{model}").cost(2));
+    let (limiter, clock) = limiter(1000, policy.build().unwrap());
+    let long_name = "Alice".repeat(1000);
+    let user = [("user", long_name.as_str())];
+    let request = Request::new().address(address(1)).attributes(&user);
+    let chat = request.path("/x/../chat/Big%201?a=b");
+    let requests = [request.path("/login"), chat.amounts(&[("tokens", 4000)])];
+    let acme = limiter.account("acme");
+    let second = || {
+        clock.advance(SECOND);
+        requests.each_ref().map(|request| {
+            let mut report = limiter.decide(request, || Caller::from(&acme).with_plan(Some("pro")));
+            for (name, value) in report.headers() {
+                write!(&mut [0; 64][..], "{name}: {value}").unwrap();
+            }
+            let settled = (report.take_reservation()).map(|it| it.settle(&[("tokens", 5)]));
+            (report.denied_by(), settled.is_some())
+        })
+    };
+    (0..10).for_each(|_| _ = second());
+
+    let (mut refused, mut settled) = ([0; 2], 0);
+    let steady = measure(|| {
+        for (at, (denied_by, was_settled)) in (0..200).flat_map(|_| (0..).zip(second())) {
+            refused[at] += u32::from(denied_by.is_some());
+            settled += u32::from(was_settled);
+        }
+    });
+    assert_eq!(steady.count_total, 0);
+    assert!(refused[0] > 50 && refused[1] > 50 && settled > 50);
 }

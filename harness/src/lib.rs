@@ -39,6 +39,7 @@ mod manual {
         embedding: "docs/embedding.md",
         http: "docs/http.md",
         policy: "docs/policy.md",
+        quotas: "docs/quotas.md",
         stores: "docs/stores.md",
     }
 }

@@ -11,7 +11,12 @@ use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 /// Limits a service by a policy, and sets the rate-limit headers.
 ///
 /// The address is charged before a body is read or a key looked up. A request that is refused
-/// never reaches the service. Clones share their windows and counters, whatever is set on them.
+/// never reaches the service. Clones share their windows and counters, whatever is set on them, so
+/// a request that passes two of them is charged twice. For one route's cost, use a
+/// [`Route`](crate::Route) or [`cost`](Self::cost).
+///
+/// The service gets its body as a [`Body`](super::Body), and an [`Admission`](super::Admission)
+/// among the extensions.
 ///
 /// ```no_run
 /// # #[cfg(feature = "axum")] {
@@ -44,8 +49,8 @@ impl RateLimitLayer {
         Self::assemble(windows.into(), resolver)
     }
 
-    /// As [`new`](Self::new), for a resolver that waits, say on a database. The future cannot borrow the
-    /// call, so copy what it needs before the `async` block.
+    /// As [`new`](Self::new), for a resolver that waits, say on a database. The future cannot
+    /// borrow the call, so copy what it needs before the `async` block.
     ///
     /// Past the [`timeout`](Self::timeout) it is unavailable.
     ///
@@ -99,6 +104,18 @@ impl RateLimitLayer {
     ///
     /// Unless this is set, only the policy's `param:` attributes are read, and a body is searched
     /// only if a limit for the request's action needs one. With `false`, not even those are.
+    ///
+    /// | Searched | For |
+    /// |---|---|
+    /// | the query, `application/x-www-form-urlencoded` | pairs, separated by `&` or `;` |
+    /// | `*/json`, `*+json` | members of the top-level object; a list gives each item |
+    /// | `multipart/form-data` | parts |
+    ///
+    /// Names are trimmed and compared without ASCII case, and `action[]` or `action[0]` is
+    /// `action`. An empty value is none. Two different values are a 400, as is a body that does not
+    /// parse, in which a lenient back end might still find one. A body that is compressed, or in a
+    /// charset such as UTF-16, is a 415. Other types stream through, as do gRPC's and Connect's
+    /// framed JSON.
     pub fn parameters(self, on: bool) -> Self {
         let parameters = if on {
             Parameters::All
@@ -153,7 +170,8 @@ impl RateLimitLayer {
     }
 
     /// The one forwarding header that is read: `X-Forwarded-For` unless set. It may be
-    /// `Forwarded`, or any that holds an address or a list of them.
+    /// `Forwarded`, or any that holds an address or a list of them. All its lines are read, and
+    /// ports, brackets, quotes and zones are passed over.
     pub fn client_header(self, name: HeaderName) -> Self {
         self.with(|config| config.proxies.header = name)
     }
@@ -167,7 +185,11 @@ impl RateLimitLayer {
     }
 
     /// Adds a path, such as `/docs`, that needs no key and meets the IP layer only, with all
-    /// paths below it. A path with dot segments is never public.
+    /// paths below it: `/docs/a`, but not `/docs-admin`. A path with dot segments is never public,
+    /// also as `%2e%2e`, `..%2f`, `..\` or `..;`.
+    ///
+    /// A CORS preflight is always treated so: `OPTIONS` with `Origin` and
+    /// `Access-Control-Request-Method`, and with no body, `Authorization` or `X-API-Key`.
     pub fn public(self, prefix: impl Into<String>) -> Self {
         self.with(|config| config.public.push(prefix.into()))
     }

@@ -82,11 +82,16 @@ impl Refusal {
 
     /// The HTTP status: 429, 401 or 503; 400, 408, 413 or 415 where the request cannot be
     /// read; 500 where there is no peer address.
+    ///
+    /// A gRPC call gets `RESOURCE_EXHAUSTED`, `UNAUTHENTICATED`, `UNAVAILABLE`,
+    /// `INVALID_ARGUMENT` or `INTERNAL` for these.
     pub fn status(&self) -> StatusCode {
         self.cause.status
     }
 
-    /// A name for programs, such as `rate_limited`, `unauthorized` or `unavailable`.
+    /// A name for programs, and the `error` of the JSON body: `rate_limited`, `unauthorized`,
+    /// `unavailable`, `overloaded`, `bad_request`, `request_timeout`, `body_too_large`,
+    /// `unsupported_encoding` or `no_peer_address`.
     pub fn code(&self) -> &'static str {
         self.cause.code
     }

@@ -88,7 +88,7 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     };
     if let Some(mut response) = answer {
         let is_inner = head.extensions.get::<Admission>().is_some();
-        if is_inner && decided.report.decision().limit().is_some() {
+        if is_inner {
             response.extensions_mut().insert(Reported);
         }
         let response = Some(response);

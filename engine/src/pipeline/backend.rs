@@ -53,7 +53,6 @@ pub(crate) struct Charge<'a> {
 }
 
 impl<'a> Charge<'a> {
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     pub(crate) fn address(&self) -> Option<IpAddr> {
         self.request.address
     }

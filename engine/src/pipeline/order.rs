@@ -126,7 +126,6 @@ impl<'a, F> Given<'a, F> {
     }
 
     /// For a caller that is known already, such as a stored key.
-    #[allow(dead_code, reason = "only a back end that merges steps gains by it")]
     pub(crate) fn at_hand(self) -> Self {
         let is_at_hand = true;
         Given { is_at_hand, ..self }

@@ -90,7 +90,8 @@ impl Policy {
                 "by",
                 format!(
                     "nothing supplies the attribute {name:?}; add it to [attributes], or put \
-                     {{{name}}} in a route's path"
+                     {{{name}}} in a route's path. The client is \"address\", and its account \
+                     \"account\""
                 ),
             )),
         }

@@ -57,7 +57,7 @@ impl PolicyBuilder {
         self.change(|policy| policy.set_ipv6_prefix(bits.into()))
     }
 
-    /// The ranges, at most 10,000, that skip the IP layer.
+    /// The ranges, at most 10,000, that skip the IP layer. A request is compared with each.
     pub fn exempt(self, networks: impl IntoIterator<Item = Network>) -> Self {
         self.change(|policy| {
             policy.exempt.clear();
@@ -80,6 +80,7 @@ impl PolicyBuilder {
     }
 
     /// Replaces the limited actions with at most 10,000 pairs of name and requests a minute.
+    /// A name has at most 1,024 bytes.
     pub fn actions(self, actions: impl IntoIterator<Item = (impl AsRef<str>, u32)>) -> Self {
         self.change(|policy| {
             policy.actions = Actions::default();

@@ -125,6 +125,8 @@ impl Limit {
 
     /// How many keys have room for a window of their own in one process: a million unless set.
     /// Memory is taken as it is needed. Keys that find no room share windows.
+    ///
+    /// A swap that keeps the limit's windows keeps their ceiling too, until the next start.
     pub fn max_keys(self, max_keys: usize) -> Self {
         Self { max_keys, ..self }
     }

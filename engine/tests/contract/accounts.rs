@@ -202,3 +202,19 @@ fn many_limiters_on_one_thread_keep_their_own_policies() {
         }
     }
 }
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_handle_of_another_limiter_is_caught_in_a_debug_build() {
+    let (limiter, foreign) = (Rig::default().limiter, Rig::default().acme);
+    let calls: [&dyn Fn(); 3] = [
+        &|| _ = limiter.check(None, None, || Some(&foreign)),
+        &|| _ = limiter.admit_ip(None).unwrap().charge(&foreign, None, 1),
+        &|| _ = limiter.decide(&ringlimit::Request::new(), || &foreign),
+    ];
+    for call in calls {
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).unwrap_err();
+        let message = panic.downcast::<String>().unwrap();
+        assert!(message.contains("belongs to another limiter"), "{message}");
+    }
+}

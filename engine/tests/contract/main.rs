@@ -10,10 +10,14 @@ mod addresses;
 mod counting;
 mod keyed;
 mod limits;
+#[cfg(feature = "toml")]
+mod manual;
 mod periods;
 mod plans;
 #[cfg(feature = "toml")]
 mod policy_file;
+#[cfg(feature = "toml")]
+mod policy_sections;
 mod properties;
 mod restarts;
 mod rig;

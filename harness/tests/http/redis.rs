@@ -201,6 +201,23 @@ fn start_up_warns_of_settings_and_never_shows_the_password() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn the_handle_of_a_removed_account_is_a_401() {
+    let (redis, accounts) = (Redis::single(), Limiter::default());
+    let handle = accounts.account("acme");
+    let store = RedisStore::builder(&redis.url()).deadline(PATIENCE);
+    let host = Host::run(async |listener| {
+        let layer = RateLimitLayer::new(store.connect().await.unwrap(), move |_| handle.clone());
+        let app = echo().layer(layer);
+        let app = app.into_make_service_with_connect_info::<std::net::SocketAddr>();
+        axum::serve(listener, app).await
+    });
+    assert_eq!(get("/").to(host.at).status, 200);
+    assert!(accounts.remove_account("acme"));
+    assert_eq!(get("/").to(host.at).status, 401);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn hosts_with_their_own_billing_share_only_the_windows() {
     let redis = Redis::single();
     let handle = Limiter::default().account("acme");

@@ -100,5 +100,7 @@ fn grpc_callers_get_a_status_with_the_headers_as_metadata() {
         let metadata = |name| Some(status.metadata().get(name)?.to_str().unwrap());
         let seen = (metadata("x-ratelimit-remaining"), metadata("retry-after"));
         assert_eq!((status.code(), seen), (code, (remaining, wait)));
+        let milliseconds = wait.map(|seconds| format!("{seconds}000"));
+        assert_eq!(metadata("grpc-retry-pushback-ms"), milliseconds.as_deref());
     }
 }

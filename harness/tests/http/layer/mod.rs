@@ -4,4 +4,7 @@ mod addresses;
 mod bodies;
 mod decisions;
 pub mod frameworks;
+mod limits;
+mod nesting;
 mod parameters;
+mod protocols;

@@ -1,0 +1,119 @@
+//! The manual's policy fields, headers and recipes say what the library does.
+
+use crate::rig::{Rig, ip};
+use ringlimit::{Limiter, Policy, Report, Request};
+use std::collections::BTreeSet;
+
+const POLICY: &str = include_str!("../../../docs/policy.md");
+const RECIPES: &str = include_str!("../../../docs/quotas.md");
+
+/// The text under a heading, from the first mark to the second.
+fn between(page: &'static str, heading: &str, from: &str, to: &str) -> &'static str {
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    let (_, rest) = section.split_once(from).unwrap();
+    rest.split_once(to).unwrap().0
+}
+
+fn in_backticks(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+fn reference() -> &'static str {
+    between(POLICY, "Writing a policy", "```toml\n", "```")
+}
+
+fn recipe(heading: &str) -> Rig {
+    let policy = Policy::from_toml(between(RECIPES, heading, "```toml\n", "```")).unwrap();
+    policy.check_supplied(true).unwrap();
+    let rig = Rig::default();
+    rig.limiter.set_policy(policy).unwrap();
+    rig
+}
+
+/// How many requests are admitted, and what refuses the next.
+fn until_refused(mut decide: impl FnMut(u32) -> Report) -> (u32, &'static str) {
+    (0..100_000)
+        .find_map(|turn| Some((turn, decide(turn).denied_by()?)))
+        .unwrap()
+}
+
+#[test]
+fn the_reference_policy_has_every_field() {
+    let policy = Policy::from_toml(reference()).unwrap();
+    policy.check_supplied(true).unwrap();
+    // An unknown field's error lists the known ones.
+    let known = |table: &str| {
+        let error = Policy::from_toml(&format!("{table}\nunknown = 1")).unwrap_err();
+        let error = error.to_string();
+        BTreeSet::from_iter(in_backticks(&error).skip(1).map(str::to_owned))
+    };
+    let first_word = |text: &str| {
+        let mut words = text.trim_start_matches('[').split([' ', '.', ']']);
+        words.next().unwrap().to_owned()
+    };
+    let sections = || reference().split("\n\n");
+    assert_eq!(BTreeSet::from_iter(sections().map(first_word)), known(""));
+    for section in sections().skip(1) {
+        let (table, fields) = section.split_once('\n').unwrap();
+        if !["actions", "attributes"].contains(&&*first_word(table)) {
+            let fields = BTreeSet::from_iter(fields.lines().map(first_word));
+            assert_eq!(fields, known(table), "{table}");
+        }
+    }
+}
+
+#[test]
+fn the_table_of_headers_has_every_header() {
+    let rows = between(POLICY, "Headers", "---|\n", "\n\n").lines();
+    let names = rows.flat_map(|row| in_backticks(row.split('|').nth(1).unwrap()));
+    let names = Vec::from_iter(names.map(|name| name.replace("NAME", "tokens")));
+    assert_eq!(
+        names,
+        Policy::from_toml(reference()).unwrap().header_names()
+    );
+}
+
+#[test]
+fn the_table_of_tiers_is_the_default() {
+    let rows = between(POLICY, "Tiers and plans", "---|\n", "\n\n").replace(',', "");
+    let figures = Vec::<u64>::from_iter(rows.split('|').filter_map(|it| it.trim().parse().ok()));
+    let (minimums, limits): (Vec<_>, Vec<_>) = (Limiter::default().policy().tiers())
+        .map(|(minimum, rpm)| (minimum.units() / 100_000_000, u64::from(rpm)))
+        .unzip();
+    assert_eq!([minimums, limits].concat(), figures);
+}
+
+#[test]
+fn the_daily_quota_ends_at_1000_and_a_plan_raises_it() {
+    let rig = recipe("A daily quota");
+    let each_second = |turn: u32| rig.at(turn.into()).decide(Request::new());
+    assert_eq!(until_refused(each_second), (1000, "daily"));
+    rig.acme.set_plan(Some("pro")).unwrap();
+    assert!(rig.decide(Request::new()).is_admitted());
+}
+
+#[test]
+fn the_login_limit_stops_guesses_at_one_name_and_at_many() {
+    let rig = recipe("A login limit");
+    let login = |address, user: &str| {
+        let request = Request::new().address(ip(address)).path("/login");
+        rig.anonymous(request.attributes(&[("user", user)]))
+    };
+    assert_eq!(until_refused(|_| login("192.0.2.1", "al")), (5, "login"));
+    assert!(login("192.0.2.2", "al").is_admitted());
+    let many = |turn: u32| login("192.0.2.3", &turn.to_string());
+    assert_eq!(until_refused(many), (50, "login-address"));
+}
+
+#[test]
+fn model_tokens_count_as_they_are_settled() {
+    let rig = recipe("Model tokens");
+    let chat = |_| {
+        let mut report = rig.decide(Request::new().path("/chat/new"));
+        if let Some(reservation) = report.take_reservation() {
+            reservation.settle(&[("tokens", 1000)]);
+        }
+        report
+    };
+    assert_eq!(until_refused(chat), (97, "tokens"));
+}
