@@ -12,7 +12,9 @@ mod redis {
     mod contract;
     mod failures;
     mod health;
+    mod limits;
     mod lists;
+    mod local_first;
     mod outages;
     mod topology;
     mod trips;

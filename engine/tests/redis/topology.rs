@@ -53,6 +53,9 @@ async fn requests_follow_a_slot_that_moves() {
     to.cli(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from_id]);
     from.cli(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to_id]);
     assert_eq!(remaining(&store).await, Some(48));
+    // The account's first action has no window yet, on either node.
+    let first_action = by_name(&store, HostAccount::new("acme"), Some("cancel")).await;
+    assert_eq!(first_action.unwrap().remaining(), Some(47));
     for key in from.cli(&["CLUSTER", "GETKEYSINSLOT", &slot, "9"]).lines() {
         let port = to.port.to_string();
         assert_eq!(
@@ -60,9 +63,9 @@ async fn requests_follow_a_slot_that_moves() {
             "OK"
         );
     }
-    assert_eq!(remaining(&store).await, Some(47));
+    assert_eq!(remaining(&store).await, Some(46));
     for server in [to, from] {
         server.cli(&["CLUSTER", "SETSLOT", &slot, "NODE", &to_id]);
     }
-    assert_eq!(remaining(&store).await, Some(46));
+    assert_eq!(remaining(&store).await, Some(45));
 }

@@ -1,21 +1,31 @@
 //! What a request costs the store.
 
 use crate::{by_key, node, patient, relay::Relay, remaining, servers::Redis};
-use ringlimit::{Layer, Policy};
+use ringlimit::{Caller, Layer, Limit, Policy, Request};
+use std::{net::IpAddr, time::Duration};
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_request_takes_two_round_trips_on_a_single_server() {
+async fn a_request_takes_one_round_trip_on_a_single_server() {
     let redis = Redis::single();
     let relay = Relay::to(&redis).await;
-    let store = patient(&relay.url).connect().await.unwrap();
+    let everybody = Limit::new("everybody", 1000, Duration::from_secs(1));
+    let policy = Policy::builder().limit(everybody).build().unwrap();
+    let store = patient(&relay.url).policy(policy).connect().await.unwrap();
     store.add_key("acme", "key").await.unwrap();
-    // Loads the scripts.
+    // Loads the script.
     remaining(&store, "other").await;
     relay.round_trips();
+    let request = Request::new()
+        .address(IpAddr::from([10, 0, 0, 1]))
+        .action("cancel");
     for (key, left) in [("key", Some(119)), ("key", Some(118)), ("guess", None)] {
-        assert_eq!(remaining(&store, key).await, left);
-        assert_eq!(relay.round_trips().len(), 2);
+        let report = store
+            .decide(&request, Caller::stored_key(key))
+            .await
+            .unwrap();
+        assert_eq!(report.decision().remaining(), left);
+        assert_eq!(relay.round_trips().len(), 1);
     }
 }
 

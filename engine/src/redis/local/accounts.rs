@@ -27,9 +27,9 @@ const LONGEST_KEPT: u64 = 60_000;
 pub(super) struct Changes {
     /// The store's, in milliseconds.
     pub(super) time: u64,
-    count: u64,
+    pub(super) count: u64,
     /// `None` if the store no longer has them all.
-    accounts: Option<Vec<String>>,
+    pub(super) accounts: Option<Vec<String>>,
 }
 
 impl Changes {

@@ -94,4 +94,9 @@ impl Copies {
         let (pool, id) = self.place(charge, account);
         let Ok(_) = pool.get_or_insert_with(&id, || Ok::<_, Infallible>(Arc::new(make())));
     }
+
+    #[cfg(test)]
+    pub(super) fn len(&self) -> usize {
+        self.of_accounts.len() + self.of_clients.len()
+    }
 }

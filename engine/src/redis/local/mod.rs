@@ -13,6 +13,8 @@ mod clock;
 mod copies;
 mod courier;
 mod outbox;
+#[cfg(all(test, unix, not(ringlimit_loom)))]
+mod tests;
 mod window;
 
 pub(super) use accounts::KEPT_CHANGES;

@@ -1,0 +1,167 @@
+//! A seeded fleet on a bad network. The nodes' rules and the store's scripts are those that ship;
+//! the tests play the couriers, the clocks and the clients.
+
+mod audit;
+mod fleet;
+#[allow(unreachable_pub, reason = "other crates include it too")]
+#[path = "../../../../tests/redis/servers.rs"]
+mod servers;
+
+use super::{Local, accounts::Changes, copies::MOST_OF_CLIENTS};
+use crate::{
+    Policy,
+    pipeline::Known,
+    redis::{
+        counters::Reason,
+        counting::{
+            question::{Question, Reply, Rest, Subject},
+            rules::StorePolicy,
+            window::Reading,
+        },
+        names::Names,
+    },
+    store::KeyId,
+};
+use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_simulated_fleet_keeps_its_promises() {
+    let redis = servers::Redis::single();
+    let (mut broken, mut seen) = (BTreeMap::new(), audit::Seen::default());
+    for seed in 0..6 {
+        let audit = fleet::run(&redis.url(), seed, &mut seen).await;
+        for (promise, example) in audit {
+            broken
+                .entry(promise)
+                .or_insert(format!("seed {seed}: {example}"));
+        }
+    }
+    assert!(broken.is_empty(), "broken: {broken:#?}");
+    // Without these the runs would show nothing.
+    assert!(
+        seen.local > 3000 && seen.refused > 1000 && seen.stops > 5 && seen.repeats > 100,
+        "{seen:?}"
+    );
+    assert!(seen.most_over > fleet::TOKENS / 20, "{seen:?}");
+}
+
+#[test]
+fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
+    let local = Local::new(Names::new("test".into()).unwrap(), false);
+    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
+    local.hear(
+        &Changes {
+            time: 0,
+            count: 0,
+            accounts: None,
+        },
+        0..0,
+    );
+    let empty = || Reading {
+        time: 0,
+        tick: 0,
+        counts: Default::default(),
+    };
+    let address = |number| {
+        rules
+            .of_address(Ipv4Addr::from_bits(number).into())
+            .unwrap()
+    };
+    let (acme, windows) = (Known::named("acme"), [rules.account.charge(1)]);
+    let of_acme = Question {
+        subject: Some(Subject::Named(&acme)),
+        windows: &windows,
+        ..Question::new(&rules)
+    };
+    let rest = Rest {
+        account: "acme".into(),
+        readings: [empty()].into_iter().collect(),
+        ..Rest::default()
+    };
+    let reply = Reply {
+        passed: 1,
+        address: Some(empty()),
+        rest: Some(rest),
+    };
+    local.learn(
+        local.asking(0),
+        Question {
+            address: Some(address(0)),
+            ..of_acme
+        },
+        &reply,
+        0,
+    );
+    // The whole share of 20,000, which a second copy of the window would have again.
+    assert!((0..1000).all(|_| local.charge_address(address(0), 0).is_ok()));
+
+    for number in 1..3 * MOST_OF_CLIENTS as u32 {
+        let subject = Some(Subject::Key(KeyId([number as u8; 32])));
+        let guess = Question {
+            address: Some(address(number)),
+            subject,
+            ..of_acme
+        };
+        local.learn(
+            local.asking(0),
+            guess,
+            &Reply {
+                passed: 1,
+                address: Some(empty()),
+                rest: None,
+            },
+            0,
+        );
+        assert_eq!(local.charge(guess, 0).err(), Some(Reason::NewAccount));
+    }
+    assert!(local.copies.len() <= MOST_OF_CLIENTS + 1);
+    assert!(local.charge(of_acme, 0).is_ok());
+    assert_eq!(
+        local.charge_address(address(0), 0).err(),
+        Some(Reason::ShareSpent)
+    );
+}
+
+#[test]
+fn threads_that_race_admit_exactly_one_share() {
+    let local = Local::new(Names::new("test".into()).unwrap(), false);
+    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
+    local.hear(
+        &Changes {
+            time: 0,
+            count: 0,
+            accounts: None,
+        },
+        0..0,
+    );
+    let charge = rules.of_address(Ipv4Addr::LOCALHOST.into()).unwrap();
+    let empty = Reading {
+        time: 0,
+        tick: 0,
+        counts: Default::default(),
+    };
+    local.learn_window(&charge, "", charge.rule.limit, &empty, 0..0);
+    let window = local.find_window(&charge, "").unwrap();
+    let (admitted, sent) = std::thread::scope(|scope| {
+        let race = || {
+            (0..1000)
+                .filter(|_| local.charge_address(charge, 0).is_ok())
+                .count()
+        };
+        let threads = [(); 4].map(|()| scope.spawn(race));
+        // Batches that are never confirmed free nothing, and together hold each charge once.
+        let take = || {
+            window
+                .take_unsent()
+                .into_iter()
+                .flat_map(|it| it.changes)
+                .map(|it| it.1)
+                .sum::<i64>()
+        };
+        let early: i64 = (0..200).map(|_| take()).sum();
+        let admitted: usize = threads.into_iter().map(|it| it.join().unwrap()).sum();
+        (admitted, early + take())
+    });
+    assert_eq!((admitted, sent), (1000, 1000));
+}

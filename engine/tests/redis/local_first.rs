@@ -1,0 +1,240 @@
+//! Nodes that count locally first. `src/redis/local/tests` puts them through a bad network.
+
+use crate::{entry, node, on_both, patient, relay::Relay, remaining, servers::Redis};
+use ringlimit::{
+    Caller, Limit, Money, Policy, Report, Request,
+    redis::{Counting, OnOutage, RedisStore, RedisStoreBuilder},
+    store::{EntryKind::Delivery, KeyId, StoreError},
+};
+use std::time::Duration;
+use tokio::time::sleep;
+
+on_both!(
+    one_node_admits_exactly_the_limit_and_mostly_by_itself,
+    a_charge_reaches_redis_unasked_and_when_the_node_stops,
+    a_change_holds_at_once_on_its_node_and_within_a_second_on_others,
+    a_local_reservation_is_settled,
+);
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn policy() -> Policy {
+    let tokens = Limit::new("tokens", 100_000, 3600 * SECOND)
+        .by(["account"])
+        .counts("tokens");
+    let tiers = [(Money::default(), 1000), (crate::money("10"), 2000)];
+    Policy::builder()
+        .tiers(tiers)
+        .limit(tokens)
+        .build()
+        .unwrap()
+}
+
+fn local_first(url: &str) -> RedisStoreBuilder {
+    patient(url).policy(policy()).counting(Counting::LocalFirst)
+}
+
+async fn decide(store: &RedisStore, request: Request<'_>) -> Result<Report, StoreError> {
+    store.decide(&request, Caller::stored_key("key")).await
+}
+
+/// Makes requests until the node has admitted one from memory, and gives that one with their number.
+async fn until_local(store: &RedisStore, request: Request<'_>) -> (Report, u32) {
+    for made in 1..200 {
+        let before = store.counters().decided_locally();
+        let report = decide(store, request).await.unwrap();
+        if store.counters().decided_locally() > before {
+            return (report, made);
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+    panic!("{:?}", store.counters());
+}
+
+async fn used(redis: &Redis) -> u32 {
+    node(redis)
+        .await
+        .status("acme")
+        .await
+        .unwrap()
+        .usage()
+        .used()
+}
+
+fn asked(store: &RedisStore, reason: &str) -> u64 {
+    store
+        .counters()
+        .asked()
+        .find(|it| it.0 == reason)
+        .unwrap()
+        .1
+}
+
+async fn one_node_admits_exactly_the_limit_and_mostly_by_itself(redis: Redis) {
+    let store = local_first(&redis.url()).connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    for made in 1..=31 {
+        let report = decide(&store, Request::new().action("cancel"))
+            .await
+            .unwrap();
+        assert_eq!(report.is_admitted(), made <= 30);
+    }
+    assert_eq!(store.counters().decided_locally(), 0);
+    assert!(asked(&store, "small_limit") > 0);
+    for left in (0..970).rev() {
+        let decision = decide(&store, Request::new()).await.unwrap().decision();
+        assert!(
+            decision.is_admitted() && decision.remaining() <= Some(left),
+            "{left}: {decision:?}"
+        );
+    }
+    assert_eq!(decide(&store, Request::new()).await.unwrap().status(), 429);
+    assert!(
+        store.counters().decided_locally() > 400 && asked(&store, "near_limit") > 0,
+        "{:?}",
+        store.counters()
+    );
+    assert_eq!(used(&redis).await, 1000);
+}
+
+async fn a_charge_reaches_redis_unasked_and_when_the_node_stops(redis: Redis) {
+    let store = local_first(&redis.url()).connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    let wait_for = async |made| {
+        for _ in 0..600 {
+            if used(&redis).await == made {
+                return;
+            }
+            sleep(SECOND / 10).await;
+        }
+        panic!("Redis never had {made} charges");
+    };
+    let mut made = until_local(&store, Request::new()).await.1;
+    wait_for(made).await;
+
+    made += until_local(&store, Request::new()).await.1;
+    store.flush().await.unwrap();
+    assert_eq!(
+        (used(&redis).await, store.counters().oldest_unsent()),
+        (made, Duration::ZERO)
+    );
+
+    made += until_local(&store, Request::new()).await.1;
+    drop(store);
+    wait_for(made).await;
+}
+
+async fn a_change_holds_at_once_on_its_node_and_within_a_second_on_others(redis: Redis) {
+    let connect = async || local_first(&redis.url()).connect().await.unwrap();
+    let (admin, other) = (connect().await, connect().await);
+    for key in ["key", "spare"] {
+        admin.add_key("acme", key).await.unwrap();
+    }
+    let limit = async |store| {
+        // A sound key of the account must not bring a revoked one back.
+        remaining(store, "spare").await;
+        decide(store, Request::new())
+            .await
+            .unwrap()
+            .decision()
+            .limit()
+    };
+    for (change, expected) in [Some(2000), Some(700), None].into_iter().enumerate() {
+        for store in [&admin, &other] {
+            let _ = until_local(store, Request::new()).await;
+        }
+        match change {
+            0 => drop(
+                admin
+                    .record("acme", &entry("e", Delivery, "10"))
+                    .await
+                    .unwrap(),
+            ),
+            1 => drop(admin.set_override("acme", Some(700)).await.unwrap()),
+            _ => admin.revoke_key(KeyId::of("key")).await.unwrap(),
+        }
+        assert_eq!(limit(&admin).await, expected);
+        sleep(SECOND).await;
+        assert_eq!(limit(&other).await, expected);
+    }
+}
+
+async fn a_local_reservation_is_settled(redis: Redis) {
+    let store = local_first(&redis.url()).connect().await.unwrap();
+    let exact = patient(&redis.url())
+        .policy(policy())
+        .connect()
+        .await
+        .unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    let mut total = 0;
+    // Less, before and after the charge has left; more, within the node's share and beyond it.
+    for (is_sent, amount) in [(false, 1), (true, 2), (false, 150), (false, 20_000)] {
+        let (mut report, made) =
+            let _ = until_local(&store, Request::new().amounts(&[("tokens", 100)])).await;
+        if is_sent {
+            store.flush().await.unwrap();
+        }
+        assert!(
+            report
+                .take_reservation()
+                .unwrap()
+                .settle(&[("tokens", amount.into())])
+                .await
+        );
+        if !is_sent {
+            store.flush().await.unwrap();
+        }
+        total += 100 * (made - 1) + amount;
+        assert_eq!(
+            exact.windows("acme").await.unwrap()[1].usage().used(),
+            total
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_batch_whose_reply_is_lost_counts_once() {
+    let redis = Redis::single();
+    let relay = Relay::to(&redis).await;
+    let store = local_first(&relay.url).connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    let mut made = 0;
+    for _ in 0..5 {
+        made += until_local(&store, Request::new()).await.1;
+        relay.lose_next_reply();
+        store.flush().await.unwrap();
+        // In case the batch had left already.
+        crate::eventually(async || store.ping().await).await;
+    }
+    assert_eq!(used(&redis).await, made);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_node_that_has_not_heard_for_a_second_follows_the_outage_mode() {
+    let redis = Redis::single();
+    let builder = local_first(&redis.url()).deadline(2 * SECOND);
+    let refusing = builder.clone().connect().await.unwrap();
+    let alone = builder.on_outage(OnOutage::Local).connect().await.unwrap();
+    alone.add_key("acme", "key").await.unwrap();
+    let made = until_local(&refusing, Request::new()).await.1
+        + until_local(&alone, Request::new()).await.1;
+    redis.freeze();
+    sleep(SECOND).await;
+    let (refused, admitted) = tokio::join!(
+        decide(&refusing, Request::new()),
+        decide(&alone, Request::new())
+    );
+    assert!(refused.is_err() && admitted.unwrap().is_admitted());
+    assert!(asked(&refusing, "not_heard") > 0 && alone.local_decisions() == 1);
+
+    redis.thaw();
+    for store in [&refusing, &alone] {
+        crate::eventually(async || store.flush().await).await;
+    }
+    // Each of the two requests may have reached Redis after all.
+    assert!((made..=made + 2).contains(&used(&redis).await));
+    let _ = until_local(&refusing, Request::new()).await;
+}
