@@ -3,6 +3,8 @@
 #[cfg(feature = "peers")]
 pub mod limiters;
 pub mod policies;
+#[cfg(feature = "redis")]
+pub mod redis_server;
 #[cfg(feature = "peers")]
 pub mod simulated;
 pub mod visits;

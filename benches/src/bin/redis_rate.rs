@@ -2,19 +2,13 @@
 //!
 //! It starts its own `redis-server` on loopback. The client has one thread and one connection.
 
-#[path = "../../../engine/tests/redis/servers.rs"]
-mod servers;
-
 use anyhow::{Result, ensure};
 use clap::Parser;
 use redis::{AsyncConnectionConfig, IntoConnectionInfo, aio::MultiplexedConnection};
-use ringlimit::{
-    MAX_LIMIT, Money, Policy,
-    redis::{HostAccount, RedisStore},
-    store::Import,
-};
+use ringlimit::{Caller, MAX_LIMIT, Money, Policy, Request, redis::RedisStore, store::Import};
+use ringlimit_benches::redis_server::Redis;
 use std::{
-    net::Ipv4Addr,
+    net::{IpAddr, Ipv4Addr},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -50,15 +44,8 @@ const WORKLOADS: [(Workload, &str); 5] = [
     (Workload::StoredKey, "address, stored key, account, action"),
 ];
 
-/// Gives every window a charge in each of the last 59 seconds, which is its largest size.
-const FILL_WINDOWS: &str = "
-local now, window = redis.call('TIME')[1], struct.pack('<I4d', 59, 0)
-for age = 58, 0, -1 do window = window .. struct.pack('<I4I4', now - age, 1) end
-for _, key in ipairs(redis.call('KEYS', 'ringlimit:*')) do
-  if redis.call('TTL', key) > 0 then redis.call('SET', key, window, 'EX', 64) end
-end";
-
 struct Client {
+    server: Redis,
     store: RedisStore,
     bare: MultiplexedConnection,
     /// Each is the name of an account, its key, and a counter for `INCR`.
@@ -66,7 +53,8 @@ struct Client {
 }
 
 impl Client {
-    async fn connect(url: &str) -> Result<Client> {
+    async fn connect(server: Redis) -> Result<Client> {
+        let url = &server.url();
         let tiers = Policy::default();
         let policy = Policy::builder()
             .ip_limit(MAX_LIMIT)
@@ -89,7 +77,12 @@ impl Client {
         let bare = redis::Client::open(info.set_tcp_settings(tcp))?;
         let bare = bare.get_multiplexed_async_connection_with_config(&config);
         let bare = bare.await?;
-        Ok(Client { store, bare, names })
+        Ok(Client {
+            server,
+            store,
+            bare,
+            names,
+        })
     }
 
     async fn request(&self, workload: Workload, number: u32) -> Result<()> {
@@ -99,30 +92,16 @@ impl Client {
             let mut bare = self.bare.clone();
             return Ok(redis::cmd("INCR").arg(name).exec_async(&mut bare).await?);
         }
-        let address = Ipv4Addr::from_bits(0x0a00_0000 + client).into();
-        let address = (workload != Workload::Account).then_some(address);
-        let admitted = self.store.admit_ip(address, Some(name.as_bytes())).await?;
-        let admitted = admitted.map_err(|refusal| anyhow::anyhow!("{refusal:?}"))?;
-        let decision = match workload {
-            Workload::Address => Some(admitted.anonymous()),
-            Workload::StoredKey => {
-                let charged = admitted.charge_key(name, Some("cancel"), 1).await?;
-                charged.map(|charged| charged.decision())
-            }
-            _ => {
-                let account = HostAccount::new(name).with_spend(spend());
-                Some(admitted.charge(account, None, 1).await?.decision())
-            }
+        let address = IpAddr::from(Ipv4Addr::from_bits(0x0a00_0000 + client));
+        let request = Request::new().address((workload != Workload::Account).then_some(address));
+        let (request, caller) = match workload {
+            Workload::Address => (request, Caller::anonymous()),
+            Workload::StoredKey => (request.action("cancel"), Caller::stored_key(name)),
+            _ => (request, Caller::named(name).with_spend(spend())),
         };
-        ensure!(decision.is_some_and(|it| it.is_admitted()), "{decision:?}");
+        let report = self.store.decide(&request, caller).await?;
+        ensure!(report.is_admitted(), "{report:?}");
         Ok(())
-    }
-
-    async fn server_cpu_seconds(&self) -> Result<f64> {
-        let mut bare = self.bare.clone();
-        let info: redis::InfoDict = redis::cmd("INFO").arg("cpu").query_async(&mut bare).await?;
-        let parts = ["used_cpu_sys", "used_cpu_user"].into_iter();
-        Ok(parts.filter_map(|part| info.get::<f64>(part)).sum())
     }
 }
 
@@ -137,7 +116,7 @@ async fn round(
     in_flight: u32,
     requests: u32,
 ) -> Result<[f64; 3]> {
-    let (cpu, started) = (client.server_cpu_seconds().await?, Instant::now());
+    let (cpu, started) = (client.server.cpu_seconds(), Instant::now());
     let mut callers = tokio::task::JoinSet::new();
     for first in 0..in_flight {
         let client = client.clone();
@@ -153,7 +132,7 @@ async fn round(
     }
     let latencies: Result<Vec<_>> = callers.join_all().await.into_iter().collect();
     let seconds = started.elapsed().as_secs_f64();
-    let cpu = client.server_cpu_seconds().await? - cpu;
+    let cpu = client.server.cpu_seconds() - cpu;
     let mut latencies = latencies?.concat();
     latencies.sort();
     let p99 = latencies[latencies.len() * 99 / 100].as_secs_f64();
@@ -170,15 +149,14 @@ fn median(rounds: &[[f64; 3]], figure: usize) -> f64 {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args = Args::parse();
-    let server = servers::Redis::single();
-    let client = Arc::new(Client::connect(&server.url()).await?);
+    let client = Arc::new(Client::connect(Redis::single()).await?);
     println!("| Request | In flight | A second | Of `INCR` | p99, µs | Server CPU, µs |");
     println!("|---|--:|--:|--:|--:|--:|");
     for (in_flight, requests) in [(1, args.requests / 5), (128, args.requests)] {
         let mut results = WORKLOADS.map(|_| Vec::new());
         for _ in 0..args.rounds {
             round(&client, Workload::StoredKey, in_flight, CLIENTS).await?;
-            ensure!(server.cli(&["EVAL", FILL_WINDOWS, "0"]).is_empty());
+            client.server.fill_windows(1);
             for ((workload, _), rounds) in WORKLOADS.iter().zip(&mut results) {
                 rounds.push(round(&client, *workload, in_flight, requests).await?);
             }
