@@ -37,6 +37,7 @@ mod manual {
     pages! {
         readme: "README.md",
         embedding: "docs/embedding.md",
+        fleet: "docs/fleet.md",
         http: "docs/http.md",
         policy: "docs/policy.md",
         quotas: "docs/quotas.md",

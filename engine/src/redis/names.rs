@@ -1,4 +1,21 @@
 //! The names of the Redis keys. They are part of the stored format.
+//!
+//! `PREFIX:format` is absent or 1, and 2 once a plan has been stored. Every other name follows
+//! `PREFIX:v1:`. Amounts are whole hundred-millionths, and packed numbers are little-endian.
+//!
+//! | Name | Holds |
+//! |---|---|
+//! | `key:SHA256` | `+` and the account's name, or `-` and its name once revoked |
+//! | `{account:NAME}` | a hash: `spend`, `rpm`, `plan`, `imported_spend`, and an empty field for each valid key |
+//! | `{account:NAME}:ledger` | a hash, as in `ledger.lua`, with fields `id:ID` or `import:SEQUENCE` |
+//! | `ip:ADDRESS`, `{account:NAME}:window`, `{account:NAME}:action:ACTION` | a window, as in `window.lua`, with ticks of 4 bytes |
+//! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | a window with ticks of 6 bytes |
+//! | `changes` | a hash: `count`, and the accounts of the last 1,024 changes |
+//! | `node:ID:{TAG}` | the number of a node's last batch |
+//! | `settings` | the running nodes' `strict` and `ipv6_prefix` |
+//! | `accounts`, `probe:{TAG}` | an index for listing, and the health check's write |
+//!
+//! All expire but keys, accounts, ledgers and `changes`.
 
 use super::cluster::tag_of;
 use crate::store::{KeyId, StoreError};

@@ -171,7 +171,7 @@ async fn a_local_reservation_is_settled(redis: Redis) {
     // Less, before and after the charge has left; more, within the node's share and beyond it.
     for (is_sent, amount) in [(false, 1), (true, 2), (false, 150), (false, 20_000)] {
         let (mut report, made) =
-            let _ = until_local(&store, Request::new().amounts(&[("tokens", 100)])).await;
+            until_local(&store, Request::new().amounts(&[("tokens", 100)])).await;
         if is_sent {
             store.flush().await.unwrap();
         }

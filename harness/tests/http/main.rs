@@ -1,5 +1,7 @@
 //! The layer, `serve` and `load`, over real sockets on loopback.
 
+#[cfg(unix)]
+mod fleet;
 mod layer;
 mod load;
 #[cfg(unix)]

@@ -1,7 +1,7 @@
 //! A fleet on real Redis servers: `serve --redis`, and hosts that share only their windows.
 
 #[path = "../../../engine/tests/redis/servers.rs"]
-mod servers;
+pub mod servers;
 
 use crate::{
     serve::admin::{check_keys, check_ledger, check_lists, check_override, entry},
@@ -16,7 +16,7 @@ use ringlimit::{
 use servers::Redis;
 
 /// With a deadline that a busy machine does not miss.
-fn node(redis: &Redis, policy: &str, flags: &[&str]) -> Server {
+pub fn node(redis: &Redis, policy: &str, flags: &[&str]) -> Server {
     let store = ["--redis", &redis.url(), "--redis-deadline", "30s"];
     Server::with_policy(policy, &[&store, flags].concat())
 }

@@ -8,7 +8,7 @@ fn open(folder: &Folder) -> SqliteStore {
 }
 
 #[test]
-fn the_manuals_import_loads_keys_spend_and_overrides() {
+fn the_manuals_import_loads_keys_spend_overrides_and_plans() {
     let folder = Folder::with(&[("accounts.csv", sample("csv"))]);
     let (command, printed) = sample("console").split_once('\n').unwrap();
     for _ in 0..2 {
@@ -18,6 +18,10 @@ fn the_manuals_import_loads_keys_spend_and_overrides() {
     let store = open(&folder);
     let acme = store.find_key("acme-test-77d1").unwrap().status();
     assert_eq!(acme.spend().to_string(), "1250.50000000");
+    assert_eq!(
+        store.find_key("acme-live-4f9a").unwrap().plan(),
+        Some("pro")
+    );
     assert_eq!(store.status("globex").unwrap().usage().limit(), 5000);
 }
 

@@ -79,8 +79,9 @@ impl Batches {
     fn queue(self: &Arc<Self>, request: Waiting) {
         let mut waiting = self.waiting();
         waiting.push_back(request);
-        // Whoever came first has seen to it that these are sent.
-        let turn = (waiting.len() == 1).then(|| self.calls.clone().try_acquire_owned().ok());
+        // Whoever came first has seen to it that these are sent, unless its runtime has ended.
+        let needs_sender = waiting.len() == 1 || self.calls.available_permits() == CALLS_IN_FLIGHT;
+        let turn = needs_sender.then(|| self.calls.clone().try_acquire_owned().ok());
         if let Some(turn) = turn.flatten() {
             drop(waiting);
             tokio::spawn(self.clone().send_all(turn));
