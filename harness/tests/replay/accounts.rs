@@ -95,6 +95,11 @@ fn rows(file: &str) -> Vec<(String, Option<String>)> {
 }
 
 #[test]
+fn a_header_alone_draws_a_warning() {
+    with_accounts("account,key\n").assert_warns("a.csv: it has no account");
+}
+
+#[test]
 fn a_word_for_nothing_is_no_key_and_a_rounded_one_is_refused() {
     for cell in ["NULL", "null", r"\N", "-", "n/a", "#N/A", "None"] {
         assert_eq!(

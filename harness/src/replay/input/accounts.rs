@@ -180,7 +180,8 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             first.line
         )
     });
-    let warnings = [ignored, in_two_cases, first_footer, first_odd_plan];
+    let empty = (rows.is_empty()).then(|| "it has no account below its header".into());
+    let warnings = [empty, ignored, in_two_cases, first_footer, first_odd_plan];
     Ok(AccountsFile {
         rows,
         warnings: warnings.into_iter().flatten().collect(),

@@ -118,9 +118,10 @@ fn iso(text: &str) -> Option<(DateTime, Option<Offset>)> {
 
 /// As web servers, databases and spreadsheets write times. Day and month are never guessed.
 fn spelled(text: &str) -> Option<(DateTime, Option<Offset>)> {
-    const FORMATS: [&str; 9] = [
+    const FORMATS: [&str; 10] = [
         "%d/%b/%Y:%H:%M:%S%.f %z",
         "%d/%b/%Y:%H:%M:%S%.f",
+        "%d/%b/%Y %H:%M:%S%.f",
         "%Y-%m-%d %H:%M:%S%.f %z",
         "%Y-%m-%d %H:%M:%S%.f %:z",
         "%Y-%m-%d %H:%M:%S%.f",

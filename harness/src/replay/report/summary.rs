@@ -34,15 +34,17 @@ pub fn write_summary(
         Some(period) => writeln!(out, "\nRefusals: {}", profile.calendar.period(period))?,
         None => writeln!(out, "\nNo limit refused anything.")?,
     }
-    let layers = [
-        ("Client", "IP", &profile.clients),
-        ("Account", "account", &profile.accounts),
-    ];
-    for (noun, _, population) in layers {
-        most_refused(out, noun, population, profile)?;
-    }
+    // The clients that a named limit refused are listed with that limit.
+    let by_ip = if replayed.limits.is_empty() {
+        ""
+    } else {
+        " by IP"
+    };
+    most_refused(out, "Client", by_ip, &profile.clients, profile)?;
+    most_refused(out, "Account", "", &profile.accounts, profile)?;
     named_limits(out, &replayed.limits)?;
-    let lowest = layers.iter().filter_map(|(_, layer, population)| {
+    let layers = [("IP", &profile.clients), ("account", &profile.accounts)];
+    let lowest = layers.iter().filter_map(|(layer, population)| {
         Some(format!("{layer} {}", population.lowest_limit_text()?))
     });
     let lowest = lowest.collect::<Vec<_>>().join("; ");
@@ -116,6 +118,7 @@ fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()>
 fn most_refused(
     out: &mut impl Write,
     noun: &str,
+    by: &str,
     population: &Population,
     Profile { calendar, .. }: &Profile,
 ) -> io::Result<()> {
@@ -130,7 +133,7 @@ fn most_refused(
     };
     writeln!(
         out,
-        "\nRefused {} of {all}{which}:",
+        "\nRefused {} of {all}{by}{which}:",
         grouped(population.refused)
     )?;
     let header = [
