@@ -53,7 +53,7 @@ fn a_host_name_is_one_address() {
     let lines = log(&[
         "a.example - - [T]",
         "b.example - - [T]",
-        "A.EXAMPLE - - [T]",
+        "A.EXAMPLE ident ann [T]",
     ]);
     let folder = Folder::new()
         .with("a.log", lines)

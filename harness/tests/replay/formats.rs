@@ -97,6 +97,11 @@ fn a_log_in_another_format_is_refused_and_never_misread() {
                 .assert_refused(&[&format!("looks like --format {}", own[1])]);
         }
     }
+    let envoy = String::from_utf8(sample("envoy.log")).unwrap();
+    for prefix in ["2025-03-04T09:00:01.5Z stdout F", "shop web-7 istio-proxy"] {
+        let log = String::from_iter(envoy.lines().map(|line| format!("{prefix} {line}\n")));
+        replay_with("a.log", log, "", &[]).assert_refused(&["looks like --format envoy"]);
+    }
     for flags in [&[][..], &["--format", "json"]] {
         replay_with("a.log", sample("docker-json-file.log"), "", flags)
             .assert_refused(&["Docker", "jq -j .log"]);
@@ -281,6 +286,11 @@ fn a_layout_is_nginxs_own_text() {
             "${time_iso8601}\\t$remote_addr:$remote_port\\t$request",
             "2025-03-04T10:00:00+01:00\t2001:db8::7:80\tDELETE /orders/7 HTTP/1.1",
             V6,
+        ),
+        (
+            "$msec $http_authorization $remote_addr $request",
+            "1741078800.000 Bearer 198.51.100.1 203.0.113.7 DELETE /orders/7 HTTP/1.1",
+            V4,
         ),
         (
             "$time_local $http_x_forwarded_for $remote_addr $request $status",

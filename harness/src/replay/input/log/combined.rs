@@ -157,7 +157,10 @@ fn unusual_head<'a>(
         [server, host, "-", user] if server.contains(':') && !holds_an_address(server) => {
             (host, user)
         }
-        [host, _, user] => (host, user),
+        // Without the dash, a container's or a collector's three words look the same.
+        [host, _, user] if host == "localhost" || host.contains('.') && !host.contains(':') => {
+            (host, user)
+        }
         _ => return None,
     };
     let is_followed_well = rest.is_empty() || rest.starts_with(" \"");

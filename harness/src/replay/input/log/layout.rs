@@ -6,6 +6,7 @@ use memchr::memmem::Finder;
 use std::str::FromStr;
 
 const MAX_VARIABLES: usize = 200;
+const SCHEMES: [&str; 2] = ["Bearer ", "Basic "];
 
 /// Fixed text and variables in turn.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ struct Variable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Shape {
     Address,
+    /// A scheme, a space and a token.
+    Credentials,
     /// `a, b`, and for an upstream's variables `a : b` too.
     List,
     LocalTime,
@@ -41,6 +44,7 @@ impl Shape {
     fn of(name: &str) -> Shape {
         match name {
             "remote_addr" => Shape::Address,
+            "http_authorization" => Shape::Credentials,
             "http_x_forwarded_for" | "proxy_add_x_forwarded_for" => Shape::List,
             "time_local" => Shape::LocalTime,
             "time_iso8601" => Shape::IsoTime,
@@ -72,6 +76,11 @@ impl Shape {
             Shape::Address if until.starts_with(b":") => {
                 let word = text.split([' ', '\t', '"']).next().unwrap_or_default();
                 word.rfind(':').unwrap_or(0)
+            }
+            Shape::Credentials => {
+                let scheme = text.split_inclusive(' ').next().unwrap_or_default();
+                let is_known = |known: &&str| known.eq_ignore_ascii_case(scheme);
+                SCHEMES.into_iter().find(is_known).map_or(0, str::len)
             }
             Shape::List => list_length(bytes, until),
             Shape::LocalTime if matches!(bytes.get(20..22), Some(b" +" | b" -")) => 26,
