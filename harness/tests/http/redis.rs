@@ -6,6 +6,7 @@ pub mod servers;
 use crate::{
     serve::admin::{check_keys, check_ledger, check_lists, check_override, entry},
     serve::limits::{self, check_logins, check_plans_and_windows, check_settling},
+    serve::manual::check_metrics,
     support::{Host, PATIENCE, Server, command, echo, get, post, race, wait_until},
 };
 use ringlimit::{
@@ -119,6 +120,13 @@ fn a_local_first_node_decides_by_itself_and_sends_what_is_left_as_it_stops() {
     assert_eq!(local.metric(r#"redis_steps_total{reason="exact"}"#), 0);
     local.stop();
     assert_eq!(exact.status_of("acme")["remaining"], 99_800);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_manual_lists_every_metric() {
+    let redis = Redis::single();
+    check_metrics(&["--redis", &redis.url(), "--redis-deadline", "30s"]);
 }
 
 #[test]

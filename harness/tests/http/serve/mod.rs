@@ -10,6 +10,7 @@ mod floods;
 mod gateways;
 mod identity;
 pub mod limits;
+pub mod manual;
 mod protocol;
 mod proxy;
 mod report;

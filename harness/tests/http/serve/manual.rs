@@ -1,0 +1,65 @@
+//! The manual's tables and recipes say what the program does.
+
+use super::{identity::Keys, limits::POLICY};
+use crate::support::{Server, command, get};
+use std::collections::BTreeSet;
+
+const SERVER: &str = include_str!("../../../../docs/server.md");
+const GATEWAYS: &str = include_str!("../../../../docs/gateways.md");
+const MONITORING: &str = include_str!("../../../../docs/monitoring.md");
+
+/// The cells of each row of the table under this heading.
+fn rows(page: &'static str, heading: &str) -> impl Iterator<Item = Vec<&'static str>> {
+    let (_, section) = page.split_once(&format!("## {heading}\n")).unwrap();
+    let lines = section.lines().take_while(|line| !line.starts_with("## "));
+    let rows = lines.filter_map(|line| line.strip_prefix("| "));
+    rows.skip(1).map(|row| row.split('|').collect())
+}
+
+fn in_backticks(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split('`').skip(1).step_by(2)
+}
+
+#[test]
+fn the_flags_and_their_defaults_are_those_of_the_help() {
+    let help = command("serve").arg("-h").output().unwrap().stdout;
+    let help = String::from_utf8(help).unwrap().replace(['<', '>'], "");
+    let flag = |text: &str| {
+        let name = text.split(['\n']).next().unwrap().split("  ").next().unwrap();
+        let default = text.split_once("[default: ").and_then(|it| it.1.split_once(']'));
+        (format!("--{name}"), default.map_or("", |it| it.0).to_owned())
+    };
+    let in_help = BTreeSet::from_iter(help.split("\n      --").skip(1).map(flag));
+    let in_table = rows(SERVER, "Flags").map(|row| {
+        let default = row[1].trim().replace('`', "");
+        (in_backticks(row[0]).collect(), default)
+    });
+    assert_eq!(BTreeSet::from_iter(in_table), in_help);
+}
+
+/// The table has each metric of a server on SQLite and of one with these flags, and no other.
+pub fn check_metrics(on_redis: &[&str]) {
+    let keys = Keys::start(&[]);
+    let mut shown = BTreeSet::new();
+    for flags in [&["--auth-url", &keys.url()], on_redis] {
+        let text = get("/metrics").to(Server::with_policy(POLICY, flags).admin).text;
+        let series = text.lines().filter_map(|it| it.strip_prefix("ringlimit_"));
+        shown.extend(series.map(|line| line.split([' ', '{']).next().unwrap().to_owned()));
+    }
+    let listed = rows(MONITORING, "Metrics and alerts").flat_map(|row| in_backticks(row[0]));
+    let listed = listed.map(|name| name.split('{').next().unwrap().to_owned());
+    assert_eq!(BTreeSet::from_iter(listed), shown);
+}
+
+#[test]
+fn the_recipes_that_are_shown_are_those_that_are_shipped() {
+    for recipe in [
+        include_str!("../../../../docs/recipes/nginx.conf"),
+        include_str!("../../../../docs/recipes/Caddyfile"),
+        include_str!("../../../../docs/recipes/traefik.yml"),
+        include_str!("../../../../docs/recipes/ringlimit.service"),
+    ] {
+        let block = format!("\n{recipe}```");
+        assert!(GATEWAYS.contains(&block) || SERVER.contains(&block), "{recipe}");
+    }
+}
