@@ -1,6 +1,6 @@
 //! `--auth-url`: keys that live in the operator's own service.
 
-use super::stderr::Throttle;
+use super::{connection::Memory, report::Log, stderr::Throttle};
 use crate::net::{self, Client, Protocol};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::Bytes;
@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Empty, Limited};
 use quick_cache::sync::Cache;
 use ringlimit::{MAX_LIMIT, Money, http::Caller, store::KeyId};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
@@ -34,6 +34,10 @@ const MAX_WAITING: usize = 4096;
 /// Addresses are spread over this many lanes. One lane may have half of those questions, so a
 /// client that guesses keys leaves room for the others.
 const LANES: u64 = 1024;
+/// Requests that wait for an answer hold memory. While that is short, a lane keeps so many, and
+/// its others give up after this long.
+const ALWAYS_WAITING: usize = 16;
+const PATIENCE: Duration = Duration::from_millis(500);
 const MAX_KEY_BYTES: usize = 4096;
 pub(super) const MAX_ACCOUNT_BYTES: usize = 1024;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -57,11 +61,14 @@ pub(super) struct KeyService {
     /// Only read for metrics, so Relaxed.
     questions: [AtomicU64; 3],
     failures: Throttle,
+    memory: &'static Memory,
+    log: Option<&'static Log>,
 }
 
 struct Lane {
     turns: Semaphore,
     places: Semaphore,
+    waiters: Semaphore,
 }
 
 /// What the service never gives is left to the admin routes. What it stops giving is cleared,
@@ -88,10 +95,13 @@ impl KeyService {
         url: &Uri,
         kept_for: Duration,
         timeout: Duration,
+        memory: &'static Memory,
+        log: Option<&'static Log>,
     ) -> Result<&'static KeyService> {
         let lane = |_| Lane {
             turns: Semaphore::new(MAX_ASKING / 2),
             places: Semaphore::new(MAX_WAITING / 2),
+            waiters: Semaphore::new(ALWAYS_WAITING),
         };
         Ok(Box::leak(Box::new(KeyService {
             url: url.clone(),
@@ -107,6 +117,8 @@ impl KeyService {
             given: Mutex::default(),
             questions: Default::default(),
             failures: Throttle::default(),
+            memory,
+            log,
         })))
     }
 
@@ -123,12 +135,30 @@ impl KeyService {
     ) -> impl Future<Output = Caller> + use<> {
         let found = key.map_or(Ok(Caller::unknown()), |key| self.find(key, client));
         async move {
-            let mut answer = match found {
-                Ok(caller) => return caller,
-                Err(answer) => answer,
-            };
-            let answer = answer.wait_for(Option::is_some).await;
-            (answer.ok().and_then(|caller| caller.clone())).unwrap_or_else(Caller::unavailable)
+            match found {
+                Ok(caller) => caller,
+                Err(answer) => {
+                    let caller = Box::pin(self.wait_for(answer, client)).await;
+                    caller.unwrap_or_else(Caller::unavailable)
+                }
+            }
+        }
+    }
+
+    async fn wait_for(
+        &self,
+        mut answer: watch::Receiver<Option<Caller>>,
+        client: IpAddr,
+    ) -> Option<Caller> {
+        let may_stay = self.lane_of(client).waiters.try_acquire();
+        loop {
+            if let Ok(answer) = timeout(PATIENCE, answer.wait_for(Option::is_some)).await {
+                return answer.ok()?.clone();
+            }
+            if may_stay.is_err() && self.memory.is_tight() {
+                (self.failures).warn(|| "too many requests wait for the key service".into());
+                return None;
+            }
         }
     }
 
@@ -265,14 +295,24 @@ impl KeyService {
         if given != before {
             all.insert(account.clone(), given);
         }
-        let mut caller = Caller::named(account);
+        drop(all);
+        let log = |op, field, value: Value| {
+            if let Some(log) = self.log {
+                log.change(&account, op, field, value);
+            }
+        };
+        let mut caller = Caller::named(&account);
         if given.spend {
-            caller = caller.with_spend(spend.unwrap_or_default());
+            let total = spend.unwrap_or_default();
+            log("total", "amount", total.to_string().into());
+            caller = caller.with_spend(total);
         }
         if given.plan {
+            log("plan", "plan", plan.as_deref().into());
             caller = caller.with_plan(plan.as_deref());
         }
         if given.rpm {
+            log("override", "rpm", rpm.into());
             caller = caller.with_override(rpm);
         }
         Ok(caller)

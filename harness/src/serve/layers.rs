@@ -3,6 +3,7 @@
 
 use super::{
     Args,
+    connection::Memory,
     key_service::{KeyService, MAX_ACCOUNT_BYTES},
     report::Observer,
     store::Store,
@@ -23,7 +24,12 @@ pub(super) struct Layers {
 }
 
 impl Layers {
-    pub(super) fn new(args: &Args, store: &Store, observer: &'static Observer) -> Result<Layers> {
+    pub(super) fn new(
+        args: &Args,
+        store: &Store,
+        memory: &'static Memory,
+        observer: &'static Observer,
+    ) -> Result<Layers> {
         let layers = 1 + usize::from(args.account_header.is_some());
         // A stranger's large body gets room only in the first half.
         let max_buffered = (body_share(args) / layers).max(args.max_body.saturating_mul(2));
@@ -49,8 +55,8 @@ impl Layers {
             }
         };
         let kept_for = args.auth_cache.unwrap_or(USUAL_AUTH_CACHE);
-        let key_service =
-            (args.auth_url.as_ref()).map(|url| KeyService::new(url, kept_for, args.timeout));
+        let key_service = (args.auth_url.as_ref())
+            .map(|url| KeyService::new(url, kept_for, args.timeout, memory, observer.log.as_ref()));
         let key_service = key_service.transpose()?;
         let by_key = match key_service {
             Some(service) => RateLimitLayer::new_async(store.windows(), |call| {

@@ -81,7 +81,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         None => bind(&args).await?,
     };
 
-    let layers = Layers::new(&args, &store, observer)?;
+    let layers = Layers::new(&args, &store, capacity.memory, observer)?;
     let metrics = Arc::new(Metrics::new(
         layers.clone(),
         store.clone(),

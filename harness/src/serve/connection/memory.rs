@@ -67,8 +67,8 @@ impl Memory {
         has_room.then(|| self.free.try_acquire_many(kib).ok())?
     }
 
-    /// Whether connections that wait for their clients should make room.
-    pub(super) fn is_tight(&self) -> bool {
+    /// Whether what holds memory and only waits should make room.
+    pub(in crate::serve) fn is_tight(&self) -> bool {
         self.free.available_permits() < self.total / 4
     }
 

@@ -9,6 +9,7 @@ use crate::serve::{
 use anyhow::{Context, Result};
 use ringlimit::http::Event;
 use serde::Serialize;
+use serde_json::{Value, json};
 use std::{
     borrow::Cow,
     collections::BTreeMap,
@@ -142,6 +143,13 @@ impl Log {
             id: self.id(id),
             amounts: amounts.map(bounded).collect(),
         });
+    }
+
+    /// What the key service says of an account, without which a replay would use other limits.
+    pub(in crate::serve) fn change(&self, account: &str, op: &str, field: &str, value: Value) {
+        if self.takes_all {
+            self.write(&json!({"t": now(), "op": op, "account": account, field: value}));
+        }
     }
 
     fn id(&self, number: u64) -> String {

@@ -6,13 +6,13 @@ mod overflow;
 mod refusals;
 mod secrets;
 
+pub(super) use log::Log;
 pub(super) use metrics::Metrics;
 pub(super) use overflow::warn_of_overflow;
 
 use super::{Args, stderr::Throttle};
 use anyhow::Result;
 use http::HeaderName;
-use log::Log;
 use refusals::Refusals;
 use ringlimit::{Policy, http::Event};
 

@@ -2,6 +2,7 @@
 
 use super::{
     admin::entry,
+    identity::Keys,
     proxy::{endless, in_front_of},
 };
 use crate::support::{
@@ -179,6 +180,24 @@ fn clients_that_do_not_read_make_room() {
         200
     );
     assert!(server.peak_memory() - before <= 10);
+}
+
+#[test]
+fn requests_that_wait_for_the_key_service_make_room() {
+    let keys = Keys::start(&[("k1", 200, r#"{"account": "acme"}"#)]);
+    let flags = [
+        "--max-memory",
+        "4",
+        "--timeout",
+        "10m",
+        "--auth-url",
+        &keys.url(),
+    ];
+    let server = Server::start(&flags);
+    assert_serves(&server);
+    let _crowd = crowd(server.at, 100, &get("/").key("silent").bytes());
+    server.wait_for_warning("too many requests wait for the key service");
+    assert_serves(&server);
 }
 
 #[test]

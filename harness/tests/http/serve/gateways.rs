@@ -1,10 +1,11 @@
 //! The recipes in docs/recipes, run by the real nginx, Caddy and Traefik.
 
-use super::{identity::Keys, report::records};
-use crate::support::{
-    Connection, Host, Reply, Request, Server, command, echo, get, post, wait_until,
+use super::{
+    identity::Keys,
+    report::{records, replayed},
 };
-use serde_json::{Value, json};
+use crate::support::{Connection, Host, Reply, Request, Server, echo, get, post, wait_until};
+use serde_json::json;
 use std::{
     fs::{self, File},
     net::{SocketAddr, TcpListener, TcpStream},
@@ -214,16 +215,7 @@ fn nginx_leaves_a_log_whose_replay_refuses_the_same_requests() {
 
     // The first line is of the request that found the gateway ready.
     records(&limiter, "log.jsonl", 1 + answers.len());
-    let mut replay = command("replay");
-    replay.args(["log.jsonl", "--policy", "policy.toml", "--decisions", "-"]);
-    let output = replay.current_dir(limiter.home.path()).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let replayed = String::from_utf8(output.stdout).unwrap();
-    let replayed = replayed.lines().skip(1).map(|line| {
-        let line: Value = serde_json::from_str(line).unwrap();
-        json!([line["status"], line["headers"]["X-RateLimit-DeniedBy"]])
-    });
-    assert_eq!(Vec::from_iter(replayed), answers);
+    assert_eq!(replayed(&limiter, "X-RateLimit-DeniedBy")[1..], answers);
 }
 
 #[test]

@@ -162,6 +162,17 @@ fn answers_expire_and_what_is_no_longer_given_is_cleared() {
 }
 
 #[test]
+fn an_unknown_key_is_soon_asked_about_again_however_long_answers_are_kept() {
+    let keys = Keys::start(&[]);
+    let server = Server::start(&["--auth-url", &keys.url(), "--auth-cache", "24h"]);
+    let ask = || get("/").key("new").to(server.at).status;
+    assert_eq!(ask(), 401);
+    keys.set("new", 200, ACME);
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!(ask(), 200);
+}
+
+#[test]
 fn only_a_trusted_proxy_names_an_account() {
     let upstream = Host::of(echo());
     let start = |proxy| {

@@ -25,9 +25,20 @@ fn the_flags_and_their_defaults_are_those_of_the_help() {
     let help = command("serve").arg("-h").output().unwrap().stdout;
     let help = String::from_utf8(help).unwrap().replace(['<', '>'], "");
     let flag = |text: &str| {
-        let name = text.split(['\n']).next().unwrap().split("  ").next().unwrap();
-        let default = text.split_once("[default: ").and_then(|it| it.1.split_once(']'));
-        (format!("--{name}"), default.map_or("", |it| it.0).to_owned())
+        let name = text
+            .split(['\n'])
+            .next()
+            .unwrap()
+            .split("  ")
+            .next()
+            .unwrap();
+        let default = text
+            .split_once("[default: ")
+            .and_then(|it| it.1.split_once(']'));
+        (
+            format!("--{name}"),
+            default.map_or("", |it| it.0).to_owned(),
+        )
     };
     let in_help = BTreeSet::from_iter(help.split("\n      --").skip(1).map(flag));
     let in_table = rows(SERVER, "Flags").map(|row| {
@@ -42,7 +53,9 @@ pub fn check_metrics(on_redis: &[&str]) {
     let keys = Keys::start(&[]);
     let mut shown = BTreeSet::new();
     for flags in [&["--auth-url", &keys.url()], on_redis] {
-        let text = get("/metrics").to(Server::with_policy(POLICY, flags).admin).text;
+        let text = get("/metrics")
+            .to(Server::with_policy(POLICY, flags).admin)
+            .text;
         let series = text.lines().filter_map(|it| it.strip_prefix("ringlimit_"));
         shown.extend(series.map(|line| line.split([' ', '{']).next().unwrap().to_owned()));
     }
@@ -60,6 +73,9 @@ fn the_recipes_that_are_shown_are_those_that_are_shipped() {
         include_str!("../../../../docs/recipes/ringlimit.service"),
     ] {
         let block = format!("\n{recipe}```");
-        assert!(GATEWAYS.contains(&block) || SERVER.contains(&block), "{recipe}");
+        assert!(
+            GATEWAYS.contains(&block) || SERVER.contains(&block),
+            "{recipe}"
+        );
     }
 }

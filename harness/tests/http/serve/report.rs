@@ -1,6 +1,9 @@
 //! Seeing what happened: the log, the clients refused most, and warnings.
 
-use super::limits::{self, POLICY, chat, login, settling};
+use super::{
+    identity::Keys,
+    limits::{self, POLICY, chat, login, settling},
+};
 use crate::support::{Connection, Request, Server, command, get, wait_until};
 use serde_json::{Value, json};
 use std::{
@@ -24,6 +27,20 @@ pub fn records(server: &Server, file: &str, count: usize) -> Vec<Value> {
             .lines()
             .map(|line| serde_json::from_str(line).unwrap()),
     )
+}
+
+/// The status, and this header, of each request in a replay of the server's log.
+pub fn replayed(server: &Server, header: &str) -> Vec<Value> {
+    let mut replay = command("replay");
+    replay.args(["log.jsonl", "--policy", "policy.toml", "--decisions", "-"]);
+    let output = replay.current_dir(server.home.path()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let answer = |line: &str| {
+        let line: Value = serde_json::from_str(line).unwrap();
+        json!([line["status"], line["headers"][header]])
+    };
+    let decisions = String::from_utf8(output.stdout).unwrap();
+    decisions.lines().map(answer).collect()
 }
 
 #[test]
@@ -57,6 +74,29 @@ fn the_log_has_each_request_and_settlement() {
                "result": {"status": 401}}),
     ];
     assert_eq!(lines, right);
+}
+
+#[test]
+fn a_replay_of_the_log_knows_what_the_key_service_said() {
+    let keys = Keys::start(&[
+        ("k1", 200, r#"{"account": "acme", "plan": "pro"}"#),
+        ("k2", 200, r#"{"account": "globex", "rpm": 1}"#),
+        ("k3", 200, r#"{"account": "initech", "spend": "30"}"#),
+    ]);
+    let flags = ["--auth-cache", "0", "--auth-url", &keys.url()];
+    let server = Server::with_policy(POLICY, &[&LOG_ALL[..], &flags].concat());
+    let ask = |key| {
+        let reply = get("/").key(key).to(server.at);
+        json!([reply.status, reply.header("X-RateLimit-Limit")])
+    };
+    let mut answers = ["k1", "k1", "k1", "k1", "k2", "k2"].map(ask).to_vec();
+    answers.extend(["k3"; 2].map(ask));
+    keys.set("k1", 200, r#"{"account": "acme"}"#);
+    keys.set("k2", 200, r#"{"account": "globex"}"#);
+    answers.extend(["k1", "k2"].map(ask));
+    assert_eq!(answers[8..], [json!([429, "3"]), json!([200, "120"])]);
+    records(&server, "log.jsonl", 2 * answers.len());
+    assert_eq!(replayed(&server, "X-RateLimit-Limit"), answers);
 }
 
 #[test]
