@@ -20,6 +20,7 @@ mod report;
 mod signals;
 mod stderr;
 mod store;
+mod window_file;
 
 pub use args::Args;
 

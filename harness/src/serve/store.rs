@@ -4,6 +4,7 @@ use super::{
     Args,
     args::{Counting, OnOutage},
     stderr,
+    window_file::{self, WindowFile},
 };
 use anyhow::Result;
 use ringlimit::{
@@ -25,12 +26,43 @@ pub(super) enum Store {
 #[derive(Clone)]
 pub(super) struct Local {
     pub(super) limiter: Limiter,
+    pub(super) window_file: Arc<WindowFile>,
     store: SqliteStore,
     /// The file takes one call at a time, so the others wait here and not in a thread each.
     turn: Arc<Mutex<()>>,
 }
 
 impl Local {
+    fn open(args: &Args, policy: Policy) -> Result<Local> {
+        let builder = || Limiter::builder().max_addresses(args.max_addresses);
+        // A wrong ceiling is refused before any file is made.
+        builder().build()?;
+        let store = SqliteStore::open_within(&args.db, args.timeout, || {
+            let mut builder = builder().policy(policy);
+            if let Some(saved) = window_file::read(&args.db) {
+                builder = builder.restore(saved);
+            }
+            anyhow::Ok(builder.build()?)
+        })?;
+        let limiter = store.limiter().clone();
+        Ok(Local {
+            window_file: WindowFile::keep(&args.db, limiter.clone())?,
+            limiter,
+            store,
+            turn: Arc::default(),
+        })
+    }
+
+    /// The next process reads the windows as soon as it has the database.
+    async fn close(&self) -> Result<(), StoreError> {
+        let window_file = self.window_file.clone();
+        let close = move |store: &SqliteStore| {
+            window_file.close();
+            store.close()
+        };
+        self.on_disk(close).await
+    }
+
     async fn on_disk<T: Send + 'static>(
         &self,
         call: impl FnOnce(&SqliteStore) -> T + Send + 'static,
@@ -61,19 +93,8 @@ macro_rules! on_either {
 impl Store {
     pub(super) async fn open(args: Arc<Args>, policy: Policy) -> Result<Store> {
         let Some(url) = &args.redis else {
-            let open = move || {
-                let limiter = Limiter::builder().policy(policy);
-                let limiter = limiter.max_addresses(args.max_addresses).build()?;
-                let make_limiter = || anyhow::Ok(limiter.clone());
-                let store = SqliteStore::open_within(&args.db, args.timeout, make_limiter)?;
-                let turn = Arc::default();
-                Ok(Store::Sqlite(Local {
-                    limiter,
-                    store,
-                    turn,
-                }))
-            };
-            return spawn_blocking(open).await?;
+            let local = spawn_blocking(move || Local::open(&args, policy)).await?;
+            return local.map(Store::Sqlite);
         };
         let mut builder = RedisStore::builder(url)
             .policy(policy)
@@ -101,7 +122,7 @@ impl Store {
     /// For a clean stop.
     pub(super) async fn close(&self) -> Result<(), StoreError> {
         match self {
-            Store::Sqlite(local) => local.on_disk(SqliteStore::close).await,
+            Store::Sqlite(local) => local.close().await,
             Store::Redis(store) => {
                 if let Err(error) = store.flush().await {
                     stderr::warn(&format!("the last charges did not reach Redis: {error}"));

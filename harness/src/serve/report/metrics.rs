@@ -160,6 +160,13 @@ impl Metrics {
             "Charges whose key found no room for a window of its own.",
             by("limit", store.of_each_limit(Limiter::overflowed_keys)),
         );
+        if let Store::Sqlite(local) = store {
+            page.counter(
+                "window_save_failures",
+                "Times that the windows could not be saved beside the database.",
+                one(local.window_file.failures()),
+            );
+        }
         page.counter(
             "outage_decisions",
             "Decisions made in this process because Redis was silent.",

@@ -15,6 +15,8 @@ mod protocol;
 mod proxy;
 mod report;
 #[cfg(unix)]
+mod restarts;
+#[cfg(unix)]
 mod signals;
 #[cfg(unix)]
 mod walk;
