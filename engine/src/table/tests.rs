@@ -7,7 +7,6 @@ use crate::{
     time::timer::TimeSource,
     value::period::Period,
 };
-use std::time::Duration;
 
 const REQUEST: WindowRequest = at(1);
 

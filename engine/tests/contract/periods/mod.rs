@@ -7,6 +7,7 @@ mod scenario;
 use crate::{model::window::Period, properties::seeded};
 use keyed::Keyed;
 use named::Named;
+use proptest::strategy::ValueTree;
 use proptest::{prelude::*, test_runner::TestRunner};
 use ringlimit::{KeyedLimiter, ManualClock};
 use scenario::{LONGEST_MINUTES, any_period, scenario};
