@@ -62,10 +62,11 @@ pub use saved::SavedWindows;
 pub use time::clock::{Clock, ManualClock};
 pub use value::{
     address::Network,
-    decision::{Decision, Layer, Outcome, Source},
+    decision::Decision,
     error::{Error, ErrorKind},
     headers::{HEADER_NAMES, HeaderValue},
     money::Money,
+    outcome::{Layer, Outcome, Source},
     quota::Quota,
     request::Request,
     usage::{MAX_QUOTA, Usage},

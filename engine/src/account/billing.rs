@@ -7,7 +7,7 @@ use crate::{
     sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
     time::timer::LAST_SECOND,
-    value::{decision::EffectiveLimit, name::Name},
+    value::{name::Name, packed::EffectiveLimit},
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;

@@ -8,7 +8,7 @@ use crate::{
         rules::{ActionRule, Rules},
     },
     table::{Part, Place},
-    value::{decision::EffectiveLimit, usage::LayerAnswer},
+    value::{packed::EffectiveLimit, usage::LayerAnswer},
     window::{Window, WindowAnswer, WindowRequest},
 };
 

@@ -1,6 +1,6 @@
 //! What an account may do now.
 
-use crate::{Money, Source, Usage, value::decision::EffectiveLimit};
+use crate::{Money, Source, Usage, value::packed::EffectiveLimit};
 
 /// An account's spend, tier and its window at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,34 +20,29 @@ impl Addresses {
 
     #[inline(always)]
     pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
+        // First, so that little has to be kept across the call.
+        let now = context.timer.second();
         let key = self.key(address);
         if key.tail.is_some() {
-            return self.charge_long(address, limit, context);
+            return self.charge_long(address, now, limit, context);
         }
-        // The slot is sought first, so that the clock is read while its line is on the way.
-        let slot = self.table.guess(key);
-        let request = context.request(context.timer.second(), limit, 1);
-        if let Some(slot) = slot
-            && let Some(answer) = slot.try_charge(key, request)
+        if let Some(slot) = self.table.guess(key)
+            && let Some(answer) = slot.try_charge(key, context.request(now, limit, 1))
         {
             return answer;
         }
-        self.charge_anywhere(key.word, request.now, limit, context)
+        self.charge_anywhere(key.word, now, limit, context)
     }
 
     #[inline(never)]
-    pub(super) fn charge_out_of_line(
+    fn charge_long(
         &self,
         address: Address,
+        now: u32,
         limit: u32,
         context: &Context,
     ) -> WindowAnswer {
-        self.charge(address, limit, context)
-    }
-
-    #[inline(never)]
-    fn charge_long(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
-        let request = context.request(context.timer.second(), limit, 1);
+        let request = context.request(now, limit, 1);
         (self.table).charge(self.key(address), request, &context.timer)
     }
 

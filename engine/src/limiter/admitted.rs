@@ -1,9 +1,12 @@
 //! A request between its first step and its last, for hosts that take the steps one by one.
 
 use crate::{
-    Account, Decision, Request, account::Context, policy::Resolved, value::usage::bounded_cost,
+    Account, Decision, Request,
+    account::Context,
+    policy::Resolved,
+    value::{address::Address, usage::bounded_cost},
 };
-use std::{fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 
 /// A request that the IP layer has admitted and charged, from
 /// [`Limiter::admit_ip`](crate::Limiter::admit_ip).
@@ -13,7 +16,7 @@ use std::{fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
 #[must_use = "the request is not decided yet"]
 pub struct IpAdmitted {
     pub(super) decision: Decision,
-    pub(super) address: Option<IpAddr>,
+    pub(super) address: Option<Address>,
     /// Only if a named limit needs no account, since a copy writes to a shared count.
     pub(super) context: Option<AssertUnwindSafe<Arc<Context>>>,
     /// Tells the limiter that admitted it from any other.
@@ -54,7 +57,7 @@ impl IpAdmitted {
 #[inline(always)]
 pub(super) fn charge(
     account: &Account,
-    address: Option<IpAddr>,
+    address: Option<Address>,
     action: Option<&str>,
     cost: u64,
 ) -> Decision {
@@ -67,11 +70,14 @@ pub(super) fn charge(
 #[inline(never)]
 fn charge_with_limits(
     account: &Account,
-    address: Option<IpAddr>,
+    address: Option<Address>,
     action: Option<&str>,
     cost: u64,
 ) -> Decision {
-    let request = Request::new().address(address).action(action).cost(cost);
+    let request = Request::new()
+        .address(address.map(Address::whole))
+        .action(action)
+        .cost(cost);
     by_limits(
         account.0.context(),
         &request,
@@ -84,12 +90,12 @@ fn charge_with_limits(
 #[inline(never)]
 pub(super) fn charge_anonymous(
     context: &Context,
-    address: Option<IpAddr>,
+    address: Option<Address>,
     address_step: Decision,
 ) -> Decision {
     by_limits(
         context,
-        &Request::new().address(address),
+        &Request::new().address(address.map(Address::whole)),
         None,
         address_step,
     )

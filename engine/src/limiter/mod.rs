@@ -82,8 +82,7 @@ impl Limiter {
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
-        let address = address.into();
-        let address_step = self.take_address_step(address);
+        let (address_step, address) = self.take_address_step(address.into());
         if !address_step.is_admitted() {
             return address_step;
         }
@@ -99,20 +98,20 @@ impl Limiter {
     /// need nothing more.
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        let address = address.into();
         let summary = self.context.rules.summary();
-        match &address {
-            _ if summary.has_any(Extras::EXEMPTIONS | Extras::ADDRESS_LIMITS) => {
-                self.check_ip_by_rules(address)
+        match &address.into() {
+            Some(address @ IpAddr::V4(_))
+                if !summary.has_any(Extras::EXEMPTIONS | Extras::ADDRESS_LIMITS) =>
+            {
+                self.charge_address_up_to(Address::new(address), summary.ip_limit())
             }
-            Some(address) => self.charge_address_up_to(address, summary.ip_limit()),
-            None => Decision::UNLIMITED,
+            address => self.check_any_ip(address.as_ref().map(Address::new)),
         }
     }
 
     #[inline(never)]
-    fn check_ip_by_rules(&self, address: Option<IpAddr>) -> Decision {
-        let address_step = self.take_address_step(address);
+    fn check_any_ip(&self, address: Option<Address>) -> Decision {
+        let address_step = address.map_or(Decision::UNLIMITED, |it| self.charge_address_now(it));
         match address_step.is_admitted() && self.has_address_limits() {
             true => admitted::charge_anonymous(&self.context, address, address_step),
             false => address_step,
@@ -124,40 +123,38 @@ impl Limiter {
         self.context.rules.summary().has_any(Extras::ADDRESS_LIMITS)
     }
 
+    /// Step 1 alone. IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
     #[inline(always)]
-    fn take_address_step(&self, address: Option<IpAddr>) -> Decision {
-        match address {
-            Some(address) => self.charge_address_now(address),
-            None => Decision::UNLIMITED,
-        }
-    }
-
-    /// Step 1 alone.
-    #[inline(always)]
-    pub(crate) fn charge_address_now(&self, address: IpAddr) -> Decision {
-        let summary = self.context.rules.summary();
-        match summary.has_any(Extras::EXEMPTIONS) {
-            true => self.charge_address_unless_exempt(address),
-            false => self.charge_address_up_to(&address, summary.ip_limit()),
+    pub(crate) fn take_address_step(&self, address: Option<IpAddr>) -> (Decision, Option<Address>) {
+        match &address {
+            Some(address @ IpAddr::V4(_)) => {
+                let address = Address::new(address);
+                (self.charge_address_now(address), Some(address))
+            }
+            Some(address) => {
+                let address = Address::new(address);
+                (self.charge_any_address(address), Some(address))
+            }
+            None => (Decision::UNLIMITED, None),
         }
     }
 
     #[inline(never)]
-    fn charge_address_unless_exempt(&self, address: IpAddr) -> Decision {
-        let limit = self.context.rules.ip_limit(Address::new(&address));
-        limit.map_or(Decision::UNLIMITED, |limit| {
-            self.charge_address_up_to(&address, limit)
-        })
+    fn charge_any_address(&self, address: Address) -> Decision {
+        self.charge_address_now(address)
     }
 
     #[inline(always)]
-    fn charge_address_up_to(&self, address: &IpAddr, limit: u32) -> Decision {
-        // IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
-        let (addresses, context) = (&self.tables.addresses, &*self.context);
-        let answer = match address {
-            IpAddr::V4(_) => addresses.charge(Address::new(address), limit, context),
-            _ => addresses.charge_out_of_line(Address::new(address), limit, context),
-        };
+    fn charge_address_now(&self, address: Address) -> Decision {
+        match self.context.rules.ip_limit(address) {
+            Some(limit) => self.charge_address_up_to(address, limit),
+            None => Decision::UNLIMITED,
+        }
+    }
+
+    #[inline(always)]
+    fn charge_address_up_to(&self, address: Address, limit: u32) -> Decision {
+        let answer = self.tables.addresses.charge(address, limit, &self.context);
         Decision::of_address(answer.of_seconds())
     }
 
@@ -187,8 +184,7 @@ impl Limiter {
     /// The refusal, if the address's window is full.
     #[inline(always)]
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
-        let address = address.into();
-        let decision = self.take_address_step(address);
+        let (decision, address) = self.take_address_step(address.into());
         if !decision.is_admitted() {
             return Err(decision);
         }

@@ -135,7 +135,7 @@ impl Backend for Limiter {
         &self,
         address: IpAddr,
     ) -> impl Future<Output = Result<Decision, Infallible>> {
-        ready(Ok(self.charge_address_now(address)))
+        ready(Ok(self.take_address_step(Some(address)).0))
     }
 
     #[inline]

@@ -76,8 +76,16 @@ impl Actions {
         entries.push((name.to_ascii_lowercase().into(), limit));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
+        // Most policies have one action, and most callers spell it as the policy does.
+        match self.entries.first() {
+            Some((first, _)) if **first == *name => Some(0),
+            _ => self.look_up(name),
+        }
+    }
+
+    fn look_up(&self, name: &str) -> Option<usize> {
         let name = name.trim_ascii();
         let same = |&at: &usize| {
             // The plain comparison is several times faster, and is the one that usually holds.

@@ -25,8 +25,8 @@ pub use route::Route;
 pub(crate) use {attributes::Sources, route::Routed, summary::Extras};
 
 use crate::{
-    Error, Money, Network, Source, sync::size::WINDOW, value::address::Address,
-    value::decision::EffectiveLimit, value::name::Name,
+    Error, Money, Network, Source, sync::size::WINDOW, value::address::Address, value::name::Name,
+    value::packed::EffectiveLimit,
 };
 use actions::Actions;
 use limits::Limits;

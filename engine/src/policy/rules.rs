@@ -186,7 +186,7 @@ impl LiveRules {
     }
 
     /// `None` if the address is exempt.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
         let summary = self.summary();
         match summary.has_any(Extras::EXEMPTIONS) {

@@ -33,7 +33,7 @@ pub(super) struct Standby {
 
 impl Standby {
     pub(super) fn follow_address(&self, address: IpAddr) {
-        let _ = self.limiter.charge_address_now(address);
+        let _ = self.limiter.take_address_step(Some(address));
     }
 
     /// The account of a step, brought up to date.
@@ -57,7 +57,7 @@ impl Standby {
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {
         self.decisions.fetch_add(1, Relaxed);
-        self.limiter.charge_address_now(address)
+        self.limiter.take_address_step(Some(address)).0
     }
 
     pub(super) fn decide(&self, charge: Charge<'_>) -> Report {

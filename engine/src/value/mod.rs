@@ -6,6 +6,8 @@ pub(crate) mod error;
 pub(crate) mod headers;
 pub(crate) mod money;
 pub(crate) mod name;
+pub(crate) mod outcome;
+pub(crate) mod packed;
 pub(crate) mod period;
 pub(crate) mod quota;
 pub(crate) mod request;

@@ -116,8 +116,8 @@ impl Window {
                     return (self.head() == seen).then_some(refusal);
                 }
             } else if now == seen.tick() {
-                let charged = self.swap(seen, seen.plus(cost));
-                return charged.then(|| WindowAnswer::charged(request, total.plus(cost)));
+                let answer = WindowAnswer::charged(request, total.plus(cost));
+                return self.swap(seen, seen.plus(cost)).then_some(answer);
             }
         }
         self.try_charge_quiet(seen, now, span, limit, cost)
@@ -147,8 +147,8 @@ impl Window {
         }
         if let Some((next, total)) = seen.inline_plus(request) {
             if total.sum <= limit.into() {
-                let charged = self.swap(seen, next);
-                return charged.then(|| WindowAnswer::charged(request, total));
+                let answer = WindowAnswer::charged(request, total);
+                return self.swap(seen, next).then_some(answer);
             }
             if let Some(refusal) = WindowAnswer::if_just_full(request, total.minus(cost)) {
                 return (self.head() == seen).then_some(refusal);

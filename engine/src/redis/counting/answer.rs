@@ -7,7 +7,7 @@ use super::{
 use crate::{
     AccountStatus, Decision, Report,
     pipeline::AccountName,
-    value::{decision::EffectiveLimit, usage::LayerAnswer},
+    value::{packed::EffectiveLimit, usage::LayerAnswer},
 };
 use smallvec::SmallVec;
 use smol_str::SmolStr;

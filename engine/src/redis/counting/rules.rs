@@ -9,7 +9,7 @@ use crate::{
     policy::{Applying, Resolved},
     redis::names::{self, Names},
     value::{
-        decision::EffectiveLimit,
+        packed::EffectiveLimit,
         period::Period,
         usage::{LayerAnswer, bounded_cost},
     },
