@@ -54,11 +54,20 @@ pub(super) fn reported(
     results.min_by_key(rank).expect("a limiter has a quota")
 }
 
+/// Who asks for a charge.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Asker {
+    Anyone,
+    /// What it gives back it would only hear of itself, and ask again without end.
+    #[cfg(feature = "wait")]
+    FirstWaiter,
+}
+
 impl Shared {
     #[inline(always)]
-    pub(super) fn charge(&self, key: Key, cost: u32) -> Result<Usage, Refused> {
+    pub(super) fn charge(&self, key: Key, cost: u32, asker: Asker) -> Result<Usage, Refused> {
         let Some((table, limit)) = self.quotas.plain() else {
-            return self.charge_each(&self.quotas.of(key), key, cost).0;
+            return self.charge_each(&self.quotas.of(key), key, cost, asker).0;
         };
         let ticks = table.ticks();
         let now = self.timer.now();
@@ -72,10 +81,11 @@ impl Shared {
         quotas: &'a KeyQuotas,
         key: Key,
         cost: u32,
+        asker: Asker,
     ) -> (Result<Usage, Refused>, Parts<'a>) {
         let (mut parts, now) = self.parts(quotas, key, cost);
         charge_all(&mut parts, &self.timer);
-        if parts.iter().any(|part| part.given_back) {
+        if asker == Asker::Anyone && parts.iter().any(|part| part.given_back) {
             self.room_was_made(Some(key));
         }
         (reported(results(&quotas.all, &parts, now)), parts)

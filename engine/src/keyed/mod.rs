@@ -21,6 +21,7 @@ use crate::{
     value::{period::Period, usage::bounded_cost},
     window::WindowRequest,
 };
+use charge::Asker;
 use quotas::Quotas;
 use std::{fmt, hash::Hash, sync::Arc, time::Duration};
 
@@ -101,7 +102,8 @@ impl KeyedLimiter {
     /// If the cost does not fit one of the quotas. Nothing is then charged.
     #[inline(always)]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        self.0.charge(self.0.hasher.key(key), bounded_cost(cost))
+        self.0
+            .charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -122,12 +124,17 @@ impl KeyedLimiter {
         key: &K,
         amount: u64,
     ) -> Result<KeyedReservation, Refused> {
-        self.reserve_for(self.0.hasher.key(key), bounded_cost(amount))
+        self.reserve_for(self.0.hasher.key(key), bounded_cost(amount), Asker::Anyone)
     }
 
-    fn reserve_for(&self, key: Key, amount: u32) -> Result<KeyedReservation, Refused> {
+    fn reserve_for(
+        &self,
+        key: Key,
+        amount: u32,
+        asker: Asker,
+    ) -> Result<KeyedReservation, Refused> {
         let quotas = self.0.quotas.of(key);
-        let (result, parts) = self.0.charge_each(&quotas, key, amount);
+        let (result, parts) = self.0.charge_each(&quotas, key, amount, asker);
         let receipts = (quotas.all.iter().zip(&parts))
             .filter_map(|(quota, part)| Some((quota.table.clone(), part.receipt?)));
         Ok(KeyedReservation {

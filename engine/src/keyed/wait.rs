@@ -1,6 +1,9 @@
 //! Waiting until a cost fits.
 
-use super::{KeyedLimiter, KeyedReservation, Refused, charge::reported};
+use super::{
+    KeyedLimiter, KeyedReservation, Refused,
+    charge::{Asker, reported},
+};
 use crate::{Usage, sync::Delay, table::Key, value::usage::bounded_cost};
 use std::{
     future::poll_fn,
@@ -45,7 +48,9 @@ impl KeyedLimiter {
         cost: u64,
     ) -> impl Future<Output = Result<Usage, Refused>> + use<'a, K> {
         let (key, cost) = (self.0.hasher.key(key), bounded_cost(cost));
-        self.wait(key, cost, move || self.0.charge(key, cost))
+        self.wait(key, cost, move || {
+            self.0.charge(key, cost, Asker::FirstWaiter)
+        })
     }
 
     /// Waits in the same queue as [`until_ready`](Self::until_ready), and then
@@ -59,7 +64,9 @@ impl KeyedLimiter {
         amount: u64,
     ) -> impl Future<Output = Result<KeyedReservation, Refused>> + use<'a, K> {
         let (key, amount) = (self.0.hasher.key(key), bounded_cost(amount));
-        self.wait(key, amount, move || self.reserve_for(key, amount))
+        self.wait(key, amount, move || {
+            self.reserve_for(key, amount, Asker::FirstWaiter)
+        })
     }
 
     async fn wait<T>(
