@@ -75,6 +75,11 @@ pub enum Op {
         account: String,
         amount: Money,
     },
+    /// Sets lifetime spend, so it is safe to repeat.
+    Total {
+        account: String,
+        amount: Money,
+    },
     Override {
         account: String,
         rpm: Option<u32>,
@@ -189,6 +194,7 @@ impl Op {
             Op::Key { account, .. }
             | Op::Spend { account, .. }
             | Op::Refund { account, .. }
+            | Op::Total { account, .. }
             | Op::Override { account, .. }
             | Op::Plan { account, .. } => Some(account),
             Op::Revoke { .. } | Op::Settle { .. } | Op::Policy(_) => None,
@@ -242,6 +248,7 @@ impl Event {
             Event::Op(Op::Revoke { key }) => vec![text("op", "revoke"), text("key", key)],
             Event::Op(Op::Spend { account, amount }) => payment("spend", account, amount),
             Event::Op(Op::Refund { account, amount }) => payment("refund", account, amount),
+            Event::Op(Op::Total { account, amount }) => payment("total", account, amount),
             Event::Op(Op::Override { account, rpm }) => {
                 let rpm = ("rpm", Value::from(*rpm));
                 vec![text("op", "override"), text("account", account), rpm]

@@ -268,6 +268,10 @@ impl Player {
             },
             Op::Spend { account, amount } => named(account).record_delivery(*amount).map(drop),
             Op::Refund { account, amount } => named(account).record_refund(*amount).map(drop),
+            Op::Total { account, amount } => {
+                named(account).set_spend(*amount);
+                Ok(())
+            }
             Op::Override { .. } if self.lifted == Some(ACCOUNT) => Ok(()),
             Op::Override { account, rpm } => named(account).set_override(*rpm),
             Op::Plan { account, plan } => named(account).set_plan(plan.as_deref()),

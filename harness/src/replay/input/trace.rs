@@ -137,12 +137,13 @@ impl<'a> Fields<'a> {
                 self.only(&["key"])?;
                 Op::Revoke { key: text("key")? }
             }
-            "spend" | "refund" => {
+            "spend" | "refund" | "total" => {
                 self.only(&["account", "amount"])?;
                 let (account, amount) = (text("account")?, self.amount()?);
                 match op {
                     "spend" => Op::Spend { account, amount },
-                    _ => Op::Refund { account, amount },
+                    "refund" => Op::Refund { account, amount },
+                    _ => Op::Total { account, amount },
                 }
             }
             "override" => {
@@ -183,7 +184,7 @@ impl<'a> Fields<'a> {
                 Op::Policy(policy.into())
             }
             _ => bail!(
-                "op is {}, but must be key, revoke, spend, refund, override, plan, settle or policy",
+                "op is {}, but must be key, revoke, spend, refund, total, override, plan, settle or policy",
                 quoted(op)
             ),
         })
