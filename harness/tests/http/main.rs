@@ -5,6 +5,8 @@ mod fleet;
 mod layer;
 mod load;
 #[cfg(unix)]
+mod paid_api;
+#[cfg(unix)]
 mod redis;
 mod serve;
 mod support;
