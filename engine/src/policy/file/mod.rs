@@ -81,11 +81,21 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
         )
         .replace("expected a map", "expected a table");
     let field = || {
-        let line = text.get(..error.span()?.start)?.rsplit('\n').next()?;
-        let (before, _) = line.rsplit_once('=')?;
-        before.trim_end().rsplit([' ', '\t', '{', ',']).next()
+        let span = error.span()?;
+        let line = text.get(..span.start)?.rsplit('\n').next()?;
+        match line.rsplit_once('=') {
+            Some((before, _)) => before.trim_end().rsplit([' ', '\t', '{', ',']).next(),
+            None if cause.starts_with("invalid type") => {
+                let header = text.get(span)?.lines().next()?.strip_prefix('[')?;
+                header.trim_start_matches('[').split(']').next()
+            }
+            None => None,
+        }
     };
     match field() {
+        Some("plans") if cause.starts_with("invalid type") => {
+            format!("plans: {cause}, as [plans.NAME]")
+        }
         Some(field) if !cause.starts_with("unknown field") => format!("{field}: {cause}"),
         _ => cause,
     }

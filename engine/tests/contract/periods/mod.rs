@@ -49,7 +49,8 @@ fn a_charge_leaves_as_its_last_tick_ends_at_the_start_and_ten_years_on() {
     let beyond_a_day = (1440..LONGEST_MINUTES).step_by(97);
     for period in periods((2..1440).chain(beyond_a_day).chain([LONGEST_MINUTES])) {
         let clock = ManualClock::new();
-        let start = Duration::new(period.0 * 40_009, 123_456_789);
+        // Within the 584 years that a manual clock holds.
+        let start = Duration::new(period.0 * 5003, 123_456_789);
         clock.set(start);
         let builder = KeyedLimiter::builder().quota(keyed::quota(period, 1));
         let limiter = builder.max_keys(1).clock(clock.clone()).build().unwrap();
