@@ -24,8 +24,8 @@ impl Limits {
     }
 }
 
-/// Tuned tables have room for at least this many, as nobody sizes one for a single client.
-const LEAST_ROOM: usize = 1000;
+/// Tuned tables have room for at least this many, as a ceiling is chosen with room to spare.
+const LEAST_ROOM: usize = 40_000;
 
 pub fn builder(setup: Setup, tuned: bool) -> LimiterBuilder {
     let builder = Limiter::builder().policy(setup.limits.policy());

@@ -20,29 +20,25 @@ impl Addresses {
 
     #[inline(always)]
     pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
-        // First, so that little has to be kept across the call.
-        let now = context.timer.second();
         let key = self.key(address);
         if key.tail.is_some() {
-            return self.charge_long(address, now, limit, context);
+            return self.charge_other(address, limit, context);
         }
-        if let Some(slot) = self.table.guess(key)
-            && let Some(answer) = slot.try_charge(key, context.request(now, limit, 1))
-        {
-            return answer;
+        // The slot is sought first, so that the clock is read while its line is on the way.
+        let Some(slot) = self.table.guess(key) else {
+            return self.charge_other(address, limit, context);
+        };
+        let request = context.request(context.timer.second(), limit, 1);
+        match slot.try_charge(key, request) {
+            Some(answer) => answer,
+            None => self.charge_anywhere(key.word, request.now, limit, context),
         }
-        self.charge_anywhere(key.word, now, limit, context)
     }
 
+    /// For a key that has a tail, or whose home has no memory yet.
     #[inline(never)]
-    fn charge_long(
-        &self,
-        address: Address,
-        now: u32,
-        limit: u32,
-        context: &Context,
-    ) -> WindowAnswer {
-        let request = context.request(now, limit, 1);
+    fn charge_other(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
+        let request = context.request(context.timer.second(), limit, 1);
         (self.table).charge(self.key(address), request, &context.timer)
     }
 

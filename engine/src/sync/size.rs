@@ -31,8 +31,10 @@ pub(crate) const CHUNK_LINES: usize = pick(64, 1);
 pub(crate) const DIRECTORY_CHUNKS: usize = pick(256, 2);
 /// The first level stays in the processor's cache.
 pub(crate) const FIRST_LEVEL_LINES: usize = pick(16_384, 1);
-/// How much larger each level is than the one before.
-pub(crate) const LEVEL_GROWTH: usize = pick(4, 1);
+/// How much larger each level is than the one before. Few levels mean few misses for a new key.
+pub(crate) const LEVEL_GROWTH: usize = pick(12, 1);
+/// A level takes all that is left if that is less than this many times its own size.
+pub(crate) const LAST_LEVEL_STRETCH: usize = pick(4, 2);
 /// Nine keys in ten are then in their first line.
 pub(crate) const SLOTS_PER_KEY: usize = 2;
 /// Evens out the luck of the hash under a small ceiling.

@@ -3,7 +3,8 @@
 //! Slots never move, so the table grows by opening a larger level beside the old ones.
 
 use crate::sync::size::{
-    FIRST_LEVEL_LINES, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_KEY, SPARE_LINES,
+    FIRST_LEVEL_LINES, LAST_LEVEL_STRETCH, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_KEY,
+    SPARE_LINES,
 };
 
 /// A run of lines: its first (upper 32 bits) and its length. Later levels compare greater.
@@ -21,7 +22,7 @@ impl Level {
         let total = Level::whole(ceiling).end();
         let (mut levels, mut first, mut lines) = (Vec::new(), 0, FIRST_LEVEL_LINES);
         while first < total {
-            if total - first < lines + lines * LEVEL_GROWTH {
+            if total - first < lines * LAST_LEVEL_STRETCH {
                 lines = total - first;
             }
             levels.push(Level(((first as u64) << 32) + lines as u64));

@@ -47,7 +47,7 @@ fn fill(table: &Table, numbers: std::ops::Range<u128>) {
 }
 
 #[test]
-fn levels_grow_fourfold_and_the_last_takes_the_rest() {
+fn levels_grow_twelvefold_and_the_last_takes_the_rest() {
     let ends = |ceiling| {
         Level::growing(ceiling)
             .iter()
@@ -55,10 +55,10 @@ fn levels_grow_fourfold_and_the_last_takes_the_rest() {
             .collect::<Vec<_>>()
     };
     assert_eq!(ends(1), [5]);
-    assert_eq!(ends(81_915), [81_919]);
-    assert_eq!(ends(81_916), [16_384, 81_920]);
-    assert_eq!(ends(344_059), [16_384, 344_063]);
-    assert_eq!(ends(1_000_000), [16_384, 81_920, 1_000_004]);
+    assert_eq!(ends(65_531), [65_535]);
+    assert_eq!(ends(65_532), [16_384, 65_536]);
+    assert_eq!(ends(802_811), [16_384, 802_815]);
+    assert_eq!(ends(1_000_000), [16_384, 212_992, 1_000_004]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn probes_lengthen_and_wrap_within_their_level() {
             .take(5)
             .eq([16_384, 16_385, 16_387, 16_390, 16_394])
     );
-    assert!(level.probes(u64::MAX).take(3).eq([81_919, 16_384, 16_386]));
+    assert!(level.probes(u64::MAX).take(3).eq([212_991, 16_384, 16_386]));
     assert_eq!(level.probes(0).count(), PROBES);
 }
 
@@ -102,7 +102,7 @@ fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
     fill(&table, count..count + 100);
     for key in (count..count + 100).map(key) {
         let (slot, _) = table.slots.search(key, key.place(&table.hasher)).unwrap();
-        assert!((16_384..81_920).contains(&(slot.number / LINE_SLOTS)));
+        assert!((16_384..212_992).contains(&(slot.number / LINE_SLOTS)));
     }
 }
 

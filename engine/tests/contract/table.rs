@@ -89,10 +89,10 @@ fn addresses_without_room_are_still_limited_and_do_not_all_share_one_window() {
     assert_eq!(rig.limiter.tracked_addresses(), 10);
 }
 
-/// The first two levels of the built-in table have 163,840 slots.
+/// The first two levels of the built-in table have 425,984 slots.
 #[test]
 fn every_level_of_the_built_in_table_finds_its_addresses_again() {
-    const CROWD: u32 = 170_000;
+    const CROWD: u32 = 430_000;
     let rig = Rig::with_ceiling(Policy::builder(), 1_000_000);
     assert_eq!(visit(&rig, addresses(0..CROWD), 1), 0);
     assert_eq!(visit(rig.at(59.0), addresses(0..CROWD).step_by(17), 2), 0);
