@@ -30,6 +30,9 @@ fn collect<Seen: Observation>(
     run: impl Fn() -> Vec<Seen> + Send + Sync + 'static,
 ) -> Outcomes<Seen> {
     let tally = Arc::new(Mutex::new((Outcomes::new(), 0)));
+    if let Ok(n) = std::env::var("STALE") {
+        crate::sync::preempt::bound_stale_reads(n.parse().unwrap());
+    }
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(PREEMPTIONS.get());
     model.max_branches = 10_000;

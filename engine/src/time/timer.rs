@@ -200,6 +200,8 @@ impl Timer {
     }
 
     pub(crate) fn start(&self) -> Result<(), Error> {
+        // After a restore this is far on, and a ticking clock's thread may be slow to say so.
+        self.latest.raise(self.at_start());
         match self.source {
             TimeSource::Ticking => start_ticking(&self.latest, self.stopwatch),
             _ => Ok(()),
@@ -378,6 +380,16 @@ mod tests {
         assert!(timer.now() <= Now::at(timer.stopwatch.elapsed()));
         drop(timer);
         assert!(within_a_minute(&|| latest.strong_count() == 0));
+    }
+
+    #[test]
+    fn a_ticking_clock_that_goes_on_from_a_moment_is_there_at_once() {
+        let (own, wall, host) = (Duration::from_secs(3600), wall_clock(), None);
+        for _ in 0..20 {
+            let timer = Timer::unstarted(TimeSource::Ticking, Some(Moment { own, wall, host }));
+            timer.start().unwrap();
+            assert!(timer.second() > 3600);
+        }
     }
 
     #[test]
