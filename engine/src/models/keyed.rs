@@ -1,7 +1,7 @@
 //! The keyed limiter, through its public API. A minute's window lasts two seconds here, and an
 //! hour's two minutes.
 
-use super::{Race, Saw, ThreadClock, admitted, at};
+use super::{Race, Saw, ThreadClock, admitted, at, read_stale_only_once};
 use crate::{KeyedLimiter, KeyedReservation, Quota};
 use Saw::{Admitted, Done, Full, Used};
 use std::{cell::RefCell, time::Duration};
@@ -88,6 +88,7 @@ impl Host {
 
 #[test]
 fn two_quotas_are_charged_both_or_neither() {
+    read_stale_only_once();
     Race {
         setup: || Host::new(&[9, 3]).after(|h| h.check(0, 2)),
         threads: vec![vec![|h| h.check(0, 1)], vec![|h| h.check(1, 1)]],
@@ -164,6 +165,7 @@ fn a_reservation_that_was_cleared_takes_nothing_from_later_charges() {
 
 #[test]
 fn clearing_meets_a_roll() {
+    read_stale_only_once();
     Race {
         setup: || Host::new(&[9]).after(|h| h.check(0, 4)),
         threads: vec![vec![|h| h.check(1, 1)], vec![Host::clear]],

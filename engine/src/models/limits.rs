@@ -1,7 +1,7 @@
 //! Named limits and plans, through the public API. A limit by the account counts in the account,
 //! and one for everybody in a table.
 
-use super::{Race, Saw, admitted, at, limiter};
+use super::{Race, Saw, admitted, at, limiter, read_stale_only_once};
 use crate::{
     Account, Layer, Limit, Limiter, Money, Plan, Policy, PolicyBuilder, Report, Request,
     Reservation,
@@ -96,6 +96,7 @@ fn with<const HOME: bool, const RPM: u32, const TOKENS: u32>() -> Host {
 
 #[test]
 fn a_limit_is_given_back_when_the_account_loses() {
+    read_stale_only_once();
     for setup in [with::<IN_ACCOUNT, 2, 9>, with::<IN_TABLE, 2, 9>] {
         Race {
             setup,
@@ -108,6 +109,7 @@ fn a_limit_is_given_back_when_the_account_loses() {
 
 #[test]
 fn a_request_that_a_limit_refuses_spends_nothing_of_the_account() {
+    read_stale_only_once();
     for setup in [with::<IN_ACCOUNT, 9, 3>, with::<IN_TABLE, 9, 3>] {
         Race {
             setup,

@@ -14,7 +14,9 @@ mod table;
 mod waiters;
 mod window;
 
-use crate::{Clock, Decision, Limiter, Policy, Refused, Usage};
+use crate::{
+    Clock, Decision, Limiter, Policy, Refused, Usage, sync::preempt::read_stale_only_once,
+};
 use race::Race;
 use std::{cell::Cell, time::Duration};
 

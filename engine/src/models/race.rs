@@ -1,7 +1,6 @@
 //! Runs steps on several threads under every schedule, and collects what they saw.
 
 use std::{
-    cell::Cell,
     collections::BTreeSet,
     fmt::Debug,
     sync::{Arc, Mutex},
@@ -9,16 +8,6 @@ use std::{
 
 /// How often threads are interrupted in one run, unless `LOOM_MAX_PREEMPTIONS` is set.
 const DEFAULT_PREEMPTIONS: usize = 2;
-
-thread_local! {
-    static PREEMPTIONS: Cell<usize> = const { Cell::new(DEFAULT_PREEMPTIONS) };
-}
-
-/// For the rest of a test whose steps are too long for more: one thread stalls at any point,
-/// while the others do all that they have to.
-pub(super) fn preempt_only_once() {
-    PREEMPTIONS.set(1);
-}
 
 /// What the steps saw: thread after thread, and then the steps that follow the race.
 type Outcomes<Seen> = BTreeSet<Vec<Seen>>;
@@ -30,11 +19,8 @@ fn collect<Seen: Observation>(
     run: impl Fn() -> Vec<Seen> + Send + Sync + 'static,
 ) -> Outcomes<Seen> {
     let tally = Arc::new(Mutex::new((Outcomes::new(), 0)));
-    if let Ok(n) = std::env::var("STALE") {
-        crate::sync::preempt::bound_stale_reads(n.parse().unwrap());
-    }
     let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(PREEMPTIONS.get());
+    model.preemption_bound.get_or_insert(DEFAULT_PREEMPTIONS);
     model.max_branches = 10_000;
     let sink = tally.clone();
     model.check(move || {

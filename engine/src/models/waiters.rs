@@ -3,6 +3,7 @@
 use super::{
     Race, Saw,
     keyed::{Host, KEY},
+    read_stale_only_once,
 };
 use Saw::{Admitted, Done, Full, Used};
 use std::{
@@ -152,6 +153,7 @@ fn of_two_waiters_for_the_last_slot_one_gets_it_and_the_other_the_next() {
 
 #[test]
 fn a_waiter_hears_of_a_charge_that_is_given_back() {
+    read_stale_only_once();
     // The large request fills the minute, and loses the hour to the small one.
     Race {
         setup: || Executor::new(Host::new(&[6, 5]).after(|host| host.check(0, 2))),

@@ -6,6 +6,7 @@ use super::{
         Step::{self, Charge, GiveBack, Look, Settle},
     },
     race::Script,
+    read_stale_only_once,
 };
 use crate::window::{Window, WindowRequest};
 use std::{collections::BTreeMap, sync::Arc};
@@ -114,6 +115,7 @@ fn race(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) {
 
 #[test]
 fn any_two_steps_meet() {
+    read_stale_only_once();
     let starts: [&[Step]; 4] = [
         &[Charge(2, 1), Charge(3, 1)],
         &[Charge(1, 1), Charge(2, 1), Charge(3, 1)],
@@ -158,6 +160,7 @@ fn two_threads_move_a_window_out_of_its_head() {
 
 #[test]
 fn a_late_charge_meets_two_rolls() {
+    read_stale_only_once();
     let threads: [&[Step]; 3] = [&[Charge(2, 1)], &[Charge(3, 2)], &[Charge(3, 4)]];
     race(2, ROOMY, &[Charge(2, 2)], &threads);
 }
@@ -177,12 +180,14 @@ fn a_strict_roll_overwrites_what_another_is_reading() {
 
 #[test]
 fn a_writer_resumes_after_a_full_turn_of_the_ring() {
+    read_stale_only_once();
     let turn = [2, 3, 4, 5, 6].map(|now| Charge(now, 1));
     race(3, ROOMY, &[Charge(1, 2)], &[&[Charge(2, 4)], &turn]);
 }
 
 #[test]
 fn a_refusal_reads_the_ring_while_it_turns() {
+    read_stale_only_once();
     let first = [Charge(1, 4), Charge(2, 2), Charge(3, 1)];
     let turn = [Charge(4, 1), Charge(5, 1), Charge(6, 1)];
     race(3, 7, &first, &[&[Charge(3, 6)], &turn]);

@@ -18,11 +18,11 @@ loom::thread_local! {
     static STALE_READS: Cell<usize> = Cell::new(0);
 }
 
-/// For the rest of this test, a thread that has read this many overwritten values reads only the
+/// For the rest of this test, a thread that has read one overwritten value reads only the
 /// newest. loom would try every combination, and long steps have too many.
 #[cfg(test)]
-pub(crate) fn bound_stale_reads(most: usize) {
-    MOST_STALE_READS.set(most);
+pub(crate) fn read_stale_only_once() {
+    MOST_STALE_READS.set(1);
 }
 
 fn may_read_stale() -> bool {
