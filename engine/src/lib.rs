@@ -1,7 +1,17 @@
 //! A lock-free rate limiter for API servers.
 //!
-//! Each request passes three rolling 60-second windows: its IP address, its account, and
-//! limited actions such as `cancel`. Start at [`Limiter`].
+//! To limit anything that can be hashed, start at [`KeyedLimiter`]:
+//!
+//! ```
+//! use ringlimit::{KeyedLimiter, Quota};
+//!
+//! let limiter = KeyedLimiter::new(Quota::per_minute(100))?;
+//! assert_eq!(limiter.check("alice")?.remaining(), 99);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! For a paid API, start at [`Limiter`]. Each request passes rolling 60-second windows for its IP
+//! address, its account and actions such as `cancel`, and any named limits of the [`Policy`].
 //!
 //! ```
 //! use ringlimit::{Limiter, Policy};

@@ -36,9 +36,11 @@ mod manual {
 
     pages! {
         readme: "README.md",
+        choosing: "docs/choosing.md",
         embedding: "docs/embedding.md",
         fleet: "docs/fleet.md",
         http: "docs/http.md",
+        keyed: "docs/keyed.md",
         policy: "docs/policy.md",
         quotas: "docs/quotas.md",
         stores: "docs/stores.md",
