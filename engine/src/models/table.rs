@@ -116,6 +116,17 @@ fn reclamation_meets_a_charge() {
     });
 }
 
+/// Two charges give the new owner a head that takes a third in one swap.
+#[test]
+fn an_old_owner_does_not_charge_a_busy_new_one() {
+    Race {
+        setup: || table(1, 3, &[A]),
+        threads: vec![vec![|l| check(l, 1, A)], vec![|l| check(l, 2, B); 2]],
+        then: vec![|l| used(l, A), |l| used(l, B)],
+    }
+    .assert_atomic(|seen| seen[3..] == [Used(1), Used(2)]);
+}
+
 /// The old owner was full. The reader is two seconds behind, so if it saw the new key beside the
 /// old head, it would take that for a full window.
 fn take_over_from<const OLD: u16>() {
