@@ -1,7 +1,7 @@
 //! The limiters that a fleet can be made of. Each limits the address and the account of a key.
 
 use anyhow::Result;
-use limitador::{
+use limitador_redis::{
     AsyncRateLimiter,
     limit::{Limit, Namespace},
     storage::{
@@ -107,18 +107,10 @@ pub async fn start(
             Kind::LocalFirst => Node::Redis(store(Counting::LocalFirst).await?),
             Kind::Limitador => limitador(AsyncRedisStorage::new(url).await?, limits),
             _ => {
-                // Room for every counter, and batches of all of them, so that it flushes each
-                // second and not whenever a hundred have changed.
+                // Room for every counter. It flushes each second.
                 let counters = 4 * customers.len() + 100;
                 let cached = CachedRedisStorageBuilder::new(url).response_timeout(DEADLINE);
-                limitador(
-                    cached
-                        .max_cached_counters(counters)
-                        .batch_size(counters)
-                        .build()
-                        .await?,
-                    limits,
-                )
+                limitador(cached.max_cached_counters(counters).build().await?, limits)
             }
         });
     }
@@ -129,14 +121,8 @@ fn limitador(storage: impl AsyncCounterStorage + 'static, limits: Limits) -> Nod
     let limiter = AsyncRateLimiter::new_with_storage(Box::new(storage));
     let namespace = Namespace::from("api");
     for (variable, limit) in [("client", limits.address), ("account", limits.account)] {
-        let variable = variable.try_into().expect("a plain variable");
-        limiter.add_limit(Limit::new(
-            namespace.clone(),
-            limit.into(),
-            60,
-            [],
-            [variable],
-        ));
+        let always: [&str; 0] = [];
+        limiter.add_limit(Limit::new("api", limit.into(), 60, always, [variable]));
     }
     Node::Limitador(limiter, namespace)
 }
@@ -157,10 +143,9 @@ impl Node {
                     ("client", customer.address.to_string()),
                     ("account", customer.account.clone()),
                 ];
-                let context =
-                    HashMap::from(values.map(|(name, value)| (name.to_owned(), value))).into();
+                let context = HashMap::from(values.map(|(name, value)| (name.to_owned(), value)));
                 !limiter
-                    .check_rate_limited_and_update(namespace, &context, 1)
+                    .check_rate_limited_and_update(namespace, &context, 1, false)
                     .await?
                     .limited
             }
