@@ -89,8 +89,16 @@ pub mod internal {
         policy::{Applying, Resolved},
         value::name::check_spelling as check_plan_name,
         wire::{
-            forwarded::{Client, forwarded_client, hop_address},
+            forwarded::{Client, forwarded_client},
             params::{Conflict, Params, parameter},
         },
     };
+
+    #[cfg(feature = "tower")]
+    pub use crate::http::status::StatusObject;
+
+    /// The steps in which a limit's window rolls.
+    pub fn tick_of(limit: &crate::Limit) -> std::time::Duration {
+        std::time::Duration::from_millis(100) * limit.checked_period().tick_tenths()
+    }
 }

@@ -114,7 +114,7 @@ fn six_hundred_thousand_user_names_take_the_room_of_one_period_s() {
             assert!(limiter.decide(&request, Caller::anonymous).is_admitted());
         }
         assert_eq!(limiter.tracked_keys("login"), Some(9000));
-        assert_eq!(limiter.overflowed_keys("login"), Some(0));
+        assert_eq!(limiter.limit_overflowed_requests("login"), Some(0));
     };
     let bytes = measure(logins).bytes_max;
     assert!(bytes <= 2_000_000, "{bytes}");

@@ -188,7 +188,7 @@ fn explore(trace: &Trace, race: &Range<usize>) -> (BTreeSet<Vec<Seen>>, usize) {
     let tally = Arc::new(Mutex::new((BTreeSet::new(), 0)));
     let results = tally.clone();
     let mut loom = loom::model::Builder::new();
-    loom.preemption_bound = Some(2);
+    loom.preemption_bound.get_or_insert(2);
     loom.max_branches = 100_000;
     // loom applies its limit only at a checkpoint.
     (loom.max_permutations, loom.checkpoint_interval) = (Some(MOST_SCHEDULES + 1), 1);

@@ -66,14 +66,14 @@ fn stamp(generation: u64, revision: u32) -> u32 {
 
 /// What a host has set on an account, at one moment.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Terms {
+pub(crate) struct BillingSnapshot {
     pub(crate) spend: Money,
     pub(crate) custom: Option<u32>,
     pub(crate) plan: Option<Name>,
     pub(crate) is_removed: bool,
 }
 
-impl Terms {
+impl BillingSnapshot {
     #[inline]
     pub(super) fn limit_under(self, policy: &Policy) -> EffectiveLimit {
         policy.effective_limit(self.spend, self.custom, self.plan)
@@ -97,7 +97,7 @@ pub(super) struct Billing {
 
 impl Billing {
     pub(super) fn new(rules: &Rules) -> Billing {
-        let granted = Terms::default().limit_under(&rules.policy);
+        let granted = BillingSnapshot::default().limit_under(&rules.policy);
         // Under such limits it starts out of date.
         let generation =
             rules.generation - u64::from(rules.summary.has_any(Extras::ACCOUNT_LIMITS));
@@ -125,7 +125,7 @@ impl Billing {
     }
 
     #[inline]
-    pub(super) fn terms(&self) -> Terms {
+    pub(super) fn snapshot(&self) -> BillingSnapshot {
         loop {
             let revision = self.revision();
             // Acquire: pairs with the Release of each write, so that a later write comes with the
@@ -133,7 +133,7 @@ impl Billing {
             let (spend, custom) = (self.spend.load(Acquire), self.custom.load(Acquire));
             let plan = self.plan.load(Acquire);
             if self.revision() == revision {
-                return Terms {
+                return BillingSnapshot {
                     spend: Money(spend),
                     custom: (custom != NO_OVERRIDE).then_some(custom),
                     plan: Name::from_bits(plan as u16),
@@ -150,7 +150,7 @@ impl Billing {
         loop {
             let before = Money(self.spend.load(Relaxed));
             let after = change(before)?;
-            // Release, here and below: pairs with the Acquire in `terms`.
+            // Release, here and below: pairs with the Acquire in `snapshot`.
             if self
                 .spend
                 .compare_exchange(before.0, after.0, Release, Relaxed)
@@ -234,7 +234,7 @@ impl Billing {
     /// `None` once the account has been removed.
     #[inline]
     pub(super) fn work_out(&self, rules: &Rules) -> Option<EffectiveLimit> {
-        let terms = self.terms();
-        (!terms.is_removed).then(|| terms.limit_under(&rules.policy))
+        let snapshot = self.snapshot();
+        (!snapshot.is_removed).then(|| snapshot.limit_under(&rules.policy))
     }
 }

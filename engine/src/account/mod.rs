@@ -21,7 +21,7 @@ use crate::{
     value::name::Name,
     window::{Window, WindowRequest},
 };
-use billing::{Billing, Terms};
+use billing::{Billing, BillingSnapshot};
 use smol_str::SmolStr;
 use std::{fmt, sync::Arc};
 use windows::WindowTree;
@@ -174,12 +174,12 @@ impl Account {
 
     /// The plan that was set, whether or not the policy has it now.
     pub fn plan(&self) -> Option<&'static str> {
-        self.terms().plan.map(Name::as_str)
+        self.billing().plan.map(Name::as_str)
     }
 
     #[inline]
-    pub(crate) fn terms(&self) -> Terms {
-        self.0.billing.terms()
+    pub(crate) fn billing(&self) -> BillingSnapshot {
+        self.0.billing.snapshot()
     }
 
     /// Empties the account's own window and its other [`windows`](Self::windows). Spend, override

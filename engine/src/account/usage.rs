@@ -43,7 +43,7 @@ impl AccountWindow {
 impl Account {
     /// The account's spend, tier and window, charging nothing.
     pub fn status(&self) -> AccountStatus {
-        let (state, terms) = (&*self.0, self.0.billing.terms());
+        let (state, terms) = (&*self.0, self.0.billing.snapshot());
         let granted = (state.context.rules).with(|rules| terms.limit_under(&rules.policy));
         let request = state.request(state.context.timer.second(), granted.limit, 1);
         AccountStatus {
@@ -89,7 +89,7 @@ impl Account {
         let Home::Accounts(id) = windows.home else {
             return None;
         };
-        let plan = (self.0.billing.terms().plan).and_then(|id| rules.policy.plan_by_id(id));
+        let plan = (self.0.billing.snapshot().plan).and_then(|id| rules.policy.plan_by_id(id));
         let now = self.0.context.timer.now();
         let request = windows.ticks.request(now, Plan::value_of(plan, limit), 1);
         let request = self.0.in_own_time(request);

@@ -11,12 +11,6 @@ const LARGE_BODY: usize = 64 << 10;
 #[derive(Default)]
 pub(super) struct Budget(AtomicUsize);
 
-impl Budget {
-    pub(super) fn used(&self) -> usize {
-        self.0.load(Relaxed)
-    }
-}
-
 /// One body's bytes, which count against the budget until they are dropped.
 pub(super) struct Buffer {
     bytes: Vec<u8>,

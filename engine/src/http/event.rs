@@ -12,7 +12,8 @@ pub struct Event<'a> {
     pub(super) id: Option<u64>,
 }
 
-/// What a request came to after the policy's routes, as far as it was read.
+/// What a request came to after the policy's routes, as far as it was read. It is no public API.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Details {
@@ -65,6 +66,7 @@ impl<'a> Event<'a> {
     }
 
     /// The action, the cost, the attributes and the amounts. This allocates.
+    #[doc(hidden)]
     pub fn details(&self) -> Details {
         self.found.with_resolved(|_, request| Details {
             action: request.action().map(str::to_owned),

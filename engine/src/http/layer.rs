@@ -143,7 +143,8 @@ impl RateLimitLayer {
     ///
     /// So that a flood leaves room for others, a body above 64 KiB gets room only while half
     /// of the total is free, and a smaller one while a quarter is. With a good
-    /// [key before the body](Self::key_before_body), an eighth and nothing need be.
+    /// [key before the body](Self::key_before_body), a large body needs only an eighth to be
+    /// free, and a smaller one may use it all.
     pub fn max_buffered(self, bytes: usize) -> Self {
         self.with(|config| config.max_buffered = Some(bytes))
     }
@@ -267,6 +268,7 @@ impl RateLimitLayer {
 
     /// For a service that a gateway asks about requests which it carries itself. No body is read,
     /// `account_status` is not answered, and each refusal has its HTTP status, for gRPC too.
+    #[doc(hidden)]
     pub fn decide_only(self, on: bool) -> Self {
         self.with(|config| config.decide_only = on)
     }
@@ -278,13 +280,9 @@ impl RateLimitLayer {
 
     /// Is told of each settlement by header: the request's [`Event::id`], and the true amounts.
     /// It must not block.
+    #[doc(hidden)]
     pub fn on_settlement(self, hook: impl Fn(u64, &[(&str, u64)]) + Send + Sync + 'static) -> Self {
         self.with(|config| config.on_settlement = Some(Arc::new(hook)))
-    }
-
-    /// The bytes that searched bodies hold now.
-    pub fn buffered_bytes(&self) -> usize {
-        self.0.budget.used()
     }
 
     /// The requests so far, by outcome.

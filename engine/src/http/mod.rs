@@ -24,6 +24,7 @@ mod refusal;
 mod reply;
 mod service;
 mod settle;
+pub(crate) mod status;
 mod windows;
 
 pub use crate::Caller;

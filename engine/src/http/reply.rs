@@ -1,7 +1,9 @@
 //! The answers that the layer gives itself.
 
-use super::{Body, Refusal, config::Config, decide::Decided, headers::numeral};
-use crate::{Report, Source, wire::syntax::strip_prefix_ignoring_case};
+use super::{
+    Body, Refusal, config::Config, decide::Decided, headers::numeral, status::StatusObject,
+};
+use crate::{Report, wire::syntax::strip_prefix_ignoring_case};
 use http::{
     HeaderValue, Method, Response, StatusCode,
     header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
@@ -39,18 +41,16 @@ fn with_body<B>(
 /// The answer to an admitted `action=account_status`.
 pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Response<Body<B>> {
     let decision = report.decision();
-    let mut object = json!({
-        "account": report.account(),
-        "tier": decision.tier(),
-        "requests_per_minute": decision.limit(),
-        "source": decision.source().map(Source::as_str),
-        "lifetime_spend": report.spend().to_string(),
-        "remaining": decision.remaining(),
-    });
-    if let Some(plan) = decision.plan() {
-        object["plan"] = plan.into();
-    }
-    let mut response = with_body(config, asked, JSON, object.to_string());
+    let object = StatusObject {
+        account: report.account(),
+        tier: decision.tier(),
+        limit: decision.limit(),
+        source: decision.source(),
+        spend: report.spend(),
+        remaining: decision.remaining(),
+        plan: decision.plan(),
+    };
+    let mut response = with_body(config, asked, JSON, object.to_json().to_string());
     report.write_headers(response.headers_mut());
     response
 }

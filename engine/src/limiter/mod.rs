@@ -284,7 +284,7 @@ impl Limiter {
 
     /// How many charges of a named limit were decided in a shared window because their key found no
     /// room. `None` if there is no such limit, or it is by the account alone.
-    pub fn overflowed_keys(&self, limit: &str) -> Option<u64> {
+    pub fn limit_overflowed_requests(&self, limit: &str) -> Option<u64> {
         self.with_table_of(limit, Table::overflowed)
     }
 

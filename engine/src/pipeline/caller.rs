@@ -138,7 +138,7 @@ impl Caller {
             Answer::Known(Known {
                 name: AccountName::Handle(account),
                 ..
-            }) if account.terms().is_removed => Err(Decision::UNAUTHORIZED),
+            }) if account.billing().is_removed => Err(Decision::UNAUTHORIZED),
             answer => Ok(matches!(answer, Answer::Known(_))),
         }
     }
@@ -205,7 +205,7 @@ impl Known {
     #[cfg(feature = "redis")]
     pub(crate) fn completed(mut self) -> Known {
         if let AccountName::Handle(account) = &self.name {
-            let terms = account.terms();
+            let terms = account.billing();
             self.spend.get_or_insert(terms.spend);
             self.custom.get_or_insert(terms.custom);
             self.plan

@@ -203,7 +203,7 @@ impl Limit {
 
     /// Whether it has one window for each account.
     #[inline]
-    pub fn is_by_account_alone(&self) -> bool {
+    pub(crate) fn is_by_account_alone(&self) -> bool {
         matches!(self.by[..], [By::Account])
     }
 

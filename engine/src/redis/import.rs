@@ -3,7 +3,7 @@
 use super::{
     RedisStore, Shared,
     link::PATIENT,
-    steps::{IN_FLIGHT, Step},
+    steps::{IN_FLIGHT, WriteOp},
 };
 use crate::store::{Import, Imported, ImportedAccount, KeyId, StoreError};
 use std::time::Duration;
@@ -91,7 +91,7 @@ impl Shared {
         }
     }
 
-    fn account_steps(&self, accounts: &[ImportedAccount]) -> Vec<Step> {
+    fn account_steps(&self, accounts: &[ImportedAccount]) -> Vec<WriteOp> {
         let mut steps = Vec::new();
         for account in accounts {
             let name = &*account.name;
@@ -109,7 +109,7 @@ impl Shared {
         steps
     }
 
-    fn key_steps(&self, keys: &[(KeyId, &str)]) -> [Vec<Step>; 2] {
+    fn key_steps(&self, keys: &[(KeyId, &str)]) -> [Vec<WriteOp>; 2] {
         let claims = keys
             .iter()
             .map(|&(id, account)| self.claim_for(account, id));

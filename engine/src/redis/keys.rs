@@ -3,7 +3,7 @@
 //! A key is valid while its account's record lists it. Its entry only says where to look, and
 //! keeps two accounts from sharing it. On a cluster the two are written one after the other.
 
-use super::{RedisStore, Shared, script::Call, steps::Step};
+use super::{RedisStore, Shared, script::Call, steps::WriteOp};
 use crate::store::{KeyId, StoreError, check_account};
 use futures_util::future::try_join_all;
 use smol_str::SmolStr;
@@ -71,7 +71,7 @@ impl Shared {
     }
 
     /// Fails unless the key is new, or this account's already.
-    pub(super) fn claim_for(&self, account: &str, key: KeyId) -> Step {
+    pub(super) fn claim_for(&self, account: &str, key: KeyId) -> WriteOp {
         self.claim(key, String::new(), format!("+{account}"))
     }
 
@@ -85,7 +85,7 @@ impl Shared {
             return Ok(());
         }
         let entries = self.entries(joined, deadline).await?;
-        let revoked: Vec<Step> = std::iter::zip(joined, entries)
+        let revoked: Vec<WriteOp> = std::iter::zip(joined, entries)
             .filter(|((_, account), entry)| entry.owner() != Some(account))
             .map(|(&(key, account), _)| self.leave(account, key))
             .collect();

@@ -70,7 +70,7 @@ impl fmt::Display for Failure {
 }
 
 /// A connection, from the attempt to make it. Its atomics are hints, and publish nothing.
-struct Line {
+struct ConnectionAttempt {
     started: Instant,
     connection: SetOnce<Result<MultiplexedConnection, String>>,
     dead: AtomicBool,
@@ -79,7 +79,7 @@ struct Line {
 
 pub(super) struct Node {
     pub(super) client: Client,
-    line: ArcSwapOption<Line>,
+    line: ArcSwapOption<ConnectionAttempt>,
 }
 
 impl Node {
@@ -128,13 +128,13 @@ impl Node {
     }
 
     /// The line in use, or one that has begun to connect. One attempt runs at a time.
-    fn line(&self) -> Arc<Line> {
+    fn line(&self) -> Arc<ConnectionAttempt> {
         loop {
             let current = self.line.load_full();
             if let Some(line) = current.as_ref().filter(|line| !line.dead.load(Relaxed)) {
                 return line.clone();
             }
-            let line = Arc::new(Line {
+            let line = Arc::new(ConnectionAttempt {
                 started: Instant::now(),
                 connection: SetOnce::new(),
                 dead: AtomicBool::new(false),
@@ -166,7 +166,7 @@ async fn exchange(
     Ok(replies.await?.pop().unwrap_or(Value::Nil))
 }
 
-async fn connect(client: Client, line: Arc<Line>) {
+async fn connect(client: Client, line: Arc<ConnectionAttempt>) {
     // Knowing that an idle connection has closed is what lets the first request after a restart
     // succeed: one that fails on a closed connection could not be told from one that was lost.
     let watched = Arc::downgrade(&line);

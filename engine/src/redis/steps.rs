@@ -19,7 +19,7 @@ use std::time::Duration;
 pub(super) const IN_FLIGHT: usize = 256;
 
 /// One step of `steps.lua`.
-pub(super) struct Step {
+pub(super) struct WriteOp {
     key: String,
     name: &'static str,
     values: [String; 2],
@@ -27,42 +27,42 @@ pub(super) struct Step {
 
 impl Shared {
     /// Changes a key's entry, if it still is what was read.
-    pub(super) fn claim(&self, key: KeyId, read: String, new: String) -> Step {
-        Step {
+    pub(super) fn claim(&self, key: KeyId, read: String, new: String) -> WriteOp {
+        WriteOp {
             key: self.names.entry(key),
             name: "claim",
             values: [read, new],
         }
     }
 
-    fn step(&self, name: &'static str, account: &str, first: String, second: String) -> Step {
-        Step {
+    fn step(&self, name: &'static str, account: &str, first: String, second: String) -> WriteOp {
+        WriteOp {
             key: self.names.of_account(account, RECORD),
             name,
             values: [first, second],
         }
     }
 
-    pub(super) fn create(&self, account: &str) -> Step {
+    pub(super) fn create(&self, account: &str) -> WriteOp {
         self.step("create", account, String::new(), String::new())
     }
 
-    pub(super) fn join(&self, account: &str, key: KeyId) -> Step {
+    pub(super) fn join(&self, account: &str, key: KeyId) -> WriteOp {
         self.step("set", account, key.to_string(), String::new())
     }
 
-    pub(super) fn leave(&self, account: &str, key: KeyId) -> Step {
+    pub(super) fn leave(&self, account: &str, key: KeyId) -> WriteOp {
         self.step("unset", account, key.to_string(), String::new())
     }
 
-    pub(super) fn set_override(&self, account: &str, custom: Option<u32>) -> Step {
+    pub(super) fn set_override(&self, account: &str, custom: Option<u32>) -> WriteOp {
         match custom {
             Some(limit) => self.step("set", account, "rpm".into(), limit.to_string()),
             None => self.step("unset", account, "rpm".into(), String::new()),
         }
     }
 
-    pub(super) fn set_plan(&self, account: &str, plan: Option<&str>) -> Step {
+    pub(super) fn set_plan(&self, account: &str, plan: Option<&str>) -> WriteOp {
         let name = if plan.is_some() { "set" } else { "unset" };
         self.step(
             name,
@@ -77,12 +77,12 @@ impl Shared {
     pub(super) async fn change(
         &self,
         account: Option<&str>,
-        stages: impl IntoIterator<Item = Vec<Step>>,
+        stages: impl IntoIterator<Item = Vec<WriteOp>>,
         deadline: Duration,
     ) -> Result<(), StoreError> {
         // A node that has missed more changes than are kept drops everything.
         let count = account.map_or(KEPT_CHANGES + 1, |_| 1);
-        let announce = Step {
+        let announce = WriteOp {
             key: self.names.changes(),
             name: "announce",
             values: [account.unwrap_or_default().into(), count.to_string()],
@@ -95,20 +95,20 @@ impl Shared {
         applied
     }
 
-    pub(super) fn import_spend(&self, account: &str, spend: Money) -> [Step; 2] {
+    pub(super) fn import_spend(&self, account: &str, spend: Money) -> [WriteOp; 2] {
         let step = |name| self.step(name, account, spend.units().to_string(), String::new());
         let key = self.names.of_account(account, LEDGER);
-        [step("import"), Step { key, ..step("log") }]
+        [step("import"), WriteOp { key, ..step("log") }]
     }
 
     /// Takes the stages in order. On a single server they are all or nothing.
     pub(super) async fn apply(
         &self,
-        stages: impl IntoIterator<Item = Vec<Step>>,
+        stages: impl IntoIterator<Item = Vec<WriteOp>>,
         deadline: Duration,
     ) -> Result<(), StoreError> {
         if !self.link.is_cluster() {
-            let steps: Vec<Step> = stages.into_iter().flatten().collect();
+            let steps: Vec<WriteOp> = stages.into_iter().flatten().collect();
             return self.run(&steps, deadline).await;
         }
         for mut steps in stages {
@@ -124,7 +124,7 @@ impl Shared {
         Ok(())
     }
 
-    async fn run(&self, steps: &[Step], deadline: Duration) -> Result<(), StoreError> {
+    async fn run(&self, steps: &[WriteOp], deadline: Duration) -> Result<(), StoreError> {
         if steps.is_empty() {
             return Ok(());
         }

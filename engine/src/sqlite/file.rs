@@ -1,6 +1,6 @@
 //! Opens a database file, and writes nothing to it until it is known to be ours and sound.
 
-use super::tables::Fault;
+use super::fault::{Fault, damaged};
 use crate::store::StoreError;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use std::{
@@ -116,11 +116,6 @@ impl Database {
         };
         Ok((database, loaded))
     }
-}
-
-pub(super) fn damaged(cause: impl ToString) -> StoreError {
-    let cause = cause.to_string().replace('\n', " ");
-    StoreError::unavailable(format!("the file is damaged ({cause}); restore a backup"))
 }
 
 fn io_fault(error: std::io::Error) -> Fault {

@@ -2,8 +2,8 @@
 
 use super::{
     SqliteStore,
-    file::damaged,
-    tables::{Fault, money},
+    fault::{Fault, damaged},
+    tables::money,
 };
 use crate::store::{KeyId, Page, PageRequest, RecordedEntry, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};

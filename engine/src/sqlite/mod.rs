@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod fault;
 mod file;
 mod keys;
 mod lists;
@@ -28,6 +29,7 @@ use crate::{
         Import, Imported, KeyId, LedgerEntry, StoreError, check_account, check_override, check_plan,
     },
 };
+use fault::Fault;
 use file::Database;
 use keys::Keys;
 use rusqlite::{Connection, TransactionBehavior};
@@ -37,7 +39,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
-use tables::{AccountRow, Contents, Fault};
+use tables::{AccountRow, Contents};
 
 /// Keeps a [`Limiter`]'s accounts, their keys and their ledger in a file. Windows are not stored.
 ///

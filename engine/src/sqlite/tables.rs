@@ -1,40 +1,11 @@
 //! The statements that read and write the tables. Writes run in the caller's transaction.
 
-use super::file::damaged;
+use super::fault::{Fault, damaged};
 use crate::{
     Money,
     store::{EntryKind, Import, KeyId, LedgerEntry, StoreError, check_override},
 };
 use rusqlite::{Connection, OptionalExtension, params};
-
-/// Keeps rusqlite's error out of the public conversions of [`StoreError`].
-pub(super) enum Fault {
-    Refused(StoreError),
-    Sqlite(rusqlite::Error),
-}
-
-impl Fault {
-    pub(super) fn into_error(self, not_done: &str) -> StoreError {
-        match self {
-            Fault::Refused(error) => error,
-            Fault::Sqlite(error) => {
-                StoreError::unavailable(format!("the database could not be {not_done}: {error}"))
-            }
-        }
-    }
-}
-
-impl From<StoreError> for Fault {
-    fn from(error: StoreError) -> Fault {
-        Fault::Refused(error)
-    }
-}
-
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Fault {
-        Fault::Sqlite(error)
-    }
-}
 
 /// An account as it is stored.
 pub(super) struct AccountRow {

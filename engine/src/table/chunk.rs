@@ -21,14 +21,14 @@ pub(super) struct Entry {
 
 /// All that a common decision reads and writes, in one cache line.
 #[repr(align(64))]
-struct Line([Entry; LINE_SLOTS]);
+struct CacheLine([Entry; LINE_SLOTS]);
 
 #[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
-const _: () = assert!(size_of::<Line>() == 64 && align_of::<Line>() == 64);
+const _: () = assert!(size_of::<CacheLine>() == 64 && align_of::<CacheLine>() == 64);
 
 #[repr(C)]
 pub(super) struct Chunk {
-    lines: [Line; CHUNK_LINES],
+    lines: [CacheLine; CHUNK_LINES],
     /// For each line, the farthest probe at which a key with its home there has lived.
     /// Relaxed, because the gate orders it before every search that must not miss.
     reach: [AtomicU8; CHUNK_LINES],
@@ -45,7 +45,7 @@ impl Chunk {
             window: Window::with_head(Head::vacant(0)),
         };
         Chunk {
-            lines: array::from_fn(|_| Line(array::from_fn(vacant))),
+            lines: array::from_fn(|_| CacheLine(array::from_fn(vacant))),
             reach: array::from_fn(|_| AtomicU8::new(0)),
             tails: OnceBox::default(),
             clears: OnceBox::default(),

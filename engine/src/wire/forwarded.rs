@@ -70,7 +70,7 @@ pub(crate) fn forwarded_for(element: &[u8]) -> Option<IpAddr> {
 }
 
 /// An address, with or without quotes, brackets, a zone and a port.
-pub fn hop_address(text: &[u8]) -> Option<IpAddr> {
+pub(crate) fn hop_address(text: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(text).ok()?.trim_ascii();
     let unquoted = || text.strip_prefix('"')?.strip_suffix('"');
     let text = unquoted().unwrap_or(text);

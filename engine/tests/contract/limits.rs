@@ -236,7 +236,7 @@ fn user_names_take_bounded_room_that_is_reused() {
         let limiter = &rig.limiter;
         (
             limiter.tracked_keys("login").unwrap(),
-            limiter.overflowed_keys("login").unwrap(),
+            limiter.limit_overflowed_requests("login").unwrap(),
         )
     };
     let (tracked, overflowed) = try_names(0..20_000);

@@ -121,7 +121,7 @@ impl Subject for Named {
     }
 
     fn overflowed(&self) -> u64 {
-        self.0.overflowed_keys("long").unwrap()
+        self.0.limit_overflowed_requests("long").unwrap()
     }
 }
 

@@ -2,14 +2,14 @@
 
 use super::timeline::Sorted;
 use anyhow::{Result, ensure};
-use ringlimit::{Limit, Policy};
+use ringlimit::{Policy, internal::tick_of};
 use std::time::Duration;
 
 const YEAR: u64 = 31_557_600;
 /// The engine's clock can start this late.
 const LATEST_START: u64 = 390 * YEAR;
 /// And it runs for 10 years, however many leap days they have, where a tick is under a second.
-const SPAN_IN_TENTHS: u64 = 10 * 366 * 86_400;
+const SPAN_IN_TENTHS: u64 = (10 * 365 + 3) * 86_400;
 
 /// Ticks are counted from `t` = 0, but `t` may be too large for the engine's clock. So the clock
 /// runs behind it by a time that is a whole number of every limit's ticks.
@@ -58,15 +58,6 @@ impl Clock {
 
     pub(super) fn reading(self, t: Duration) -> Duration {
         t - self.lag
-    }
-}
-
-/// The steps in which a limit's window rolls.
-pub(super) fn tick_of(limit: &Limit) -> Duration {
-    match limit.period().as_secs() {
-        ..=6 => Duration::from_millis(100),
-        7..=60 => Duration::from_secs(1),
-        _ => limit.period() / 60,
     }
 }
 

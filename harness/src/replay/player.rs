@@ -30,15 +30,15 @@ pub(super) struct Player {
     keys: HashMap<Name, Name>,
     /// The admitted requests that have an id, with what each reserved.
     unsettled: HashMap<Name, Option<Reservation>>,
-    /// The accounts that operations have mentioned, each with its standing since it was last
+    /// The accounts that operations have mentioned, each with its limit since it was last
     /// asked for, and the number of swaps before that.
-    standings: RefCell<HashMap<Name, Option<(u64, Standing)>>>,
+    granted_limits: RefCell<HashMap<Name, Option<(u64, GrantedLimit)>>>,
     swaps: u64,
 }
 
 /// What the policy in force grants an account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Standing {
+pub(super) struct GrantedLimit {
     pub(super) limit: u32,
     pub(super) tier: u32,
     pub(super) source: Source,
@@ -97,7 +97,7 @@ impl Player {
             lifted,
             keys: HashMap::default(),
             unsettled: HashMap::default(),
-            standings: RefCell::default(),
+            granted_limits: RefCell::default(),
             swaps: 0,
         };
         for row in timeline.accounts() {
@@ -117,7 +117,7 @@ impl Player {
             self.backend.books().account(&row.account),
             names.find(&row.account),
         );
-        self.standings
+        self.granted_limits
             .get_mut()
             .extend(name.map(|name| (name, None)));
         self.keys
@@ -147,17 +147,17 @@ impl Player {
     }
 
     pub(super) fn mentioned_accounts(&self) -> Vec<Name> {
-        self.standings.borrow().keys().copied().collect()
+        self.granted_limits.borrow().keys().copied().collect()
     }
 
-    pub(super) fn standing(&self, account: Name, names: &Names) -> Standing {
-        match self.standings.borrow_mut().get_mut(&account) {
-            Some(&mut Some((swaps, standing))) if swaps == self.swaps => standing,
+    pub(super) fn granted(&self, account: Name, names: &Names) -> GrantedLimit {
+        match self.granted_limits.borrow_mut().get_mut(&account) {
+            Some(&mut Some((swaps, granted))) if swaps == self.swaps => granted,
             Some(stale) => {
                 let status = self.backend.books().account(names.text(account)).status();
                 stale.insert((self.swaps, status.into())).1
             }
-            None => Standing {
+            None => GrantedLimit {
                 limit: self.policy.tiers().next().map_or(0, |(_, limit)| limit),
                 tier: 0,
                 source: Source::Tier,
@@ -253,7 +253,7 @@ impl Player {
     ) -> Result<Result<(), String>> {
         self.backend.set_time(self.clock.reading(t));
         let mentioned = op.account().and_then(|account| names.find(account));
-        self.standings
+        self.granted_limits
             .get_mut()
             .extend(mentioned.map(|account| (account, None)));
         let named = |account| self.backend.books().account(account);
@@ -308,9 +308,9 @@ impl Player {
     }
 }
 
-impl From<AccountStatus> for Standing {
-    fn from(status: AccountStatus) -> Standing {
-        Standing {
+impl From<AccountStatus> for GrantedLimit {
+    fn from(status: AccountStatus) -> GrantedLimit {
+        GrantedLimit {
             limit: status.usage().limit(),
             tier: status.tier(),
             source: status.source(),

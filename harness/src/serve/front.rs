@@ -7,8 +7,8 @@ use super::{
     gateway::Gateway,
     headers::{remove_where, resembles, set_account, settle_host},
     layers::Layers,
+    metrics::Metrics,
     proxy::{Admitted, Proxy, Relayed},
-    report::Metrics,
 };
 use axum::{
     body::Body,

@@ -1,7 +1,6 @@
 //! What `/metrics` shows. Labels come from the code and the policy, never from a client.
 
-use super::Observer;
-use crate::serve::{connection::Capacity, layers::Layers, stderr, store::Store};
+use super::{connection::Capacity, layers::Layers, report::Observer, stderr, store::Store};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric, prometheus_text},
@@ -18,7 +17,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-pub(in crate::serve) struct Metrics {
+pub(super) struct Metrics {
     layers: Layers,
     store: Store,
     capacity: &'static Capacity,
@@ -28,14 +27,14 @@ pub(in crate::serve) struct Metrics {
     failed_reloads: Counter,
     /// It publishes nothing else, so it is Relaxed.
     is_policy_stale: AtomicBool,
-    pub(in crate::serve) upstream_errors: Counter,
-    pub(in crate::serve) upstream_timeouts: Counter,
+    pub(super) upstream_errors: Counter,
+    pub(super) upstream_timeouts: Counter,
 }
 
 type Labels = Vec<(&'static str, &'static str)>;
 
 impl Metrics {
-    pub(in crate::serve) fn new(
+    pub(super) fn new(
         layers: Layers,
         store: Store,
         capacity: &'static Capacity,
@@ -56,7 +55,7 @@ impl Metrics {
         }
     }
 
-    pub(in crate::serve) fn count_reload(&self, has_worked: bool) {
+    pub(super) fn count_reload(&self, has_worked: bool) {
         self.is_policy_stale.store(!has_worked, Relaxed);
         match has_worked {
             true => self.reloads.inc(),
@@ -65,7 +64,7 @@ impl Metrics {
     }
 
     /// This reads whole tables of windows, which takes milliseconds.
-    pub(in crate::serve) fn render(&self) -> String {
+    pub(super) fn render(&self) -> String {
         let mut page = Page(Registry::with_prefix("ringlimit"));
         self.add_requests(&mut page);
         self.add_windows(&mut page);
@@ -158,7 +157,10 @@ impl Metrics {
         page.counter(
             "limit_overflowed",
             "Charges whose key found no room for a window of its own.",
-            by("limit", store.of_each_limit(Limiter::overflowed_keys)),
+            by(
+                "limit",
+                store.of_each_limit(Limiter::limit_overflowed_requests),
+            ),
         );
         if let Store::Sqlite(local) = store {
             page.counter(

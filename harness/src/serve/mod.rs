@@ -14,6 +14,7 @@ mod headers;
 mod key_service;
 mod layers;
 mod lines;
+mod metrics;
 mod policy;
 mod proxy;
 mod report;
@@ -28,8 +29,9 @@ use anyhow::Result;
 use connection::{Capacity, Listener, Workers, raise_file_limit};
 use front::Front;
 use layers::Layers;
+use metrics::Metrics;
 use proxy::Proxy;
-use report::{Metrics, Observer, warn_of_overflow};
+use report::{Observer, warn_of_overflow};
 use signals::{Signal, Signals};
 use std::{
     io::{self, Write},

@@ -1,6 +1,6 @@
 //! The policy file, at start-up and on SIGHUP, and whether it suits the flags.
 
-use super::{Args, report::Metrics, stderr, store::Store};
+use super::{Args, metrics::Metrics, stderr, store::Store};
 use crate::files;
 use anyhow::{Context, Result, ensure};
 use ringlimit::{AttributeSource, Policy};

@@ -143,7 +143,9 @@ impl Backend for Local {
         let of_limits = policy.limits().iter().map(|limit| {
             let cause = format!("the limit {} had more keys than its max_keys", limit.name());
             (
-                self.limiter.overflowed_keys(limit.name()).unwrap_or(0),
+                self.limiter
+                    .limit_overflowed_requests(limit.name())
+                    .unwrap_or(0),
                 cause,
             )
         });

@@ -5,7 +5,6 @@ use super::rolling::Rolling;
 use crate::{
     record::Op,
     replay::{
-        clock::tick_of,
         counts::{ACCOUNT, ACTION},
         player::{HashMap, Played},
         refusals::Refused,
@@ -117,7 +116,12 @@ impl Demand {
             applying.write_key(account.unwrap_or_default(), |bytes| self.key.extend(bytes));
             let study = &mut self.studies[position];
             if study.identity.is_none() {
-                study.start(limit.identity(), tick_of(limit), limit.period(), policy);
+                study.start(
+                    limit.identity(),
+                    ringlimit::internal::tick_of(limit),
+                    limit.period(),
+                    policy,
+                );
             }
             let used = study.charge(&self.key, amount, played);
             study.rank(&self.key, used, || {
@@ -282,7 +286,7 @@ fn rank_on_a_tie(name: &str, policy: &Policy) -> usize {
 fn limit_for(limit: &Limit, played: &Played<'_>, names: &Names) -> u32 {
     let plan = played
         .account
-        .and_then(|account| played.player.standing(account, names).plan);
+        .and_then(|account| played.player.granted(account, names).plan);
     let own = plan.and_then(|plan| played.player.policy().plan(plan)?.limit_of(limit.name()));
     own.unwrap_or(limit.limit())
 }

@@ -11,7 +11,7 @@ use crate::{
     record::Op,
     replay::{
         counts::{ACCOUNT, Counts},
-        player::{HashMap, Played, Player, Standing},
+        player::{GrantedLimit, HashMap, Played, Player},
         timeline::{Names, Sorted},
     },
 };
@@ -114,7 +114,7 @@ impl Recorder {
                 );
             let charge = Charge {
                 cost: played.request.cost(),
-                limit: played.player.standing(account, names).limit,
+                limit: played.player.granted(account, names).limit,
                 action: action.copied(),
             };
             self.calls.push(Call {
@@ -132,7 +132,7 @@ impl Recorder {
     pub(in crate::replay) fn finish(self, timeline: &Sorted, player: &Player) -> Profile {
         let (names, policy) = (timeline.names(), player.policy());
         let mut tiers = tier_rows(policy);
-        let row_of = |account| tier_row(player.standing(account, names), policy);
+        let row_of = |account| tier_row(player.granted(account, names), policy);
         let mut silent: HashSet<_> = player.mentioned_accounts().into_iter().collect();
         let mut accounts = Ranking::new();
         accounts::study(
@@ -191,14 +191,14 @@ fn tier_rows(policy: &Policy) -> Vec<TierRow> {
         .collect()
 }
 
-fn tier_row(standing: Standing, policy: &Policy) -> usize {
+fn tier_row(granted: GrantedLimit, policy: &Policy) -> usize {
     let (tiers, plans) = (policy.tiers().len(), policy.plans());
     match plans
         .iter()
-        .position(|plan| Some(plan.name()) == standing.plan)
+        .position(|plan| Some(plan.name()) == granted.plan)
     {
-        _ if standing.source == Source::Custom => tiers + plans.len(),
+        _ if granted.source == Source::Custom => tiers + plans.len(),
         Some(plan) => tiers + plan,
-        None => standing.tier as usize,
+        None => granted.tier as usize,
     }
 }

@@ -13,6 +13,7 @@ use axum::{
 use http::StatusCode;
 use ringlimit::{
     AccountStatus,
+    internal::StatusObject,
     store::{KeyId, LedgerEntry, Page, generate_key},
 };
 use serde::Deserialize;
@@ -63,18 +64,16 @@ struct NewPlan {
 }
 
 fn status_object(account: &str, status: AccountStatus) -> Json<Value> {
-    let mut object = json!({
-        "account": account,
-        "tier": status.tier(),
-        "requests_per_minute": status.usage().limit(),
-        "source": status.source().as_str(),
-        "lifetime_spend": status.spend().to_string(),
-        "remaining": status.usage().remaining(),
-    });
-    if let Some(plan) = status.plan() {
-        object["plan"] = plan.into();
-    }
-    Json(object)
+    let object = StatusObject {
+        account: Some(account),
+        tier: Some(status.tier()),
+        limit: Some(status.usage().limit()),
+        source: Some(status.source()),
+        spend: status.spend(),
+        remaining: Some(status.usage().remaining()),
+        plan: status.plan(),
+    };
+    Json(object.to_json())
 }
 
 async fn show_account(State(admin): Shared, Id(account): Id) -> Result<Json<Value>, Failure> {

@@ -8,7 +8,8 @@ use super::{
     answer::Failure,
     args::OnOutage,
     connection::{App, Receiving},
-    report::{Metrics, Observer},
+    metrics::Metrics,
+    report::Observer,
     stderr::{self, Throttle},
     store::Store,
 };

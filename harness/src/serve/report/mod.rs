@@ -1,13 +1,11 @@
-//! Seeing what happened: the log, the clients refused most, warnings and metrics.
+//! Seeing what happened: the log, the clients refused most, and warnings.
 
 mod log;
-mod metrics;
 mod overflow;
 mod refusals;
 mod secrets;
 
 pub(super) use log::Log;
-pub(super) use metrics::Metrics;
 pub(super) use overflow::warn_of_overflow;
 
 use super::{Args, stderr::Throttle};

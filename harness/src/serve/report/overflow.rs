@@ -8,7 +8,7 @@ pub(in crate::serve) async fn warn_of_overflow(store: Store) {
     let mut seen = HashMap::new();
     loop {
         let addresses = (None, store.overflowed_addresses());
-        let limits = store.of_each_limit(ringlimit::Limiter::overflowed_keys);
+        let limits = store.of_each_limit(ringlimit::Limiter::limit_overflowed_requests);
         let limits = limits.into_iter().map(|(name, count)| (Some(name), count));
         let mut pause = Duration::from_millis(500);
         for (limit, count) in limits.chain([addresses]) {
