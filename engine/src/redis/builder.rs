@@ -18,6 +18,7 @@ use redis::{
 };
 use std::{
     fmt,
+    panic::AssertUnwindSafe,
     sync::{Arc, Mutex, atomic::AtomicU64},
     time::Duration,
 };
@@ -97,7 +98,7 @@ impl RedisStoreBuilder {
     /// Hears why calls to Redis fail, for the host's log. It gets the same text at most once in
     /// 10 s, and must not block.
     pub fn on_warning(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.listener = Some(Arc::new(listener));
+        self.listener = Some(Arc::new(AssertUnwindSafe(Box::new(listener))));
         self
     }
 

@@ -1,6 +1,7 @@
 //! Tells the host why calls fail, without flooding its log.
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -8,7 +9,8 @@ use std::{
 const PERIOD: Duration = Duration::from_secs(10);
 const MOST_IN_A_PERIOD: usize = 4;
 
-pub(super) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+/// Wrapped, so that the builder that holds one stays unwind-safe.
+pub(super) type Listener = Arc<AssertUnwindSafe<Box<dyn Fn(&str) + Send + Sync>>>;
 
 pub(super) struct Warnings {
     listener: Option<Listener>,
@@ -31,7 +33,7 @@ impl Warnings {
         if given.len() < MOST_IN_A_PERIOD && given.iter().all(|(_, earlier)| earlier != text) {
             given.push((Instant::now(), text.to_owned()));
             drop(given);
-            listener(text);
+            (listener.0)(text);
         }
     }
 }

@@ -10,7 +10,8 @@ pub enum Layer {
     Account,
     /// One limited action of the account.
     Action,
-    /// One of the policy's named limits. [`Decision::denied_by_name`] tells which.
+    /// One of the policy's named limits.
+    /// [`Decision::denied_by_name`](crate::Decision::denied_by_name) tells which.
     Limit,
 }
 
