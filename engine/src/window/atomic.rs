@@ -139,6 +139,12 @@ impl Window {
             limit,
             cost,
         };
+        // A flood fills a small limit within one tick.
+        if let Some(total) = seen.total_if_only(limit)
+            && let Some(refusal) = WindowAnswer::if_just_full(request, total)
+        {
+            return (self.head() == seen).then_some(refusal);
+        }
         if !seen.is_sealed() && seen.form() != Form::Inline && request.counts(seen.tick()) {
             return match seen.form() {
                 Form::Narrow => self.try_charge_ring(seen, request),

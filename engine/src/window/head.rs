@@ -133,6 +133,13 @@ impl Head {
         (u64::from(count) + u64::from(cost) <= MAX_NARROW_COUNT.into()).then_some(count)
     }
 
+    /// The total of an open inline head that holds just this count, all in its newest tick.
+    #[inline]
+    pub(super) fn total_if_only(self, count: u32) -> Option<Total> {
+        let is_it = self.low() == count && count <= MAX_INLINE_COUNT;
+        is_it.then_some(Total::empty(self.tick()).plus(count))
+    }
+
     /// For a cost that is known to fit the form.
     #[inline]
     pub(super) fn plus(self, cost: u32) -> Head {
