@@ -272,5 +272,5 @@ fn two_threads_of_synthetic_traffic_match_the_model() {
 
 #[test]
 fn three_threads_of_synthetic_traffic_match_the_model() {
-    check(3, [(ALL_LAYERS, 3), (NO_ADDRESSES, 6)]);
+    check(3, [(ALL_LAYERS, 14), (NO_ADDRESSES, 40)]);
 }
