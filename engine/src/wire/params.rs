@@ -95,8 +95,11 @@ impl<'a> Params<'a> {
         let name = bare(name);
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         let mut fields = SmallVec::new();
-        fields.extend((self.reads_key && is("key")).then_some(Field::Key));
-        fields.extend((self.reads_action && is("action")).then_some(Field::Action));
+        if self.reads_key && is("key") {
+            fields.push(Field::Key);
+        } else if self.reads_action && is("action") {
+            fields.push(Field::Action);
+        }
         for (at, (_, source)) in self.sources().iter().enumerate() {
             if matches!(source, AttributeSource::Param(known) if is(bare(known))) {
                 fields.push(Field::Attribute(at));
@@ -154,7 +157,8 @@ pub fn parameter<'a>(query: &'a [u8], name: &str) -> Option<Cow<'a, str>> {
 
 /// PHP ends a name at a NUL, and many frameworks read `action[]` or `action[0]` as `action`.
 fn bare(name: &str) -> &str {
-    let name = name.split('\0').next().unwrap_or(name).trim_ascii();
+    let end = name.bytes().position(|byte| byte == 0);
+    let name = name[..end.unwrap_or(name.len())].trim_ascii();
     match name.strip_suffix(']').and_then(|name| name.split_once('[')) {
         Some((name, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => name,
         _ => name,
@@ -165,15 +169,28 @@ struct Pair<'a> {
     name: Cow<'a, str>,
     /// Up to a `;`.
     value: Cow<'a, str>,
-    /// The pair's text up to the next `&`, unless it began at a `;`.
+    /// The pair's text up to the next `&`, if it began at one and a `;` ends it sooner.
     whole: Option<&'a [u8]>,
 }
 
 impl<'a> Pair<'a> {
     /// A key may itself hold a `;`.
     fn whole_value(&self) -> Cow<'a, str> {
-        let whole = (self.whole).and_then(|text| form_urlencoded::parse(text).next());
+        let whole = self.whole.and_then(decode);
         whole.map_or_else(|| self.value.clone(), |(_, value)| value)
+    }
+}
+
+/// One pair's name and value. Most have nothing to decode, and are then read several times as fast.
+#[inline]
+fn decode(pair: &[u8]) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
+    let is_plain = !pair.iter().any(|byte| matches!(byte, b'%' | b'+'));
+    match (
+        pair.iter().position(|&byte| byte == b'='),
+        str::from_utf8(pair),
+    ) {
+        (Some(at), Ok(text)) if is_plain => Some((text[..at].into(), text[at + 1..].into())),
+        _ => form_urlencoded::parse(pair).next(),
     }
 }
 
@@ -182,8 +199,8 @@ fn pairs(form: &[u8]) -> impl Iterator<Item = Pair<'_>> {
     form.split(|&byte| byte == b'&').flat_map(|text| {
         let pieces = text.split(|&byte| byte == b';').enumerate();
         pieces.filter_map(move |(index, piece)| {
-            let (name, value) = form_urlencoded::parse(piece).next()?;
-            let whole = (index == 0).then_some(text);
+            let (name, value) = decode(piece)?;
+            let whole = (index == 0 && piece.len() < text.len()).then_some(text);
             Some(Pair { name, value, whole })
         })
     })
