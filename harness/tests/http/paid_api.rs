@@ -3,7 +3,7 @@
 #[path = "../../../engine/examples/paid_api/api.rs"]
 mod api;
 
-use crate::support::{Host, Request, Server, command, get, post};
+use crate::support::{Host, Request, Server, get, post};
 use std::net::SocketAddr;
 
 /// Each request, with its status, what refused it, and what is left of the day and the tokens.
@@ -86,11 +86,5 @@ fn behind_serve_it_gives_the_same_answers() {
     }
     pay(before_the_restart(), old.at);
     old.stop();
-
-    let mut serve = command("serve");
-    serve.args(["--policy", "policy.toml"]).args(flags);
-    pay(
-        after_the_restart(),
-        Server::spawn(&mut serve, old.home.clone()).at,
-    );
+    pay(after_the_restart(), old.successor(&flags).at);
 }

@@ -5,17 +5,10 @@ use super::{
     identity::Keys,
     limits::{POLICY, login},
 };
-use crate::support::{Connection, Request, Server, command, get, post, wait_until};
+use crate::support::{Connection, Request, Server, get, post, wait_until};
 use std::{fs, thread, time::Duration};
 
 const WINDOWS: &str = "ringlimit.db.windows";
-
-/// Another process in the same folder.
-fn successor(old: &Server, flags: &[&str]) -> Server {
-    let mut serve = command("serve");
-    serve.args(["--policy", "policy.toml"]).args(flags);
-    Server::spawn(&mut serve, old.home.clone())
-}
 
 /// Charges the daily quota, and tells what is left of it.
 fn spend(server: &Server) -> String {
@@ -32,7 +25,7 @@ fn a_clean_stop_gives_nobody_a_fresh_quota() {
     }
     old.stop();
 
-    let new = successor(&old, &[]);
+    let new = old.successor(&[]);
     let status = new.status_of("acme");
     assert_eq!(status["remaining"], 118);
     assert_eq!(status["windows"][0]["name"], "cancel");
@@ -53,7 +46,7 @@ fn accounts_of_a_key_service_keep_their_windows_too() {
     let mut old = Server::with_policy(POLICY, &flags);
     assert_eq!(spend(&old), "2");
     old.stop();
-    assert_eq!(spend(&successor(&old, &flags)), "1");
+    assert_eq!(spend(&old.successor(&flags)), "1");
 }
 
 #[test]
@@ -63,7 +56,7 @@ fn what_expires_while_no_server_runs_is_gone() {
     assert_eq!(spend(&old), "2");
     old.stop();
     thread::sleep(Duration::from_millis(1300));
-    assert_eq!(spend(&successor(&old, &[])), "1");
+    assert_eq!(spend(&old.successor(&[])), "1");
 }
 
 #[test]
@@ -78,7 +71,7 @@ fn a_waiting_process_gets_the_charges_that_the_old_one_made_while_it_drained() {
     old.signal("TERM");
     old.wait_for_warning("stopping");
     let new = thread::scope(|scope| {
-        let new = scope.spawn(|| successor(&old, &[]));
+        let new = scope.spawn(|| old.successor(&[]));
         thread::sleep(Duration::from_millis(200));
         client.write(body);
         assert_eq!(client.reply().unwrap().status, 200);
@@ -96,7 +89,7 @@ fn a_crash_loses_only_the_charges_since_the_last_save() {
     let _ = fs::remove_file(old.file(WINDOWS));
     wait_until("it has saved", || old.file(WINDOWS).exists());
     old.child.kill().unwrap();
-    assert_eq!(spend(&successor(&old, &[])), "1");
+    assert_eq!(spend(&old.successor(&[])), "1");
 }
 
 #[test]
@@ -119,7 +112,7 @@ fn a_file_that_cannot_be_read_costs_only_the_windows() {
         let mut bytes = fs::read(server.file(WINDOWS)).unwrap();
         damage(&mut bytes);
         fs::write(server.file(WINDOWS), bytes).unwrap();
-        server = successor(&server, &[]);
+        server = server.successor(&[]);
         assert!(server.log().contains(WINDOWS), "{}", server.log());
         assert_eq!(server.status_of("acme")["lifetime_spend"], "5.00000000");
     }

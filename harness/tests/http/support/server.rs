@@ -38,11 +38,18 @@ impl Server {
     pub fn with_policy(policy: &str, flags: &[&str]) -> Server {
         let home = TempDir::new().unwrap();
         fs::write(home.path().join("policy.toml"), policy).unwrap();
+        Server::at_home(home.into(), flags)
+    }
+
+    /// Another process in the same folder.
+    #[cfg(unix)]
+    pub fn successor(&self, flags: &[&str]) -> Server {
+        Server::at_home(self.home.clone(), flags)
+    }
+
+    fn at_home(home: Arc<TempDir>, flags: &[&str]) -> Server {
         let mut serve = command("serve");
-        Server::spawn(
-            serve.args(["--policy", "policy.toml"]).args(flags),
-            home.into(),
-        )
+        Server::spawn(serve.args(["--policy", "policy.toml"]).args(flags), home)
     }
 
     pub fn spawn(serve: &mut Command, home: Arc<TempDir>) -> Server {
