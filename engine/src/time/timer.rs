@@ -33,17 +33,12 @@ pub(crate) struct Now(u64);
 
 impl Now {
     /// `elapsed` is counted from where the numbering begins.
-    fn at(elapsed: Duration) -> Now {
-        Now::after(elapsed.as_secs(), elapsed.subsec_nanos())
-    }
-
-    /// The nanoseconds may be those of several seconds.
     #[inline]
-    fn after(seconds: u64, nanos: u32) -> Now {
-        let (last, tenths) = (u64::from(LAST_SECOND), nanos / 100_000_000);
-        let second = (seconds.min(last) + u64::from(tenths / 10) + 1).min(last);
+    fn at(elapsed: Duration) -> Now {
+        let (last, tenths) = (u64::from(LAST_SECOND), elapsed.subsec_nanos() / 100_000_000);
+        let second = elapsed.as_secs().min(last - 1) + 1;
         // The last digit stays true after the tenths have run out, since waits are rounded by it.
-        Now((second << 32) + (second * 10).min(last - 10) + u64::from(tenths % 10))
+        Now((second << 32) + (second * 10).min(last - 10) + u64::from(tenths))
     }
 
     #[inline]
@@ -215,11 +210,7 @@ impl Timer {
     /// Reads the clock, so that [`latest`](Self::latest) is no earlier.
     pub(crate) fn moment(&self) -> Moment {
         let host = self.source.host();
-        let since = |host: Duration| host.saturating_sub(self.host_at_start);
-        let read = match host {
-            Some(host) => self.stopwatch.at_start.saturating_add(since(host)),
-            None => self.stopwatch.elapsed(),
-        };
+        let read = host.map_or_else(|| self.stopwatch.elapsed(), |it| self.elapsed_by(it));
         let latest = self.latest.raise(Now::at(read)).second() - 1;
         let elapsed = read.max(Duration::from_secs(latest.into()));
         Moment {
@@ -232,6 +223,11 @@ impl Timer {
     /// What to add to the number of a tick, for one that every later timer would give it too.
     pub(crate) fn ticks_before(&self, ticks: Ticks) -> u64 {
         self.base.as_secs().saturating_mul(10) / u64::from(ticks.period().tick_tenths())
+    }
+
+    #[inline]
+    fn elapsed_by(&self, host: Duration) -> Duration {
+        (self.stopwatch.at_start).saturating_add(host.saturating_sub(self.host_at_start))
     }
 
     /// The ticks of a period on this timer.
@@ -273,12 +269,7 @@ impl Timer {
 
     #[inline(never)]
     fn read_injected(&self, clock: &dyn Clock) -> Now {
-        let since = clock.now().saturating_sub(self.host_at_start);
-        // Adding the parts by themselves spares the checks of a `Duration`.
-        let at_start = self.stopwatch.at_start;
-        let seconds = since.as_secs().saturating_add(at_start.as_secs());
-        let nanos = since.subsec_nanos() + at_start.subsec_nanos();
-        self.latest.raise(Now::after(seconds, nanos))
+        self.latest.raise(Now::at(self.elapsed_by(clock.now())))
     }
 
     #[cold]
