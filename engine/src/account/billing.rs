@@ -221,14 +221,19 @@ impl Billing {
     #[inline]
     pub(super) fn limit_under(&self, cached: Cached, rules: &Rules) -> Option<EffectiveLimit> {
         let stamp = stamp(rules.generation, self.revision());
-        cached.at(stamp).or_else(|| {
-            let granted = self.work_out(rules)?;
-            if granted.plan.is_none() && !rules.summary.has_any(Extras::ACCOUNT_LIMITS) {
-                // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
-                self.cached.store(Cached::new(stamp, granted).0, Release);
-            }
-            Some(granted)
-        })
+        cached
+            .at(stamp)
+            .or_else(|| self.work_out_and_cache(stamp, rules))
+    }
+
+    #[inline(never)]
+    fn work_out_and_cache(&self, stamp: u32, rules: &Rules) -> Option<EffectiveLimit> {
+        let granted = self.work_out(rules)?;
+        if granted.plan.is_none() && !rules.summary.has_any(Extras::ACCOUNT_LIMITS) {
+            // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
+            self.cached.store(Cached::new(stamp, granted).0, Release);
+        }
+        Some(granted)
     }
 
     /// `None` once the account has been removed.

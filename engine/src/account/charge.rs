@@ -27,14 +27,18 @@ impl State {
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
+        let context = self.context();
         // The key's lookup may have taken any time, so the clock is read again.
-        let now = self.context.timer.second();
+        let now = context.timer.second();
         if action.is_none()
-            && let Some(granted) = self.billing.unchanged_limit(&self.context.rules, extras)
-            && let request = self.request(now, granted.limit, cost)
-            && let Some(answer) = self.window.try_charge(self.window.head(), request)
+            && let Some(granted) = self.billing.unchanged_limit(&context.rules, extras)
         {
-            return Some(Decision::of_account(granted, answer.of_seconds(), None));
+            let request = context.request(now + self.skew(), granted.limit, cost);
+            let present = |it: WindowAnswer| Decision::of_account(granted, it.of_seconds(), None);
+            let seen = self.window.head();
+            if let Some(decision) = self.window.try_charge_as(seen, request, present) {
+                return Some(decision);
+            }
         }
         self.decide_by_rules(extras, now, action, cost)
     }

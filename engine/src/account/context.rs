@@ -29,11 +29,6 @@ impl Context {
     /// A request to a window of one of the built-in layers.
     #[inline(always)]
     pub(crate) fn request(&self, second: u32, limit: u32, cost: u32) -> WindowRequest {
-        WindowRequest {
-            now: second,
-            span: self.span,
-            limit,
-            cost,
-        }
+        WindowRequest::new(second, self.span, limit, cost)
     }
 }

@@ -33,9 +33,9 @@ pub(crate) struct State {
     billing: Billing,
     context: Arc<Context>,
     window: Window,
-    others: WindowTree,
-    /// Short names are inline, which spares a lookup by name a cache miss.
+    /// Short names are inline and beside the window, which spares a lookup by name a cache miss.
     name: SmolStr,
+    others: WindowTree,
 }
 
 // However the allocation falls, the line of the head that threads fight over lies inside it.
@@ -52,6 +52,7 @@ impl State {
     }
 
     /// What is added to the time of all its windows.
+    #[inline]
     pub(crate) fn skew(&self) -> u32 {
         self.billing.skew()
     }

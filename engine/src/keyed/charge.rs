@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Usage,
-    table::{Key, Part, Place, charge_all},
+    table::{Key, Part, Place, Table, charge_all},
     time::{ticks::Ticks, timer::Now},
     window::{WindowAnswer, WindowRequest},
 };
@@ -67,12 +67,42 @@ impl Shared {
     #[inline(always)]
     pub(super) fn charge(&self, key: Key, cost: u32, asker: Asker) -> Result<Usage, Refused> {
         let Some((table, limit)) = self.quotas.plain() else {
-            return self.charge_each(&self.quotas.of(key), key, cost, asker).0;
+            return self.charge_by_quotas(key.to_hash(), cost, asker);
         };
-        let ticks = table.ticks();
         let now = self.timer.now();
-        let request = ticks.request(now, limit, cost);
-        result(ticks, table.charge(key, request, &self.timer), request, now)
+        let request = table.ticks().request(now, limit, cost);
+        let at_home = table.try_charge(
+            key,
+            request,
+            #[inline(always)]
+            |answer| result(table.ticks(), answer, request, now),
+        );
+        match at_home {
+            Some(result) => result,
+            None => self.charge_anywhere(key.to_hash(), table, now, limit, cost),
+        }
+    }
+
+    /// This and the next start from plain values, so that the common case keeps nothing in
+    /// memory for them.
+    #[inline(never)]
+    fn charge_anywhere(
+        &self,
+        hash: u128,
+        table: &Table,
+        now: Now,
+        limit: u32,
+        cost: u32,
+    ) -> Result<Usage, Refused> {
+        let request = table.ticks().request(now, limit, cost);
+        let answer = table.charge(Key::of_hash(hash), request, &self.timer);
+        result(table.ticks(), answer, request, now)
+    }
+
+    #[inline(never)]
+    fn charge_by_quotas(&self, hash: u128, cost: u32, asker: Asker) -> Result<Usage, Refused> {
+        let key = Key::of_hash(hash);
+        self.charge_each(&self.quotas.of(key), key, cost, asker).0
     }
 
     #[inline(never)]

@@ -3,8 +3,8 @@
 use crate::{
     Error, Quota,
     sync::{Acquire, ArcSwap, AtomicU32, Guard, Mutex, OnceBox, Release},
-    table::{Edit, Index, Key, Memory, Table},
-    time::timer::Timer,
+    table::{Edit, Index, Key, Keys, Memory, Table},
+    time::{ticks::Ticks, timer::Timer},
     value::period::Period,
 };
 use smallvec::SmallVec;
@@ -66,6 +66,10 @@ fn check(quotas: &[Quota]) -> Result<Vec<Period>, Error> {
     Ok(periods)
 }
 
+fn new_table(ticks: Ticks, ceiling: usize, memory: Memory) -> Arc<Table> {
+    Arc::new(Table::new(Keys::SecretHashes, ticks, ceiling, memory))
+}
+
 impl Quotas {
     pub(super) fn new(
         quotas: &[Quota],
@@ -74,7 +78,7 @@ impl Quotas {
         timer: &Timer,
     ) -> Result<Quotas, Error> {
         let ticks = timer.ticks(check(quotas)?[0], quotas[0].is_strict());
-        let first = Arc::new(Table::new(ticks, ceiling, memory));
+        let first = new_table(ticks, ceiling, memory);
         let counted = Counted {
             quota: quotas[0],
             table: first.clone(),
@@ -148,8 +152,7 @@ impl Quotas {
                 let ticks = timer.ticks(period, quota.is_strict());
                 let mut tables = before.iter().map(|counted| &counted.table);
                 let kept = tables.find(|table| table.ticks() == ticks).cloned();
-                let fresh = || Arc::new(Table::new(ticks, self.ceiling, self.memory));
-                let table = kept.unwrap_or_else(fresh);
+                let table = kept.unwrap_or_else(|| new_table(ticks, self.ceiling, self.memory));
                 Counted { quota, table }
             };
             let all = quotas.iter().zip(periods).map(counted).collect();

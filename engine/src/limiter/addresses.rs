@@ -1,11 +1,13 @@
 //! The IP layer: one window for each client address.
 
 use crate::{
+    Decision,
     account::Context,
     table::{Key, Table},
     value::address::Address,
     window::{WindowAnswer, WindowRequest},
 };
+use std::convert::identity;
 
 pub(super) struct Addresses {
     pub(super) table: Table,
@@ -19,27 +21,27 @@ impl Addresses {
     }
 
     #[inline(always)]
-    pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
+    pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> Decision {
+        let present = |answer: WindowAnswer| Decision::of_address(answer.of_seconds());
         let key = self.key(address);
         if key.tail.is_some() {
-            return self.charge_other(address, limit, context);
+            return present(self.charge_other(address, limit, context));
         }
-        // The slot is sought first, so that the clock is read while its line is on the way.
-        let Some(slot) = self.table.guess(key) else {
-            return self.charge_other(address, limit, context);
-        };
         let request = context.request(context.timer.second(), limit, 1);
-        match slot.try_charge(key, request) {
-            Some(answer) => answer,
-            None => self.charge_anywhere(key.word, request.now, limit, context),
+        if let Some(decision) = self.table.try_charge(key, request, present) {
+            return decision;
         }
+        present(self.charge_anywhere(key.word, request.now, limit, context))
     }
 
-    /// For a key that has a tail, or whose home has no memory yet.
+    /// For a key that has a tail.
+    #[cold]
     #[inline(never)]
     fn charge_other(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
         let request = context.request(context.timer.second(), limit, 1);
-        (self.table).charge(self.key(address), request, &context.timer)
+        let key = self.key(address);
+        let at_home = self.table.try_charge(key, request, identity);
+        at_home.unwrap_or_else(|| self.table.charge(key, request, &context.timer))
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.

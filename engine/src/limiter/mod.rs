@@ -12,7 +12,7 @@ use crate::{
     Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
     account::{Context, Registry},
     policy::Extras,
-    table::{DEFAULT_CEILING, Memory, StableHasher, Table},
+    table::{DEFAULT_CEILING, Keys, Memory, StableHasher, Table},
     time::timer::Timer,
     value::{address::Address, period::Period},
     window::WindowRequest,
@@ -58,7 +58,7 @@ impl Limiter {
         let ticks = context.timer.ticks(Period::MINUTE, policy.is_strict());
         let tables = Tables {
             addresses: Addresses {
-                table: Table::new(ticks, max_addresses, memory),
+                table: Table::new(Keys::Any, ticks, max_addresses, memory),
                 ipv6_prefix: policy.ipv6_prefix(),
             },
             accounts: Registry::new(),
@@ -109,6 +109,8 @@ impl Limiter {
         }
     }
 
+    /// Cold only so that the IPv4 path is laid out straight.
+    #[cold]
     #[inline(never)]
     fn check_any_ip(&self, address: Option<Address>) -> Decision {
         let address_step = address.map_or(Decision::UNLIMITED, |it| self.charge_address_now(it));
@@ -154,8 +156,7 @@ impl Limiter {
 
     #[inline(always)]
     fn charge_address_up_to(&self, address: Address, limit: u32) -> Decision {
-        let answer = self.tables.addresses.charge(address, limit, &self.context);
-        Decision::of_address(answer.of_seconds())
+        self.tables.addresses.charge(address, limit, &self.context)
     }
 
     #[cfg(debug_assertions)]

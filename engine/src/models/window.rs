@@ -179,6 +179,14 @@ fn a_strict_roll_overwrites_what_another_is_reading() {
 }
 
 #[test]
+fn a_roll_sums_what_has_left_while_the_ring_turns() {
+    read_stale_only_once();
+    let first = [Charge(1, 2), Charge(2, 3), Charge(3, 1)];
+    let turn = [Charge(4, 2), Charge(5, 1), Charge(6, 1)];
+    race(3, 6, &first, &[&[Charge(4, 2)], &turn]);
+}
+
+#[test]
 fn a_writer_resumes_after_a_full_turn_of_the_ring() {
     read_stale_only_once();
     let turn = [2, 3, 4, 5, 6].map(|now| Charge(now, 1));

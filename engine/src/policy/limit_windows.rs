@@ -2,7 +2,7 @@
 
 use super::Limit;
 use crate::{
-    table::{Memory, Table},
+    table::{Keys, Memory, Table},
     time::ticks::Ticks,
 };
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub(crate) enum Home {
 
 impl Home {
     pub(super) fn table_for(limit: &Limit, ticks: Ticks) -> Home {
-        let table = Table::new(ticks, limit.key_ceiling(), Memory::AsNeeded);
+        let table = Table::new(Keys::Any, ticks, limit.key_ceiling(), Memory::AsNeeded);
         Home::Table(Arc::new(table))
     }
 }

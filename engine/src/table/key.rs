@@ -8,6 +8,15 @@ const V4: u64 = 0xffff_ffff << 32;
 /// The word of the IPv6 prefixes that would pass for IPv4, or for this. They go in the tail.
 const ESCAPED: u64 = V4 - 1;
 
+/// What the keys of a table are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keys {
+    /// Clients may choose them, as they do addresses, so the table scatters them by a secret hash.
+    Any,
+    /// The tail is a secret hash, and is the key's place in each such table.
+    SecretHashes,
+}
+
 /// In one table, keys with the same word either all have a tail or have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -52,13 +61,5 @@ impl Key {
     #[inline(always)]
     pub(crate) fn to_hash(self) -> u128 {
         (u128::from(self.tail.unwrap_or(0)) << 64) + u128::from(self.word)
-    }
-
-    #[inline(always)]
-    pub(crate) fn place(self, hasher: &ahash::RandomState) -> u64 {
-        match self.tail {
-            None => hasher.hash_one(self.word),
-            Some(_) => hasher.hash_one(self.to_hash()),
-        }
     }
 }

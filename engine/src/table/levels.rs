@@ -14,7 +14,12 @@ pub(super) struct Level(pub(super) u64);
 impl Level {
     /// One level with room for the whole ceiling.
     pub(super) fn whole(ceiling: usize) -> Level {
-        Level(((ceiling * SLOTS_PER_KEY).div_ceil(LINE_SLOTS) + SPARE_LINES) as u64)
+        Level::only((ceiling * SLOTS_PER_KEY).div_ceil(LINE_SLOTS) + SPARE_LINES)
+    }
+
+    #[inline]
+    pub(super) fn only(lines: usize) -> Level {
+        Level(u64::from(lines as u32))
     }
 
     /// The same room in levels, smallest first.

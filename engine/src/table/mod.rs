@@ -3,12 +3,13 @@
 //! At most one live slot holds a key. A new key claims a slot, and then makes that claim count
 //! with one swap of the key's gate; `docs/internals.md` argues each race.
 
-mod chunk;
 mod gate;
 mod hashing;
 mod index;
 mod key;
 mod levels;
+mod line;
+mod memory;
 mod overflow;
 mod slot;
 mod slots;
@@ -16,10 +17,10 @@ mod slots;
 mod tests;
 mod together;
 
-pub(crate) use chunk::Memory;
 pub(crate) use hashing::{FastHasher, StableHasher};
 pub(crate) use index::{Edit, Found, Index};
-pub(crate) use key::Key;
+pub(crate) use key::{Key, Keys};
+pub(crate) use memory::Memory;
 pub(crate) use together::{Part, Place, charge_all};
 
 use crate::{
@@ -32,6 +33,7 @@ use gate::{Claim, Gate};
 use overflow::Overflow;
 use slot::Slot;
 use slots::Slots;
+use std::convert::identity;
 
 pub(crate) const DEFAULT_CEILING: usize = 1_000_000;
 const HIGHEST_CEILING: usize = 1_000_000_000;
@@ -58,6 +60,7 @@ pub(crate) struct Receipt {
 
 /// The windows of one period. Every request to it has the span of its [`Ticks`].
 pub(crate) struct Table {
+    keys: Keys,
     hasher: ahash::RandomState,
     slots: Slots,
     ticks: Ticks,
@@ -66,8 +69,9 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(ticks: Ticks, ceiling: usize, memory: Memory) -> Table {
+    pub(crate) fn new(keys: Keys, ticks: Ticks, ceiling: usize, memory: Memory) -> Table {
         Table {
+            keys,
             hasher: keyed_hasher(0),
             slots: Slots::new(ceiling, memory),
             ticks,
@@ -81,26 +85,36 @@ impl Table {
         self.ticks
     }
 
-    /// The slot in which most keys are found. If it is not this key's, call `charge_anywhere`.
+    /// The hash that chooses a key's lines and its gate.
     #[inline(always)]
-    pub(crate) fn guess(&self, key: Key) -> Option<Slot<'_>> {
-        self.slots.guess(key, key.place(&self.hasher))
+    fn place(&self, key: Key) -> u64 {
+        match key.tail {
+            None => self.hasher.hash_one(key.word),
+            Some(tail) if self.keys == Keys::SecretHashes => tail,
+            Some(_) => self.hasher.hash_one(key.to_hash()),
+        }
+    }
+
+    /// The slot in which most keys are found.
+    #[inline(always)]
+    fn guess(&self, key: Key) -> Option<Slot<'_>> {
+        self.slots.guess(key, self.place(key))
+    }
+
+    /// A quicker `charge` for a key in its home line. After `None`, nothing has been charged.
+    #[inline(always)]
+    pub(crate) fn try_charge<T>(
+        &self,
+        key: Key,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        self.guess(key)?.try_charge(key, request, present)
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.
-    #[inline(always)]
-    pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
-        // No closures on this path: they cannot be forced inline.
-        if let Some(slot) = self.guess(key)
-            && let Some(answer) = slot.try_charge(key, request)
-        {
-            return answer;
-        }
-        self.charge_out_of_line(key, request, timer)
-    }
-
     #[inline(never)]
-    fn charge_out_of_line(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
+    pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
         self.charge_anywhere(key, request, timer, |_| ()).0
     }
 
@@ -112,10 +126,10 @@ impl Table {
         request: WindowRequest,
         timer: &Timer,
     ) -> (WindowAnswer, Receipt) {
-        let clears = |slot: Slot<'_>| slot.chunk.clears(slot.number);
+        let clears = |slot: Slot<'_>| slot.annex.clears(slot.number);
         let guessed = self.guess(key).and_then(|slot| {
             let clears = Some(clears(slot));
-            Some((slot.try_charge(key, request)?, clears))
+            Some((slot.try_charge(key, request, identity)?, clears))
         });
         let (answer, clears) =
             guessed.unwrap_or_else(|| self.charge_anywhere(key, request, timer, clears));
@@ -140,11 +154,11 @@ impl Table {
         let present = self.ticks.request(timer.now(), 0, 1);
         match present.settlement(receipt.cost, amount) {
             Settlement::GiveBack(amount) => self.give_back(receipt, present, amount),
-            Settlement::Charge(excess) => _ = self.charge_out_of_line(receipt.key, excess, timer),
+            Settlement::Charge(excess) => _ = self.charge(receipt.key, excess, timer),
         }
     }
 
-    /// `charge` with no guess. `inspect` sees the key's slot, if it has one, before the charge.
+    /// The steps of `charge`. `inspect` sees the key's slot, if it has one, before the charge.
     #[inline(always)]
     pub(crate) fn charge_anywhere<T>(
         &self,
@@ -153,7 +167,7 @@ impl Table {
         timer: &Timer,
         inspect: impl Fn(Slot<'_>) -> T,
     ) -> (WindowAnswer, Option<T>) {
-        let hash = key.place(&self.hasher);
+        let hash = self.place(key);
         let gate = self.gate(hash);
         loop {
             let latest = gate.latest();
@@ -200,7 +214,7 @@ impl Table {
 
     /// Takes a step on the key's window until it succeeds. `None` if the key has no slot.
     fn with_slot<T>(&self, key: Key, step: impl Fn(Slot<'_>, Head) -> Option<T>) -> Option<T> {
-        let hash = key.place(&self.hasher);
+        let hash = self.place(key);
         loop {
             let (slot, seen) = self.slots.search(key, hash)?;
             if let Some(result) = step(slot, seen) {
@@ -221,11 +235,11 @@ impl Table {
             key, tick, clears, ..
         } = receipt;
         if clears.is_none() {
-            let window = self.overflow.window(key.place(&self.hasher));
+            let window = self.overflow.window(self.place(key));
             return window.give_back(request, tick, amount);
         }
         self.with_slot(key, |slot, seen| {
-            match clears == Some(slot.chunk.clears(slot.number)) {
+            match clears == Some(slot.annex.clears(slot.number)) {
                 true => slot.window().try_give_back(seen, request, tick, amount),
                 false => Some(()),
             }
@@ -242,7 +256,7 @@ impl Table {
     pub(crate) fn clear(&self, key: Key, request: WindowRequest) {
         let void_receipts = || {
             self.with_slot(key, |slot, _| {
-                slot.chunk.count_clear(slot.number);
+                slot.annex.count_clear(slot.number);
                 Some(())
             })
         };

@@ -5,8 +5,8 @@
 //! for an earlier owner fails.
 
 use super::{
-    chunk::{Chunk, Entry},
     key::Key,
+    line::{Annex, Entry},
 };
 use crate::{
     sync::{Acquire, Release},
@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub(crate) struct Slot<'a> {
-    pub(super) chunk: &'a Chunk,
+    pub(super) annex: &'a Annex,
     pub(super) entry: &'a Entry,
     /// Counted over the whole table.
     pub(super) number: usize,
@@ -37,21 +37,33 @@ impl<'a> Slot<'a> {
     #[inline]
     fn tail(self) -> Option<u64> {
         // Acquire: as in `word`.
-        Some(self.chunk.tail(self.number)?.load(Acquire))
+        Some(self.annex.tail(self.number)?.load(Acquire))
     }
 
-    /// The head, if the slot is this key's. That holds for as long as the head stays the same.
+    /// The head, if the key is this one. That holds for as long as the head stays the same.
     #[inline(always)]
-    pub(super) fn head_for(self, key: Key) -> Option<Head> {
+    fn head_beside(self, key: Key) -> Option<Head> {
         let head = self.window().head();
         let same = self.word() == key.word && (key.tail.is_none() || self.tail() == key.tail);
-        (same && head.is_window()).then_some(head)
+        same.then_some(head)
+    }
+
+    /// The head, if the slot is live and this key's.
+    #[inline(always)]
+    pub(super) fn head_for(self, key: Key) -> Option<Head> {
+        self.head_beside(key).filter(|head| head.is_window())
     }
 
     /// `None` if the slot is not this key's, or another thread came between.
     #[inline(always)]
-    pub(crate) fn try_charge(self, key: Key, request: WindowRequest) -> Option<WindowAnswer> {
-        self.window().try_charge(self.head_for(key)?, request)
+    pub(super) fn try_charge<T>(
+        self,
+        key: Key,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        self.window()
+            .try_charge_as(self.head_beside(key)?, request, present)
     }
 
     /// Like `head_for`, but reads the head only of a slot that may be the key's.
@@ -101,7 +113,7 @@ impl<'a> Slot<'a> {
         // Release: pairs with the Acquire in `word` and `tail`.
         self.entry.word.store(key.word, Release);
         if let Some(tail) = key.tail {
-            self.chunk.make_tail(self.number).store(tail, Release);
+            self.annex.make_tail(self.number).store(tail, Release);
         }
         true
     }

@@ -1,9 +1,10 @@
 //! Finds a key's slot, or claims one for it.
 
 use super::{
-    chunk::{Chunks, Memory},
     key::Key,
     levels::Level,
+    line::Line,
+    memory::{Lines, Memory},
     slot::Slot,
 };
 use crate::{
@@ -18,7 +19,7 @@ pub(super) struct Slots {
     /// The latest [`Level`] to have been opened. Relaxed, because the gate orders it before
     /// every search that must not miss.
     newest: AtomicU64,
-    chunks: Chunks,
+    lines: Lines,
     pub(super) levels: Box<[Level]>,
 }
 
@@ -30,7 +31,7 @@ impl Slots {
         };
         Slots {
             newest: AtomicU64::new(levels[0].0),
-            chunks: Chunks::new(levels.last().map_or(0, |level| level.end()), memory),
+            lines: Lines::new(levels.last().map_or(0, |level| level.end()), memory),
             levels,
         }
     }
@@ -43,18 +44,20 @@ impl Slots {
     /// The slot in which most keys are found.
     #[inline(always)]
     pub(super) fn guess(&self, key: Key, hash: u64) -> Option<Slot<'_>> {
-        let home = self.newest().home(hash);
-        Some(self.chunks.get(home)?.guess(home, key))
+        let home = match self.lines.home_up_front(hash) {
+            Some(home) => home,
+            None => self.lines.as_needed(self.newest().home(hash))?,
+        };
+        Some(home.guess(key))
     }
 
     pub(super) fn numbered(&self, number: usize) -> Slot<'_> {
-        let line = number / LINE_SLOTS;
-        self.chunks.get_or_make(line).slots(line)[number % LINE_SLOTS]
+        self.lines.get_or_make(number / LINE_SLOTS).slots()[number % LINE_SLOTS]
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = Slot<'_>> {
-        let lines = 0..self.newest().end();
-        (lines.filter_map(|line| Some(self.chunks.get(line)?.slots(line)))).flatten()
+        let lines = (0..self.newest().end()).filter_map(|line| self.lines.get(line));
+        lines.flat_map(Line::slots)
     }
 
     /// The key's live slot and its head. It may miss a slot that is being activated.
@@ -62,13 +65,12 @@ impl Slots {
     pub(super) fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
         let newest = self.newest();
         for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
-            let home = level.home(hash);
-            let Some(home_chunk) = self.chunks.get(home) else {
+            let Some(home) = self.lines.get(level.home(hash)) else {
                 continue;
             };
-            let (reach, mut line, mut chunk) = (home_chunk.reach(home), home, Some(home_chunk));
+            let (reach, mut number, mut line) = (home.reach(), home.number, Some(home));
             for probe in 0.. {
-                if let Some([first, second]) = chunk.map(|chunk| chunk.slots(line))
+                if let Some([first, second]) = line.map(Line::slots)
                     && let Some(found) = first.if_holding(key).or_else(|| second.if_holding(key))
                 {
                     return Some(found);
@@ -76,8 +78,8 @@ impl Slots {
                 if probe >= reach {
                     break;
                 }
-                line = level.after(line, probe);
-                chunk = self.chunks.get(line);
+                number = level.after(number, probe);
+                line = self.lines.get(number);
             }
         }
         None
@@ -87,8 +89,7 @@ impl Slots {
     #[inline(always)]
     pub(super) fn claim(&self, key: Key, hash: u64, request: WindowRequest) -> Option<Slot<'_>> {
         let newest = self.newest();
-        let home = newest.home(hash);
-        let at_home = self.chunks.get_or_make(home).slots(home);
+        let at_home = self.lines.get_or_make(newest.home(hash)).slots();
         let claimed = at_home.into_iter().find(|slot| slot.claim(key, request));
         claimed.or_else(|| self.claim_farther(newest, key, hash, request))
     }
@@ -110,10 +111,9 @@ impl Slots {
             let is_last = Some(level) == self.levels.last();
             let probes = if is_last { PROBES } else { EARLY_PROBES };
             for (probe, line) in level.probes(hash).take(probes).enumerate() {
-                let slots = self.chunks.get_or_make(line).slots(line);
+                let slots = self.lines.get_or_make(line).slots();
                 if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, request)) {
-                    let home = level.home(hash);
-                    self.chunks.get_or_make(home).extend_reach(home, probe);
+                    self.lines.get_or_make(level.home(hash)).extend_reach(probe);
                     return Some(slot);
                 }
             }

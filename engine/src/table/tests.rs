@@ -1,6 +1,6 @@
 //! Where keys end up. No decision shows this, but speed and memory rest on it.
 
-use super::{chunk::Chunk, levels::Level, *};
+use super::{levels::Level, memory::Lines, *};
 use crate::{
     ManualClock,
     sync::size::{LINE_SLOTS, PROBES},
@@ -29,6 +29,7 @@ fn timer() -> Timer {
 
 fn table(ceiling: usize) -> Table {
     Table::new(
+        Keys::Any,
         timer().ticks(Period::MINUTE, false),
         ceiling,
         Memory::AsNeeded,
@@ -84,9 +85,22 @@ fn a_tiny_level_is_walked_whole() {
 fn nine_in_ten_addresses_are_found_at_the_first_attempt() {
     let table = table(1_000_000);
     fill(&table, 0..4000);
-    let at_home =
-        (0..4000).filter_map(|number| table.guess(key(number))?.try_charge(key(number), REQUEST));
+    let at_home = (0..4000).filter_map(|number| table.try_charge(key(number), REQUEST, identity));
     assert!(at_home.filter(|&answer| used(answer) == 2).count() > 3600);
+}
+
+#[test]
+fn a_table_that_is_taken_up_front_looks_first_where_it_puts_a_key() {
+    for keys in [Keys::Any, Keys::SecretHashes] {
+        let (timer, hasher) = (timer(), FastHasher::new());
+        let ticks = timer.ticks(Period::MINUTE, false);
+        let table = Table::new(keys, ticks, 16_000, Memory::UpFront { tails: false });
+        let at_home = (0..4000).map(|number| hasher.key(&number)).filter(|&key| {
+            table.charge(key, REQUEST, &timer);
+            table.try_charge(key, REQUEST, used) == Some(2)
+        });
+        assert!(at_home.count() > 3800);
+    }
 }
 
 #[test]
@@ -101,15 +115,15 @@ fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
 
     fill(&table, count..count + 100);
     for key in (count..count + 100).map(key) {
-        let (slot, _) = table.slots.search(key, key.place(&table.hasher)).unwrap();
+        let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
         assert!((16_384..212_992).contains(&(slot.number / LINE_SLOTS)));
     }
 }
 
 #[test]
 fn a_slot_is_claimed_again_only_when_no_swap_of_its_owner_can_succeed() {
-    let chunk = Chunk::new();
-    let [slot, _] = chunk.slots(0);
+    let lines = Lines::new(1, Memory::AsNeeded);
+    let [slot, _] = lines.get_or_make(0).slots();
     assert!(slot.claim(key(1), at(5)));
     assert!(!slot.claim(key(2), at(500)), "pending");
     slot.abandon(5);
@@ -121,7 +135,7 @@ fn a_slot_is_claimed_again_only_when_no_swap_of_its_owner_can_succeed() {
 #[test]
 fn a_new_key_activates_the_slot_of_a_winner_that_has_stalled() {
     let table = table(1000);
-    let hash = key(1).place(&table.hasher);
+    let hash = table.place(key(1));
     let (slot, gate) = (
         table.slots.claim(key(1), hash, REQUEST).unwrap(),
         table.gate(hash),

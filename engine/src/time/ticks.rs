@@ -46,12 +46,7 @@ impl Ticks {
 
     #[inline]
     pub(crate) fn request(self, now: Now, limit: u32, cost: u32) -> WindowRequest {
-        WindowRequest {
-            now: self.at(now),
-            span: self.span,
-            limit,
-            cost,
-        }
+        WindowRequest::new(self.at(now), self.span, limit, cost)
     }
 
     /// The tenths of a second that have passed of the answer's tick. If the window was ahead
@@ -67,14 +62,18 @@ impl Ticks {
     }
 
     /// `request` is what the window was asked at `now`, with any skew.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn in_seconds(
         self,
         answer: WindowAnswer,
         request: WindowRequest,
         now: Now,
     ) -> LayerAnswer {
-        answer.in_seconds(self.period, self.spent(answer, request, now))
+        match self.seconds {
+            // Rounded up, what is left of a second is a second.
+            Some(NonZeroU32::MIN) => answer.in_seconds_by(self.period, u32::from),
+            _ => answer.in_seconds(self.period, self.spent(answer, request, now)),
+        }
     }
 
     /// Tenths of a second until the cost would fit. `None` if it never will.

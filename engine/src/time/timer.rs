@@ -255,21 +255,44 @@ impl Timer {
 
     #[inline(always)]
     fn read(&self, holds_until: &AtomicU64) -> Now {
-        let holds = |(seconds, nanos)| {
-            // Acquire: pairs with the Release in `read_precisely`, and brings `latest` with it.
-            pack(seconds, nanos) < holds_until.load(Acquire)
-        };
-        match &self.source {
+        match self.source {
             TimeSource::Ticking => self.latest(),
-            TimeSource::System if coarse().is_some_and(holds) => self.latest(),
-            TimeSource::System => self.read_precisely(),
-            TimeSource::Injected(clock) => self.read_injected(&**clock),
+            _ => self.read_clock(holds_until),
         }
     }
 
     #[inline(never)]
-    fn read_injected(&self, clock: &dyn Clock) -> Now {
-        self.latest.raise(Now::at(self.elapsed_by(clock.now())))
+    fn read_clock(&self, holds_until: &AtomicU64) -> Now {
+        // Acquire: pairs with the Release in `trust`, and brings `latest` with it.
+        let holds = |(seconds, nanos)| pack(seconds, nanos) < holds_until.load(Acquire);
+        match self.source.host() {
+            Some(host) => self.advance_to(host),
+            None if coarse().is_some_and(holds) => self.latest(),
+            None => self.read_precisely(),
+        }
+    }
+
+    #[inline]
+    fn advance_to(&self, host: Duration) -> Now {
+        match self.latest() {
+            latest if self.plainly_covers(latest, host) => latest,
+            _ => self.latest.raise(Now::at(self.elapsed_by(host))),
+        }
+    }
+
+    /// True only if the host's time is in the tenth of `now` or before it, as most readings are.
+    /// That is cheaper to check than their tenth is to work out. `now` is not before the start.
+    #[inline]
+    fn plainly_covers(&self, now: Now, host: Duration) -> bool {
+        let nanos = |time: Duration| time.as_nanos() as u64;
+        let (first, at_start) = (self.host_at_start, self.stopwatch.at_start);
+        let Ok(seconds) = u32::try_from(host.as_secs().wrapping_sub(first.as_secs())) else {
+            return false;
+        };
+        let read = nanos(Duration::new(seconds.into(), host.subsec_nanos())) + nanos(at_start);
+        // The numbering begins with the tenth 10.
+        let end = u64::from(now.tenth() - 9) * nanos(TENTH);
+        read < end + u64::from(first.subsec_nanos())
     }
 
     #[cold]
@@ -295,7 +318,7 @@ impl Timer {
                 let until = pack(until.as_secs(), until.subsec_nanos());
                 // Looking first spares the other threads' caches.
                 if until > holds_until.load(Relaxed) {
-                    // Release: pairs with the Acquire in `read`.
+                    // Release: pairs with the Acquire in `read_clock`.
                     holds_until.fetch_max(until, Release);
                 }
             }
@@ -380,6 +403,25 @@ mod tests {
             let timer = Timer::unstarted(TimeSource::Ticking, Some(Moment { own, wall, host }));
             timer.start().unwrap();
             assert!(timer.second() > 3600);
+        }
+    }
+
+    #[test]
+    fn a_hosts_clock_is_read_to_the_nanosecond_from_any_start() {
+        let [nano, millis] = [Duration::from_nanos, Duration::from_millis];
+        let starts = [millis(0), millis(1250), Duration::new(1 << 40, 999_999_999)];
+        for (start, own) in starts
+            .into_iter()
+            .flat_map(|it| starts.map(|own| (it, own)))
+        {
+            let mut timer = Timer::system();
+            (timer.host_at_start, timer.stopwatch.at_start) = (start, own.min(millis(7_777_777)));
+            timer.start().unwrap();
+            let steps = (0..3000).flat_map(|it| [millis(it), millis(it + 1) - nano(1)]);
+            for since in steps.chain([nano(0), Duration::from_secs(1 << 32)]) {
+                let exact = Now::at(timer.stopwatch.at_start + since).max(timer.latest());
+                assert_eq!(timer.advance_to(start + since), exact);
+            }
         }
     }
 

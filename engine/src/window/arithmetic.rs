@@ -9,7 +9,7 @@ use crate::{
         usage::{LayerAnswer, Usage, Wait, bounded_cost},
     },
 };
-use std::{fmt, num::NonZeroU64};
+use std::{fmt, num::NonZeroU64, ops::Range};
 
 /// A request, as one window sees it.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,16 @@ pub(crate) struct WindowRequest {
 impl WindowRequest {
     /// The limit of a charge that is made whether or not it fits.
     pub(super) const NO_LIMIT: u32 = u32::MAX;
+
+    #[inline]
+    pub(crate) fn new(now: u32, span: u32, limit: u32, cost: u32) -> WindowRequest {
+        WindowRequest {
+            now,
+            span,
+            limit,
+            cost,
+        }
+    }
 
     /// The same cost as a charge that is never refused. A tick's count then saturates.
     pub(crate) fn regardless(self) -> WindowRequest {
@@ -145,9 +155,26 @@ impl Total {
         }
         Total::empty(request.now)
     }
+
+    /// `at` without a walk, if `split` can give the sum of the ticks that have left, and the first
+    /// after them that has a count.
+    #[inline(always)]
+    pub(super) fn at_once(
+        self,
+        request: WindowRequest,
+        split: impl FnOnce(Range<u32>) -> Option<(u32, u32)>,
+    ) -> Option<Total> {
+        if request.counts(self.oldest) {
+            return (self.sum > 0).then_some(self);
+        }
+        let (gone, oldest) = split(self.oldest..request.now + 1 - request.span)?;
+        let sum = self.sum.saturating_sub(gone.into());
+        Some(Total { sum, oldest })
+    }
 }
 
 const ENDLESS: u8 = u8::MAX;
+const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 16).unwrap();
 
 /// A window's answer and its state afterwards, in ticks.
 ///
@@ -157,17 +184,17 @@ const ENDLESS: u8 = u8::MAX;
 pub(crate) struct WindowAnswer {
     /// The limit (the upper half) and what is used.
     amounts: u64,
-    /// From the top: the tick (32 bits), the wait (8), the reset (8), and 16 that are not zero.
+    /// From the top: the tick (32 bits), 16 bits that are not all zero, the wait (8) and the reset (8).
     times: NonZeroU64,
 }
 
 impl WindowAnswer {
     #[inline]
     fn new(request: WindowRequest, used: u64, reset: u8, wait: u8) -> WindowAnswer {
-        let low = (u32::from(wait) << 24) + (u32::from(reset) << 16);
+        let low = (u64::from(wait) << 8) | u64::from(reset);
         WindowAnswer {
-            amounts: (u64::from(request.limit) << 32) + used.min(u32::MAX.into()),
-            times: NonZeroU64::MIN | ((u64::from(request.now) << 32) + u64::from(low)),
+            amounts: (u64::from(request.limit) << 32) | used.min(u32::MAX.into()),
+            times: NOT_ZERO | ((u64::from(request.now) << 32) | low),
         }
     }
 
@@ -251,12 +278,12 @@ impl WindowAnswer {
 
     #[inline]
     fn wait(self) -> u8 {
-        (self.times.get() >> 24) as u8
+        (self.times.get() >> 8) as u8
     }
 
     #[inline]
     fn reset(self) -> u8 {
-        (self.times.get() >> 16) as u8
+        self.times.get() as u8
     }
 
     #[inline]
@@ -288,16 +315,25 @@ impl WindowAnswer {
     /// The answer in whole seconds, when `spent` tenths of a second of its tick have passed.
     #[inline]
     pub(crate) fn in_seconds(self, period: Period, spent: u32) -> LayerAnswer {
+        self.in_seconds_by(period, |ticks| tenths(ticks, period, spent).div_ceil(10))
+    }
+
+    /// `seconds` gives the time until so many ticks have ended.
+    #[inline(always)]
+    pub(crate) fn in_seconds_by(self, period: Period, seconds: impl Fn(u8) -> u32) -> LayerAnswer {
         let usage = self.of_seconds().usage;
         let reset = if usage.used == 0 || usage.limit == 0 {
             period.seconds()
         } else {
-            tenths(self.reset(), period, spent).div_ceil(10)
+            seconds(self.reset())
         };
-        let wait = self.wait_in_tenths(period, spent);
+        let wait = match self.wait() {
+            ENDLESS => Wait::ENDLESS,
+            ticks => Wait(seconds(ticks)),
+        };
         LayerAnswer {
             usage: Usage { reset, ..usage },
-            wait: wait.map_or(Wait::ENDLESS, |wait| Wait(wait.div_ceil(10))),
+            wait,
         }
     }
 }

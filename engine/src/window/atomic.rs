@@ -20,8 +20,8 @@ pub(crate) struct Window {
     /// Swaps are AcqRel and loads Acquire, and pair with each other: whoever sees a head also
     /// sees the ticks that were closed, and the key that was written, before it.
     head: AtomicU64,
-    note: Note,
-    ring: OnceBox<Ring>,
+    pub(super) note: Note,
+    pub(super) ring: OnceBox<Ring>,
 }
 
 impl Default for Window {
@@ -81,51 +81,10 @@ impl Window {
         self.retry(|seen| self.try_give_back(seen, request, tick, amount));
     }
 
-    /// True only if the cost fits. It is false too if finding out would take more than a glance.
-    #[inline]
-    pub(crate) fn plainly_fits(&self, request: WindowRequest) -> bool {
-        let seen = self.head();
-        let quiet = || seen.inline_plus(request.not_before(seen.tick()));
-        match self.glance(seen, request.cost) {
-            Some(total) => request.fits(total.sum),
-            None => quiet().is_some_and(|(_, total)| total.sum <= request.limit.into()),
-        }
-    }
-
-    /// The total of a busy window in its head's tick, if it is at hand.
-    #[inline(always)]
-    fn glance(&self, seen: Head, cost: u32) -> Option<Total> {
-        let count = seen.narrow_count_with_room(cost)?;
-        Some(self.note.get(seen.tick())?.plus(count))
-    }
-
-    /// A busy window's two common cases need no more than its own cache line: room in the
-    /// current tick, and a full window that waits for its oldest charge.
-    #[inline(always)]
-    pub(crate) fn try_charge(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let WindowRequest {
-            now,
-            span,
-            limit,
-            cost,
-        } = request;
-        if let Some(total) = self.glance(seen, cost) {
-            if !request.fits(total.sum) {
-                let request = request.not_before(seen.tick());
-                if let Some(refusal) = WindowAnswer::if_just_full(request, total) {
-                    return (self.head() == seen).then_some(refusal);
-                }
-            } else if now == seen.tick() {
-                let answer = WindowAnswer::charged(request, total.plus(cost));
-                return self.swap(seen, seen.plus(cost)).then_some(answer);
-            }
-        }
-        self.try_charge_quiet(seen, now, span, limit, cost)
-    }
-
-    /// Takes the request apart, so that the cases above can keep it in registers.
+    /// The steps that serve every case, for a time that is not before the head's. `None` too for
+    /// the head of a slot with no window, whose key the table then seeks anew.
     #[inline(never)]
-    fn try_charge_quiet(
+    pub(super) fn try_charge_any(
         &self,
         seen: Head,
         now: u32,
@@ -133,34 +92,16 @@ impl Window {
         limit: u32,
         cost: u32,
     ) -> Option<WindowAnswer> {
-        let request = WindowRequest {
-            now: now.max(seen.tick()),
-            span,
-            limit,
-            cost,
-        };
-        // A flood fills a small limit within one tick.
-        if let Some(total) = seen.total_if_only(limit)
-            && let Some(refusal) = WindowAnswer::if_just_full(request, total)
-        {
-            return (self.head() == seen).then_some(refusal);
+        let request = WindowRequest::new(now, span, limit, cost);
+        if !seen.is_window() {
+            return None;
         }
-        if !seen.is_sealed() && seen.form() != Form::Inline && request.counts(seen.tick()) {
-            return match seen.form() {
-                Form::Narrow => self.try_charge_ring(seen, request),
-                _ => self.try_charge_wide(seen, request),
-            };
+        let is_open = !seen.is_sealed() && request.counts(seen.tick());
+        match seen.form() {
+            Form::Narrow if is_open => self.try_charge_ring(seen, request),
+            Form::Wide if is_open => self.try_charge_wide(seen, request),
+            _ => self.try_charge_rare(seen, request),
         }
-        if let Some((next, total)) = seen.inline_plus(request) {
-            if total.sum <= limit.into() {
-                let answer = WindowAnswer::charged(request, total);
-                return self.swap(seen, next).then_some(answer);
-            }
-            if let Some(refusal) = WindowAnswer::if_just_full(request, total.minus(cost)) {
-                return (self.head() == seen).then_some(refusal);
-            }
-        }
-        self.try_charge_rare(seen, request)
     }
 
     /// A copy of the steps to itself, so that the narrow one has none of its branches.
@@ -196,7 +137,7 @@ impl Window {
 
     #[inline(always)]
     fn try_charge_ring(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let (history, total) = self.read(seen, request)?;
+        let (_, total) = self.read(seen, request)?;
         if request.limit != WindowRequest::NO_LIMIT && !request.fits(total.sum) {
             return self.try_look(seen, request).filter(|answer| !answer.fits());
         }
@@ -204,7 +145,7 @@ impl Window {
             let count = seen.count() + request.cost;
             self.swap(seen, Head::of_ring(seen.form(), request.now, count))
         } else {
-            self.swap(seen, seen.sealed()) && self.roll(history, seen.sealed(), request, total)
+            self.seal_and_roll(seen, seen.form(), request, total)
         };
         charged.then(|| WindowAnswer::charged(request, total.plus(request.cost)))
     }
@@ -218,7 +159,7 @@ impl Window {
             None => {
                 let closed = history.add_up(request);
                 // Under a later head the ring may have turned, and a wrong sum must not be noted.
-                (self.head() == seen).then(|| history.note(seen.tick(), closed))?;
+                (self.head() == seen).then(|| history.note(closed))?;
                 closed
             }
         };
@@ -226,28 +167,32 @@ impl Window {
         Some((history, total.at(request, history.counts(total.oldest))))
     }
 
-    /// Closes a sealed tick, and opens that of the request with its cost. `total` is what then
-    /// counts beside that.
+    /// Charges the cost in a later tick than the head's. `total` is what then counts beside it.
     #[inline(always)]
-    fn roll(
+    pub(super) fn seal_and_roll(
         &self,
-        history: History<'_>,
-        sealed: Head,
+        seen: Head,
+        form: Form,
         request: WindowRequest,
         total: Total,
     ) -> bool {
+        self.swap(seen, seen.sealed()) && self.roll(seen, form, request, total)
+    }
+
+    /// Closes the tick of a head that has since been sealed, and opens that of the request. `form`
+    /// is the head's, which some callers know without looking.
+    #[inline(always)]
+    fn roll(&self, head: Head, form: Form, request: WindowRequest, total: Total) -> bool {
         let ring = self.ring.get_or_init(Box::default);
-        match sealed.form() {
-            Form::Wide => ring.widened().close(sealed.tick(), sealed.count()),
-            _ => ring.close_narrow(sealed.tick(), sealed.count()),
+        match form {
+            Form::Wide => ring.widened().close(head.tick(), head.count_as(form)),
+            _ => ring.close_narrow(head.tick(), head.count_as(form)),
         }
-        let rolled = self.swap(
-            sealed,
-            Head::of_ring(sealed.form(), request.now, request.cost),
-        );
+        let next = Head::of_ring(form, request.now, request.cost);
+        let rolled = self.swap(head.sealed(), next);
         // A wide total may still hold an amount that is being given back, so it is not carried on.
-        if rolled && sealed.form() != Form::Wide {
-            history.note(request.now, total);
+        if rolled && form != Form::Wide {
+            self.note.set(request.now, total);
         }
         rolled
     }
@@ -257,11 +202,14 @@ impl Window {
     fn unseal(&self, sealed: Head, request: WindowRequest) {
         let (tick, count) = (sealed.tick(), sealed.count());
         if sealed.form() == Form::Inline {
-            for (closed, count) in sealed.inline_counts().filter(|&(it, _)| it < tick) {
+            let closed = sealed.inline_counts().filter(|&(it, _)| it < tick);
+            for (closed, count) in closed.clone() {
                 let ring = self.ring.get_or_init(Box::default);
                 ring.close_narrow(closed, count);
             }
-            let _ = self.swap(sealed, Head::of_ring(Form::Narrow, tick, count));
+            if self.swap(sealed, Head::of_ring(Form::Narrow, tick, count)) {
+                self.note.set(tick, Total::of(closed, tick));
+            }
             return;
         }
         // The seal shows that someone has read a later tick, even if this caller has not.
@@ -269,8 +217,8 @@ impl Window {
             cost: 0,
             ..request.not_before(tick + 1)
         };
-        if let Some((history, total)) = self.read(sealed, request) {
-            self.roll(history, sealed, request, total);
+        if let Some((_, total)) = self.read(sealed, request) {
+            self.roll(sealed, sealed.form(), request, total);
         }
     }
 

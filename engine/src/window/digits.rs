@@ -1,7 +1,7 @@
 //! Some bits of each closed tick's count, several ticks to a word.
 
 use crate::sync::{Acquire, AtomicU64, Release, size::RING_BUCKETS};
-use std::ops::Range;
+use std::{num::NonZeroU64, ops::Range};
 
 /// The bits of a word that hold digits. The 28 above them count the turns of the ring.
 const DIGIT_BITS: usize = 36;
@@ -30,24 +30,37 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Default
 }
 
 impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, PER_WORD, WORDS> {
-    /// A tick's word, the turn in which it is there, and its place in the word.
+    /// A tick's group, which has a word to itself, and its place in that.
     #[inline]
-    fn locate(&self, tick: u32) -> (&AtomicU64, u64, u32) {
-        let (group, place) = (tick / PER_WORD as u32, tick % PER_WORD as u32);
-        let turn = u64::from(group / WORDS as u32);
-        (&self.0[group as usize % WORDS], turn, place)
+    fn locate(tick: u32) -> (u32, u32) {
+        (tick / PER_WORD as u32, tick % PER_WORD as u32)
+    }
+
+    /// A group's word, and the turn in which it is there.
+    #[inline]
+    fn word(&self, group: u32) -> (&AtomicU64, u64) {
+        (
+            &self.0[group as usize % WORDS],
+            u64::from(group / WORDS as u32),
+        )
+    }
+
+    /// A group's digits, or 0 if its word is in another turn.
+    #[inline]
+    fn of_group(&self, group: u32) -> u64 {
+        let (word, turn) = self.word(group);
+        let digits = word.load(Acquire) ^ turn << DIGIT_BITS;
+        if digits >> DIGIT_BITS == 0 { digits } else { 0 }
     }
 
     /// The digits of a word from this tick on, and the ticks that they stand for.
     #[inline]
     fn starting_at(&self, tick: u32) -> (u64, u32) {
-        let (word, turn, place) = self.locate(tick);
-        let word = word.load(Acquire);
-        let digits = match word >> DIGIT_BITS == turn {
-            true => word % (1 << DIGIT_BITS),
-            false => 0,
-        };
-        (digits >> (place * BITS as u32), PER_WORD as u32 - place)
+        let (group, place) = Self::locate(tick);
+        (
+            self.of_group(group) >> (place * BITS as u32),
+            PER_WORD as u32 - place,
+        )
     }
 
     #[inline]
@@ -70,9 +83,35 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, 
         None
     }
 
-    #[inline]
+    /// The sum of a few ticks' digits, and the first tick after them whose digit is not zero, if
+    /// two words show both. It has no loop, whose end a processor could not predict.
+    #[inline(always)]
+    pub(super) fn sum_and_next(&self, Range { start, end }: Range<u32>) -> Option<(u32, u32)> {
+        let (first, ticks) = self.starting_at(start);
+        let digits = first | self.of_group(Self::locate(start).0 + 1) << (ticks * BITS as u32);
+        let bits = (end - start < u64::BITS / BITS as u32).then(|| (end - start) * BITS as u32)?;
+        let later = NonZeroU64::new(digits >> bits)?;
+        let next = end + later.trailing_zeros() / BITS as u32;
+        Some((Self::sum(digits - (later.get() << bits)), next))
+    }
+
+    /// Adds up the digits of two words at most: in pairs, and then the pairs by one multiplication.
+    #[inline(always)]
+    fn sum(digits: u64) -> u32 {
+        // The sum must fit in a pair's bits.
+        const {
+            assert!(BITS.is_power_of_two() && (64 / BITS <= 1 << BITS || 2 * PER_WORD <= 1 << BITS))
+        };
+        let ones = u64::MAX / ((1 << (2 * BITS)) - 1);
+        let every_other = ones * ((1 << BITS) - 1);
+        let pairs = (digits & every_other) + (digits >> BITS & every_other);
+        (pairs.wrapping_mul(ones) >> (64 - 2 * BITS)) as u32
+    }
+
+    #[inline(always)]
     pub(super) fn set(&self, tick: u32, digit: u32) {
-        let (word, turn, place) = self.locate(tick);
+        let (group, place) = Self::locate(tick);
+        let (word, turn) = self.word(group);
         let digit = u64::from(digit) << (place * BITS as u32);
         let _ = word.fetch_update(Release, Acquire, |word| {
             (word >> DIGIT_BITS <= turn).then(|| word.max(turn << DIGIT_BITS) | digit)

@@ -24,7 +24,7 @@ pub(super) enum Form {
     Wide,
 }
 
-/// A sealed head's counts are settled, and are being copied to the ring.
+/// A sealed head's counts are settled, and are being copied to the ring. Any other is open.
 const SEALED: u32 = 1 << 31;
 const WIDE: u32 = 1 << 30;
 const NARROW: u32 = SEALED - (1 << 26);
@@ -71,7 +71,8 @@ impl Head {
         self.low() == VACANT
     }
 
-    /// Neither vacant nor pending. The methods below are for such heads only.
+    /// Neither vacant nor pending. The methods below are for such heads only, but for those that
+    /// ask for an open head: the other two look sealed.
     #[inline]
     pub(crate) fn is_window(self) -> bool {
         self.low() < PENDING
@@ -111,6 +112,11 @@ impl Head {
     }
 
     #[inline]
+    pub(super) fn is_open_inline(self) -> bool {
+        self.low() < WIDE
+    }
+
+    #[inline]
     pub(super) fn sealed(self) -> Head {
         Head(self.0 | u64::from(SEALED))
     }
@@ -118,15 +124,21 @@ impl Head {
     /// The count of the newest tick.
     #[inline]
     pub(crate) fn count(self) -> u32 {
+        self.count_as(self.form())
+    }
+
+    /// `count`, for a caller that knows the form.
+    #[inline]
+    pub(super) fn count_as(self, form: Form) -> u32 {
         let number = self.low() & !SEALED;
-        match self.form() {
+        match form {
             Form::Inline => number & FIELD,
             Form::Narrow => number - NARROW,
             Form::Wide => number - WIDE,
         }
     }
 
-    /// The count of a head that is narrow and not sealed, and stays so with `cost` more.
+    /// The count of a head that is narrow and open, and stays so with `cost` more.
     #[inline]
     pub(super) fn narrow_count_with_room(self, cost: u32) -> Option<u32> {
         let count = self.low().wrapping_sub(NARROW);
@@ -195,7 +207,7 @@ impl Head {
         let closed = aged(newest - kept);
         let count = kept + request.cost;
         let too_many = (closed != 0) & (newer != 0) & (older != 0);
-        if (self.low() >= WIDE) | too_many | (count > MAX_INLINE_COUNT) {
+        if !self.is_open_inline() | too_many | (count > MAX_INLINE_COUNT) {
             return None;
         }
         let entries @ [newer, older] = [

@@ -28,7 +28,7 @@ impl Note {
     }
 
     #[inline]
-    fn set(&self, tick: u32, total: Total) {
+    pub(super) fn set(&self, tick: u32, total: Total) {
         let noted = ((total.sum as u32) << 8) + (tick - total.oldest);
         self.0.store(dated(tick, noted), Relaxed);
     }
@@ -87,9 +87,10 @@ impl<'a> History<'a> {
         Total::of(counts.take_while(|&(tick, _)| tick < newest), newest)
     }
 
-    /// Notes what the ticks before `tick` add up to, as worked out through this view.
+    /// Notes what `add_up` found.
     #[inline(always)]
-    pub(super) fn note(self, tick: u32, closed: Total) {
+    pub(super) fn note(self, closed: Total) {
+        let tick = self.head.tick();
         match self.wide {
             Some(wide) => wide.note(tick, self.stamp, closed),
             None if self.head.form() == Form::Narrow => self.note.set(tick, closed),

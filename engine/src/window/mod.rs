@@ -9,6 +9,7 @@ mod digits;
 mod head;
 mod history;
 mod ring;
+mod shortcuts;
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests;
 mod wide;

@@ -37,13 +37,27 @@ impl Ring {
         self.wide.get_or_init(WideRing::boxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_narrow(&self, tick: u32, count: u32) {
         if count >> LOW_BITS > 0 {
-            let high = self.high.get_or_init(Box::default);
-            high.set(tick, count >> LOW_BITS);
+            self.close_high(tick, count >> LOW_BITS);
         }
         self.low.set(tick, count % (1 << LOW_BITS));
+    }
+
+    #[cold]
+    fn close_high(&self, tick: u32, digit: u32) {
+        self.high.get_or_init(Box::default).set(tick, digit);
+    }
+
+    /// [`Digits::sum_and_next`], if every narrow count is its low digit alone. The next tick is
+    /// before the head's for as long as that head is open, so the caller must swap it.
+    #[inline(always)]
+    pub(super) fn sum_and_next(&self, ticks: Range<u32>) -> Option<(u32, u32)> {
+        match self.high.get() {
+            None => self.low.sum_and_next(ticks),
+            Some(_) => None,
+        }
     }
 
     pub(super) fn narrow_count(&self, tick: u32) -> u32 {

@@ -45,6 +45,29 @@ fn a_close_that_comes_a_turn_late_changes_nothing() {
 }
 
 #[test]
+fn ticks_that_are_summed_at_once_are_those_that_a_walk_finds() {
+    let mut summed = 0;
+    for (gap, count) in [(1, 15), (2, 1), (7, 9), (15, 3), (16, 3)] {
+        let (ring, ticks) = (Ring::default(), 500..561);
+        // What a turn before left behind must not count.
+        (400..490).for_each(|tick| ring.close_narrow(tick, 5));
+        (ticks.clone().step_by(gap)).for_each(|tick| ring.close_narrow(tick, count));
+        for gone in ticks.flat_map(|start| (start + 1..start + 70).map(move |end| start..end)) {
+            let Some((sum, next)) = ring.sum_and_next(gone.clone()) else {
+                continue;
+            };
+            let later = ring.first_in(gone.end..561, None);
+            assert_eq!(later, Some((next, count)), "{gone:?}");
+            assert_eq!(sum, gone.map(|tick| ring.narrow_count(tick)).sum::<u32>());
+            summed += 1;
+        }
+        ring.close_narrow(561, 16);
+        assert_eq!(ring.sum_and_next(500..501), None);
+    }
+    assert!(summed > 1500, "{summed}");
+}
+
+#[test]
 fn a_late_close_does_not_undo_a_give_back() {
     let ring = WideRing::boxed();
     ring.close(7, 5);

@@ -1,10 +1,11 @@
 //! The ceiling on addresses: below it, at it and far above it.
 
 use crate::rig::Rig;
-use ringlimit::{ErrorKind, Limiter, Policy};
+use ringlimit::{ErrorKind, Limiter, ManualClock, Policy};
 use std::{
     net::{IpAddr, Ipv4Addr},
     ops::Range,
+    time::Duration,
 };
 
 fn addresses(numbers: Range<u32>) -> impl Iterator<Item = IpAddr> {
@@ -110,6 +111,28 @@ fn an_older_level_is_used_again_when_the_newest_is_full() {
     assert!(visit(rig.at(60.0), crowd(), 1) <= BAD_LUCK);
     assert!(rig.limiter.overflowed_requests() <= BAD_LUCK);
     assert!(visit(&rig, crowd().step_by(17), 2) <= BAD_LUCK);
+}
+
+#[test]
+fn memory_that_is_taken_up_front_is_filled_to_its_end_and_used_again() {
+    for (ceiling, prefix) in [(1, 64), (60, 64), (61, 64), (61, 128)] {
+        let (clock, policy) = (ManualClock::new(), Policy::builder().ipv6_prefix(prefix));
+        let builder = Limiter::builder().policy(policy.build().unwrap());
+        let builder = builder.max_addresses(ceiling).preallocate();
+        let limiter = builder.clock(clock.clone()).build().unwrap();
+        for minute in 0..3 {
+            let crowd = || addresses(minute * 3000..(minute + 1) * 3000);
+            assert!(crowd().all(|address| limiter.check_ip(address).is_admitted()));
+            let has_room = |&it: &IpAddr| limiter.address_usage(it).unwrap().used() == 1;
+            let residents = Vec::from_iter(crowd().filter(has_room));
+            assert_eq!(residents.len(), 2 * ceiling + 8);
+            assert_eq!(limiter.tracked_addresses(), residents.len());
+
+            limiter.clear_address(residents[0]);
+            assert_eq!(crowd().filter(has_room).count(), residents.len() - 1);
+            clock.advance(Duration::from_secs(60));
+        }
+    }
 }
 
 #[test]
