@@ -162,7 +162,8 @@ fn two_threads_move_a_window_out_of_its_head() {
 fn a_late_charge_meets_two_rolls() {
     read_stale_only_once();
     let threads: [&[Step]; 3] = [&[Charge(2, 1)], &[Charge(3, 2)], &[Charge(3, 4)]];
-    race(2, ROOMY, &[Charge(2, 2)], &threads);
+    // A close only sets bits, so an early one shows only if the late charge clears some.
+    race(2, ROOMY, &[Charge(2, 3)], &threads);
 }
 
 #[test]
