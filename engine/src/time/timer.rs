@@ -255,21 +255,19 @@ impl Timer {
 
     #[inline(always)]
     fn read(&self, holds_until: &AtomicU64) -> Now {
-        match self.source {
+        // Acquire: pairs with the Release in `trust`, and brings `latest` with it.
+        let holds = |(seconds, nanos)| pack(seconds, nanos) < holds_until.load(Acquire);
+        match &self.source {
             TimeSource::Ticking => self.latest(),
-            _ => self.read_clock(holds_until),
+            TimeSource::System if coarse().is_some_and(holds) => self.latest(),
+            TimeSource::System => self.read_precisely(),
+            TimeSource::Injected(clock) => self.read_injected(&**clock),
         }
     }
 
     #[inline(never)]
-    fn read_clock(&self, holds_until: &AtomicU64) -> Now {
-        // Acquire: pairs with the Release in `trust`, and brings `latest` with it.
-        let holds = |(seconds, nanos)| pack(seconds, nanos) < holds_until.load(Acquire);
-        match self.source.host() {
-            Some(host) => self.advance_to(host),
-            None if coarse().is_some_and(holds) => self.latest(),
-            None => self.read_precisely(),
-        }
+    fn read_injected(&self, clock: &dyn Clock) -> Now {
+        self.advance_to(clock.now())
     }
 
     #[inline]
@@ -318,7 +316,7 @@ impl Timer {
                 let until = pack(until.as_secs(), until.subsec_nanos());
                 // Looking first spares the other threads' caches.
                 if until > holds_until.load(Relaxed) {
-                    // Release: pairs with the Acquire in `read_clock`.
+                    // Release: pairs with the Acquire in `read`.
                     holds_until.fetch_max(until, Release);
                 }
             }
