@@ -97,6 +97,12 @@ pub mod internal {
     #[cfg(feature = "tower")]
     pub use crate::http::status::StatusObject;
 
+    /// The report of a request that met no named limit. It does not name the account.
+    #[inline]
+    pub fn report_of(decision: crate::Decision) -> crate::Report {
+        crate::Report::new(decision)
+    }
+
     /// The steps in which a limit's window rolls.
     pub fn tick_of(limit: &crate::Limit) -> std::time::Duration {
         std::time::Duration::from_millis(100) * limit.checked_period().tick_tenths()

@@ -143,7 +143,7 @@ impl<Name> Details<Name> {
             && self.amounts.is_empty()
     }
 
-    fn map<'a, To>(&'a self, mut convert: impl FnMut(&'a Name) -> To) -> Details<To> {
+    pub(crate) fn map<'a, To>(&'a self, mut convert: impl FnMut(&'a Name) -> To) -> Details<To> {
         Details {
             method: self.method.as_ref().map(&mut convert),
             path: self.path.as_ref().map(&mut convert),
@@ -168,10 +168,7 @@ impl<Name> Request<Name> {
             action: self.action.as_ref().map(&mut convert),
             cost: self.cost,
             repeat: self.repeat,
-            details: match self.details.is_empty() {
-                true => Details::default(),
-                false => self.details.map(convert),
-            },
+            details: self.details.map(convert),
         }
     }
 }

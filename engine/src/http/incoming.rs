@@ -147,7 +147,7 @@ impl<'a> Found<'a> {
         let reads_query = config.parameters != Parameters::None
             && (params.reads_action || params.sources.is_some());
         if let Some(query) = head.uri.query().filter(|_| reads_query) {
-            params.read_form(query.as_bytes())?;
+            params.read_query(query)?;
         }
         Ok(())
     }

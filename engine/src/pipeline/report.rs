@@ -89,6 +89,7 @@ impl Report {
     }
 
     /// The name of the layer or the limit that refused the request.
+    #[inline]
     pub fn denied_by(&self) -> Option<&'static str> {
         self.decision.denied_by_name()
     }

@@ -198,6 +198,7 @@ impl Policy {
 
     /// The address under which this one is counted: its IPv4 address or its IPv6 prefix.
     /// `None` if it is exempt.
+    #[inline]
     pub fn client(&self, address: IpAddr) -> Option<IpAddr> {
         (!self.exempts(address)).then(|| Address::new(&address).client(self.ipv6_prefix))
     }

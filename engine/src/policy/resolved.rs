@@ -39,7 +39,7 @@ impl<'a> Resolved<'a> {
     }
 
     /// `routed` spares a second match, unless a swap has changed the routes since.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_route(policy: &'a Policy, request: &'a Request<'a>, routed: Routed) -> Self {
         let routed = match policy.routes.gave(routed) {
             true => routed,

@@ -3,6 +3,7 @@
 //! Back ends differ in which spelling and which of two values they take. So every spelling that
 //! one of them might take is read here, and values that disagree are a conflict.
 
+use super::pairs::for_each_pair;
 use crate::{AttributeSource, Policy, policy::Sources};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -36,7 +37,7 @@ pub struct Params<'a> {
     pub(crate) reads_action: bool,
     pub(crate) sources: Option<Sources>,
     key: Option<Cow<'a, str>>,
-    action: Option<SmolStr>,
+    action: Option<Cow<'a, str>>,
     pub(crate) attributes: SmallVec<[(SmolStr, SmolStr); 2]>,
 }
 
@@ -49,6 +50,7 @@ impl std::fmt::Debug for Params<'_> {
 
 impl<'a> Params<'a> {
     /// Looks for `key`, `action` and the parameters that the policy's attributes name.
+    #[inline]
     pub fn new(policy: &Policy) -> Self {
         Params {
             reads_key: true,
@@ -67,7 +69,7 @@ impl<'a> Params<'a> {
     /// The action, trimmed.
     #[inline]
     pub fn action(&self) -> Option<&str> {
-        self.action.as_deref()
+        self.action.as_deref().map(str::trim_ascii)
     }
 
     /// Each attribute's name and trimmed value.
@@ -75,37 +77,72 @@ impl<'a> Params<'a> {
         (self.attributes.iter()).map(|(name, value)| (&**name, &**value))
     }
 
-    /// Reads all of a query or a form.
-    pub fn read_form(&mut self, form: &[u8]) -> Result<(), Conflict> {
+    /// Reads all of a query, and borrows from it.
+    pub fn read_query(&mut self, query: &'a str) -> Result<(), Conflict> {
+        self.read_pairs(query.as_bytes(), query, |text| text)
+    }
+
+    /// Reads all of a form.
+    #[cfg(feature = "tower")]
+    pub(crate) fn read_form(&mut self, form: &[u8]) -> Result<(), Conflict> {
+        let text = str::from_utf8(form).unwrap_or_default();
+        self.read_pairs(form, text, |text| text.into_owned().into())
+    }
+
+    #[inline(always)]
+    fn read_pairs<'f>(
+        &mut self,
+        form: &'f [u8],
+        text: &'f str,
+        keep: impl Fn(Cow<'f, str>) -> Cow<'a, str>,
+    ) -> Result<(), Conflict> {
         let mut read = Ok(());
-        for pair in pairs(form) {
-            for field in self.fields(&pair.name) {
-                let offered = match field {
-                    Field::Key => self.offer(field, &pair.whole_value()),
-                    _ => self.offer(field, &pair.value),
-                };
-                read = read.and(offered);
+        for_each_pair(form, text, |pair| {
+            let name = match &*pair.name {
+                name @ ("key" | "action") => name,
+                name => bare(name),
+            };
+            read = read.and(match self.built_in(name) {
+                Some(Field::Key) => self.offer_key(keep(pair.whole_value())),
+                Some(_) => self.offer_action(keep(pair.value.clone())),
+                None => Ok(()),
+            });
+            if self.sources.is_some() {
+                for field in SmallVec::<[Field; 2]>::from_iter(self.attributes_from(name)) {
+                    read = read.and(self.offer(field, &pair.value));
+                }
             }
-        }
+        });
         read
     }
 
     /// What a parameter of this name gives.
+    #[cfg(feature = "tower")]
     pub(crate) fn fields(&self, name: &str) -> SmallVec<[Field; 2]> {
         let name = bare(name);
-        let is = |known: &str| name.eq_ignore_ascii_case(known);
-        let mut fields = SmallVec::new();
-        if self.reads_key && is("key") {
-            fields.push(Field::Key);
-        } else if self.reads_action && is("action") {
-            fields.push(Field::Action);
+        (self
+            .built_in(name)
+            .into_iter()
+            .chain(self.attributes_from(name)))
+        .collect()
+    }
+
+    #[inline]
+    fn built_in(&self, bare_name: &str) -> Option<Field> {
+        if self.reads_key && bare_name.eq_ignore_ascii_case("key") {
+            return Some(Field::Key);
         }
-        for (at, (_, source)) in self.sources().iter().enumerate() {
-            if matches!(source, AttributeSource::Param(known) if is(bare(known))) {
-                fields.push(Field::Attribute(at));
+        (self.reads_action && bare_name.eq_ignore_ascii_case("action")).then_some(Field::Action)
+    }
+
+    fn attributes_from(&self, bare_name: &str) -> impl Iterator<Item = Field> {
+        let sources = self.sources().iter().enumerate();
+        sources.filter_map(move |(at, (_, source))| match source {
+            AttributeSource::Param(known) if bare_name.eq_ignore_ascii_case(bare(known)) => {
+                Some(Field::Attribute(at))
             }
-        }
-        fields
+            _ => None,
+        })
     }
 
     #[inline]
@@ -114,27 +151,33 @@ impl<'a> Params<'a> {
     }
 
     pub(crate) fn offer(&mut self, field: Field, value: &str) -> Result<(), Conflict> {
-        let trimmed = value.trim_ascii();
-        let agrees = |first: &str, conflict| {
-            let is_same = first.eq_ignore_ascii_case(trimmed);
-            is_same.then_some(()).ok_or(conflict)
-        };
         match field {
             Field::Key => self.offer_key(value.to_owned().into()),
-            _ if trimmed.is_empty() => Ok(()),
-            Field::Action => agrees(
-                self.action.get_or_insert_with(|| trimmed.into()),
-                Conflict::Actions,
-            ),
-            Field::Attribute(at) => {
-                let (name, _) = &self.sources()[at];
-                if let Some((_, first)) = self.attributes.iter().find(|(known, _)| known == name) {
-                    return agrees(first, Conflict::Attributes);
-                }
-                self.attributes.push((name.clone(), trimmed.into()));
-                Ok(())
-            }
+            Field::Action => self.offer_action(value.to_owned().into()),
+            Field::Attribute(at) => self.offer_attribute(at, value.trim_ascii()),
         }
+    }
+
+    fn offer_attribute(&mut self, at: usize, value: &str) -> Result<(), Conflict> {
+        let (name, _) = &self.sources()[at];
+        match self.attributes.iter().find(|(known, _)| known == name) {
+            _ if value.is_empty() => {}
+            None => self.attributes.push((name.clone(), value.into())),
+            Some((_, first)) if first.eq_ignore_ascii_case(value) => {}
+            Some(_) => return Err(Conflict::Attributes),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn offer_action(&mut self, action: Cow<'a, str>) -> Result<(), Conflict> {
+        match self.action() {
+            _ if action.trim_ascii().is_empty() => {}
+            None => self.action = Some(action),
+            Some(first) if first.eq_ignore_ascii_case(action.trim_ascii()) => {}
+            Some(_) => return Err(Conflict::Actions),
+        }
+        Ok(())
     }
 
     #[inline]
@@ -150,12 +193,18 @@ impl<'a> Params<'a> {
 }
 
 /// The first value of any one parameter in a query, read as `key` is.
-pub fn parameter<'a>(query: &'a [u8], name: &str) -> Option<Cow<'a, str>> {
-    let named = pairs(query).filter(|pair| bare(&pair.name).eq_ignore_ascii_case(bare(name)));
-    (named.map(|pair| pair.whole_value())).find(|value| !value.is_empty())
+pub fn parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
+    let (name, mut found) = (bare(name), None);
+    for_each_pair(query.as_bytes(), query, |pair| {
+        if found.is_none() && bare(&pair.name).eq_ignore_ascii_case(name) {
+            found = Some(pair.whole_value()).filter(|value| !value.is_empty());
+        }
+    });
+    found
 }
 
 /// PHP ends a name at a NUL, and many frameworks read `action[]` or `action[0]` as `action`.
+#[inline(always)]
 fn bare(name: &str) -> &str {
     let end = name.bytes().position(|byte| byte == 0);
     let name = name[..end.unwrap_or(name.len())].trim_ascii();
@@ -163,45 +212,4 @@ fn bare(name: &str) -> &str {
         Some((name, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => name,
         _ => name,
     }
-}
-
-struct Pair<'a> {
-    name: Cow<'a, str>,
-    /// Up to a `;`.
-    value: Cow<'a, str>,
-    /// The pair's text up to the next `&`, if it began at one and a `;` ends it sooner.
-    whole: Option<&'a [u8]>,
-}
-
-impl<'a> Pair<'a> {
-    /// A key may itself hold a `;`.
-    fn whole_value(&self) -> Cow<'a, str> {
-        let whole = self.whole.and_then(decode);
-        whole.map_or_else(|| self.value.clone(), |(_, value)| value)
-    }
-}
-
-/// One pair's name and value. Most have nothing to decode, and are then read several times as fast.
-#[inline]
-fn decode(pair: &[u8]) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
-    let is_plain = !pair.iter().any(|byte| matches!(byte, b'%' | b'+'));
-    match (
-        pair.iter().position(|&byte| byte == b'='),
-        str::from_utf8(pair),
-    ) {
-        (Some(at), Ok(text)) if is_plain => Some((text[..at].into(), text[at + 1..].into())),
-        _ => form_urlencoded::parse(pair).next(),
-    }
-}
-
-/// Some back ends also end a pair at `;`.
-fn pairs(form: &[u8]) -> impl Iterator<Item = Pair<'_>> {
-    form.split(|&byte| byte == b'&').flat_map(|text| {
-        let pieces = text.split(|&byte| byte == b';').enumerate();
-        pieces.filter_map(move |(index, piece)| {
-            let (name, value) = decode(piece)?;
-            let whole = (index == 0 && piece.len() < text.len()).then_some(text);
-            Some(Pair { name, value, whole })
-        })
-    })
 }

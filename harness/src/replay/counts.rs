@@ -24,6 +24,7 @@ pub struct Outcomes {
 
 impl Outcomes {
     /// Counts requests that all got this answer.
+    #[inline(always)]
     pub(super) fn add(&mut self, report: &Report, requests: u32) {
         match report.denied_by() {
             None if report.is_admitted() => self.admitted += requests,

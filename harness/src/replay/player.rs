@@ -186,42 +186,40 @@ impl Player {
         };
 
         let (text, details) = (|name| names.text(name), &record.details);
-        let mut params = Params::new(&self.policy);
-        let mut attributes = Vec::new();
-        if let Some(query) = details.query {
-            // Of two values the first counts, and the reader has warned of them.
-            let _ = params.read_form(text(query).as_bytes());
-            let is_given = |name| {
-                details
-                    .attributes
-                    .iter()
-                    .any(|&(given, _)| text(given) == name)
-            };
-            attributes.extend(params.attributes().filter(|&(name, _)| !is_given(name)));
-        }
-        attributes.extend(
-            details
-                .attributes
-                .iter()
-                .map(|&(name, value)| (text(name), text(value))),
-        );
-        let amounts: Vec<_> = details
-            .amounts
-            .iter()
-            .map(|&(name, amount)| (text(name), amount))
-            .collect();
-        let request = ringlimit::Request::new()
+        let action = record.action.map(text);
+        let mut request = ringlimit::Request::new()
             .address(record.ip)
-            .action(record.action.map(text))
-            .cost(record.cost)
-            .method(details.method.map_or("GET", text))
-            .path(details.path.map(text))
-            .attributes(&attributes)
-            .amounts(&amounts);
+            .action(action)
+            .cost(record.cost);
+        let (params, attributes, amounts): (_, Vec<_>, Vec<_>);
+        if !details.is_empty() {
+            params = details.query.map(|query| {
+                let mut params = Params::new(&self.policy);
+                // Of two values the first counts, and the reader has warned of them.
+                let _ = params.read_query(text(query));
+                params
+            });
+            let given = (details.attributes.iter()).map(|&(name, value)| (text(name), text(value)));
+            let in_query = params.iter().flat_map(Params::attributes);
+            attributes = (in_query.filter(|&(name, _)| given.clone().all(|(it, _)| it != name)))
+                .chain(given.clone())
+                .collect();
+            amounts = (details.amounts.iter())
+                .map(|&(name, amount)| (text(name), amount))
+                .collect();
+            request = request
+                .method(details.method.map_or("GET", text))
+                .path(details.path.map(text))
+                .attributes(&attributes)
+                .amounts(&amounts);
+        }
 
         let client = record.ip.and_then(|ip| self.policy.client(ip));
         let call = Call {
-            request,
+            request: &request,
+            address: &record.ip,
+            action,
+            cost: record.cost,
             sender,
             repeat: record.repeat,
             meets_ip_layer: client.is_some(),

@@ -174,8 +174,12 @@ fn an_idle_account_keeps_its_spend_override_and_keys() {
         {"t": 500, "account": "custom"}
         {"t": 500, "key": "k"}
         {"t": 500, "account": "plain"}"#;
+    // Idle accounts are dropped only beside so many others.
+    let other = |number| format!("\n{{\"t\": 60, \"account\": \"other-{number}\"}}");
+    let trace = trace.to_owned() + &String::from_iter((0..50_100).map(other));
     let remaining = replay("t.jsonl", trace, "--decisions -").remaining();
-    assert_eq!(remaining, "119 119 119 118 118 299 6 119 118");
+    let others = "119 ".repeat(50_100);
+    assert!(remaining == format!("119 119 119 118 {others}118 299 6 119 118"));
 }
 
 #[test]
@@ -187,6 +191,19 @@ fn files_merge_by_time_and_then_in_their_order() {
     assert_eq!(ran.each("/file"), "b.csv a.jsonl b.csv a.jsonl");
     assert_eq!(ran.each("/line"), "3 2 2 1");
     assert_eq!(ran.remaining(), "119 118 117 116");
+}
+
+#[test]
+fn records_run_in_time_order_however_far_they_are_from_it() {
+    for stride in [3, 1500] {
+        let times = Vec::from_iter((0..3000).map(|line| (line ^ stride) / 2));
+        let text = String::from_iter(times.iter().map(|t| format!("{{\"t\": {t}}}\n")));
+        let mut lines = Vec::from_iter(1..=times.len());
+        lines.sort_by_key(|line| times[line - 1]);
+        let lines = Vec::from_iter(lines.iter().map(usize::to_string));
+        let ran = replay("t.jsonl", text, "--decisions -");
+        assert_eq!(ran.each("/line"), lines.join(" "));
+    }
 }
 
 #[test]

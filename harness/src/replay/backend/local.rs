@@ -8,13 +8,17 @@ use crate::{
 use anyhow::Result;
 use ringlimit::{
     Account, Caller, Limiter, ManualClock, Money, Policy, Report, Reservation, Source,
+    internal::report_of,
 };
 use std::{collections::VecDeque, time::Duration};
 
-const LOWEST_CEILING: usize = 1_000_000;
+/// Leaves a small table so roomy that every address finds a slot, yet small enough to be cached.
+const SPARE_ADDRESSES: usize = 4096;
 const HIGHEST_CEILING: usize = 1_000_000_000;
 /// Longer than any charge counts in the three layers.
 const IDLE: Duration = Duration::from_secs(62);
+/// So many are kept though idle, since making one anew costs more than a decision.
+const KEPT_ACCOUNTS: usize = 50_000;
 
 pub struct Local {
     limiter: Limiter,
@@ -25,6 +29,8 @@ pub struct Local {
     passing: VecDeque<(Duration, Account)>,
     /// An account may hold a longer window, or be settled at any time, so none is dropped.
     has_named_limits: bool,
+    /// No policy so far has had a route or a named limit.
+    has_layers_only: bool,
 }
 
 impl Local {
@@ -41,7 +47,7 @@ impl Local {
     pub(super) fn new(policy: &Policy, start: Duration, addresses: usize) -> Result<Local> {
         let clock = ManualClock::new();
         clock.set(start);
-        let ceiling = (addresses + addresses / 8).clamp(LOWEST_CEILING, HIGHEST_CEILING);
+        let ceiling = (addresses * 2 + SPARE_ADDRESSES).min(HIGHEST_CEILING);
         let limiter = Limiter::builder()
             .policy(policy.clone())
             .clock(clock.clone());
@@ -51,15 +57,17 @@ impl Local {
             now: start,
             passing: VecDeque::new(),
             has_named_limits: !policy.limits().is_empty(),
+            has_layers_only: has_layers_only(policy),
         })
     }
 
     /// Drops the accounts that a new one could not be told from.
     fn drop_idle_accounts(&mut self) {
-        while self
-            .passing
-            .front()
-            .is_some_and(|(due, _)| *due <= self.now)
+        while self.passing.len() > KEPT_ACCOUNTS
+            && self
+                .passing
+                .front()
+                .is_some_and(|(due, _)| *due <= self.now)
             && let Some((_, account)) = self.passing.pop_front()
         {
             let status = account.status();
@@ -78,6 +86,7 @@ impl Local {
         }
     }
 
+    #[inline(always)]
     fn decide_once(&mut self, call: &Call<'_>) -> Report {
         let Local {
             limiter,
@@ -85,18 +94,35 @@ impl Local {
             now,
             ..
         } = self;
-        limiter.decide(&call.request, || match call.sender {
-            Sender::Anonymous => Caller::anonymous(),
-            Sender::Unknown => Caller::unknown(),
-            Sender::Account(name) => {
-                Caller::from(limiter.find_account(name).unwrap_or_else(|| {
-                    let account = limiter.account(name);
-                    passing.push_back((*now + IDLE, account.clone()));
-                    account
-                }))
-            }
+        let mut make_account = |name| {
+            let account = limiter.account(name);
+            passing.push_back((*now + IDLE, account.clone()));
+            account
+        };
+        if !self.has_layers_only {
+            return limiter.decide(call.request, || match call.sender {
+                Sender::Anonymous => Caller::anonymous(),
+                Sender::Unknown => Caller::unknown(),
+                Sender::Account(name) => {
+                    Caller::from((limiter.find_account(name)).unwrap_or_else(|| make_account(name)))
+                }
+            });
+        }
+        // As a host with such a policy would, since these calls are quicker.
+        report_of(match (limiter.admit_ip(*call.address), call.sender) {
+            (Err(refusal), _) => refusal,
+            (Ok(admitted), Sender::Anonymous) => admitted.anonymous(),
+            (Ok(admitted), Sender::Unknown) => admitted.unauthorized(),
+            (Ok(admitted), Sender::Account(name)) => match limiter.borrow_account(name) {
+                Some(account) => admitted.charge(&account, call.action, call.cost),
+                None => admitted.charge(&make_account(name), call.action, call.cost),
+            },
         })
     }
+}
+
+fn has_layers_only(policy: &Policy) -> bool {
+    policy.limits().is_empty() && policy.routes().is_empty()
 }
 
 impl Backend for Local {
@@ -135,6 +161,7 @@ impl Backend for Local {
 
     fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
         self.has_named_limits |= !policy.limits().is_empty();
+        self.has_layers_only &= has_layers_only(policy);
         Ok(self.limiter.set_policy(policy.clone()))
     }
 

@@ -12,7 +12,7 @@ pub use redis::Redis;
 use super::counts::Outcomes;
 use anyhow::Result;
 use ringlimit::{Limiter, Policy, Report, Reservation};
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 /// A limiter on a simulated clock. It starts empty. An error ends the replay.
 pub trait Backend {
@@ -37,7 +37,11 @@ pub trait Backend {
 }
 
 pub struct Call<'a> {
-    pub request: ringlimit::Request<'a>,
+    pub request: &'a ringlimit::Request<'a>,
+    /// These three are the request's own.
+    pub address: &'a Option<IpAddr>,
+    pub action: Option<&'a str>,
+    pub cost: u64,
     pub sender: Sender<'a>,
     pub repeat: u32,
     /// It has an address that is not exempt.

@@ -55,7 +55,7 @@ impl Backend for Redis {
     fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
         let decided = self
             .simulation
-            .decide(&call.request, self.caller(call.sender), call.repeat);
+            .decide(call.request, self.caller(call.sender), call.repeat);
         let (mut outcomes, mut last) = (Outcomes::default(), None);
         for (requests, report) in self.runtime.block_on(decided)? {
             outcomes.add(&report, requests);

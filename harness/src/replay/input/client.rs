@@ -17,6 +17,7 @@ pub(super) enum Client<'a> {
 
 impl<'a> Client<'a> {
     /// The address under which it is limited.
+    #[inline(always)]
     pub(super) fn address(self, timeline: &mut Timeline) -> Result<IpAddr> {
         match self {
             Client::Address(address) => Ok(address),

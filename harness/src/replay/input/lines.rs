@@ -81,7 +81,7 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
 
 /// `String::from_utf8_lossy`, several times as fast for valid text.
 pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0
 }
 
 /// The lines of one file that held no request.

@@ -160,21 +160,24 @@ impl Timeline {
         t: Duration,
         request: &Request<&str>,
     ) -> Result<()> {
-        let request = request.map(|name| self.names.add(name));
-        let (kind, caller) = match request.caller {
+        let (kind, caller) = match request.caller.map(|name| self.names.add(name)) {
             Caller::Anonymous => (Kind::ByAccount, None),
             Caller::Account(account) => (Kind::ByAccount, Some(account)),
             Caller::Key(key) => (Kind::ByKey, Some(key)),
         };
-        let rest = match (request.cost, request.repeat, request.details) {
+        let action = request.action.map(|name| self.names.add(name));
+        let rest = match (request.cost, request.repeat, &request.details) {
             (1, 1, details) if details.is_empty() => 0,
-            rest => self.rests.insert_full(rest).0 + 1,
+            (cost, repeat, details) => {
+                let details = details.map(|name| self.names.add(name));
+                self.rests.insert_full((cost, repeat, details)).0 + 1
+            }
         };
         let entry = self.entry(line, t, kind, rest)?;
         self.entries.push(Entry {
             ip: request.ip,
             caller,
-            action: request.action,
+            action,
             ..entry
         });
         if self.entries.len().is_multiple_of(4 * BATCH) {
@@ -187,6 +190,7 @@ impl Timeline {
     }
 
     /// Makes room for one more entry, and gives its start.
+    #[inline(always)]
     fn entry(&mut self, line: u32, t: Duration, kind: Kind, rest: usize) -> Result<Entry> {
         self.budget.make_room(&mut self.entries)?;
         Ok(Entry {

@@ -46,24 +46,52 @@ pub(super) fn progress(verb: &'static str, records: Option<u64>) -> ProgressBar 
         .with_finish(ProgressFinish::AndClear)
 }
 
+/// A log is often in order but for its slow requests. With those in place, sorting it takes one
+/// pass. This gives up once it costs more than it could save.
+fn move_stragglers_up(entries: &mut [Entry], rank: impl Fn(&Entry) -> u128) {
+    let mut moves = 0;
+    for at in 1..entries.len() {
+        let own = rank(&entries[at]);
+        let earlier = entries[..at].iter().rev();
+        let overtaken = earlier.take_while(|entry| rank(entry) > own).count();
+        if overtaken > 0 {
+            entries[at - overtaken..=at].rotate_right(1);
+            moves += overtaken;
+        }
+        if moves > BATCH + 16 * at {
+            return;
+        }
+    }
+}
+
 impl Timeline {
     /// Puts the records in time order, and ties in the order in which they were read.
     pub fn sort(mut self) -> Result<Sorted> {
-        self.entries.sort_unstable_by_key(|entry| {
-            Reverse((entry.second, entry.nanos, entry.file, entry.line))
-        });
+        let mut seconds = self.entries.iter().map(|entry| entry.second);
+        let any = seconds.next().unwrap_or(0);
+        let widen = |(first, last): (u64, u64), second| (first.min(second), last.max(second));
+        let (first_second, last_second) = seconds.fold((any, any), widen);
+        let order = |entry: &&Entry| (entry.second, entry.nanos, entry.file, entry.line);
+        let place = |entry: Option<&Entry>| {
+            entry.map_or_else(String::new, |it| {
+                format!("{}: line {}", self.file_of(it), it.line)
+            })
+        };
+        ensure!(
+            last_second - first_second <= MAX_SPAN,
+            "{}: its time is more than 100 years after that of {}",
+            place(self.entries.iter().max_by_key(order)),
+            place(self.entries.iter().min_by_key(order))
+        );
+        // The same order in one number, which is compared without a branch.
+        let rank = |entry: &Entry| {
+            let time = (entry.second - first_second) << 32 | u64::from(entry.nanos);
+            let place = u64::from(entry.file) << 32 | u64::from(entry.line);
+            u128::from(time) << 64 | u128::from(place)
+        };
+        move_stragglers_up(&mut self.entries, rank);
+        (self.entries).sort_unstable_by_key(|entry| Reverse(rank(entry)));
         self.progress = None;
-        let (first, last) = (self.entries.last(), self.entries.first());
-        if let Some((first, last)) = first.zip(last) {
-            let place = |entry: &Entry| format!("{}: line {}", self.file_of(entry), entry.line);
-            ensure!(
-                last.second - first.second <= MAX_SPAN,
-                "{}: its time is more than 100 years after that of {}",
-                place(last),
-                place(first)
-            );
-        }
-        let [first_second, last_second] = [first, last].map(|end| end.map_or(0, |end| end.second));
         self.warnings.extend(
             [self.dominant_client(), self.missing_keys()]
                 .into_iter()
@@ -96,10 +124,9 @@ impl Timeline {
             _ => (leader, lead - 1),
         });
         let leader = leader?;
-        let (own, all) = (
-            clients().filter(|&ip| ip == leader).count(),
-            clients().count(),
-        );
+        let (own, all) = clients().fold((0, 0), |(own, all), client| {
+            (own + usize::from(client == leader), all + 1)
+        });
         (own > 1 && 2 * own > all).then(|| {
             format!(
                 "{} makes {} of the logged traffic; if it is a load balancer, name it with \
@@ -184,8 +211,8 @@ impl Sorted {
     ) -> Result<()> {
         let bar = self.progress();
         for batch in self.timeline.entries.rchunks(BATCH) {
-            for &entry in batch.iter().rev() {
-                visit(&self.record(entry), self.names())?;
+            for entry in batch.iter().rev() {
+                self.show(entry, &mut visit)?;
             }
             bar.inc(BATCH as u64);
             self.timeline.budget.check(&self.timeline.entries)?;
@@ -200,8 +227,9 @@ impl Sorted {
     ) -> Result<()> {
         let bar = self.progress();
         let mut entries = std::mem::take(&mut self.timeline.entries);
-        while let Some(entry) = entries.pop() {
-            visit(&self.record(entry), self.names())?;
+        while let Some(entry) = entries.last() {
+            self.show(entry, &mut visit)?;
+            entries.pop();
             if entries.len().is_multiple_of(BATCH) && !entries.is_empty() {
                 bar.inc(BATCH as u64);
                 // By eighths, in case the allocator copies.
@@ -221,29 +249,36 @@ impl Sorted {
         }
     }
 
-    fn record(&self, entry: Entry) -> TimedRecord<'_> {
+    #[inline(always)]
+    fn show(
+        &self,
+        entry: &Entry,
+        visit: impl FnOnce(&TimedRecord<'_>, &Names) -> Result<()>,
+    ) -> Result<()> {
         let (timeline, rest) = (&self.timeline, entry.rest as usize);
-        let request = |caller: fn(Name) -> Caller<Name>| {
-            let mut request = Request {
+        let mut record = TimedRecord {
+            t: Duration::new(entry.second, entry.nanos),
+            file: timeline.file_of(entry),
+            line: entry.line,
+            event: Event::Request(Request {
                 ip: entry.ip,
-                caller: entry.caller.map_or(Caller::Anonymous, caller),
+                caller: match (entry.caller, entry.kind) {
+                    (None, _) => Caller::Anonymous,
+                    (Some(key), Kind::ByKey) => Caller::Key(key),
+                    (Some(account), _) => Caller::Account(account),
+                },
                 action: entry.action,
                 ..Request::default()
-            };
-            if rest > 0 {
+            }),
+        };
+        // Filled in afterwards, so that the common record is built in place.
+        match &mut record.event {
+            event if entry.kind == Kind::Op => *event = Event::Op(&timeline.ops[rest]),
+            Event::Request(request) if rest > 0 => {
                 (request.cost, request.repeat, request.details) = timeline.rests[rest - 1].clone();
             }
-            request
-        };
-        TimedRecord {
-            t: Duration::new(entry.second, entry.nanos),
-            file: timeline.file_of(&entry),
-            line: entry.line,
-            event: match entry.kind {
-                Kind::ByKey => Event::Request(request(Caller::Key)),
-                Kind::ByAccount => Event::Request(request(Caller::Account)),
-                Kind::Op => Event::Op(&timeline.ops[rest]),
-            },
+            _ => {}
         }
+        visit(&record, self.names())
     }
 }

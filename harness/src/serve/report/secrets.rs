@@ -35,7 +35,7 @@ impl<'a> Secrets<'a> {
             secrets.push(String::from_utf8_lossy(line.as_bytes()));
         }
         let query = head.uri.query().filter(|_| places.in_query);
-        secrets.extend(query.and_then(|query| parameter(query.as_bytes(), "key")));
+        secrets.extend(query.and_then(|query| parameter(query, "key")));
         Secrets(secrets)
     }
 

@@ -6,7 +6,7 @@
 
 use super::{
     escapes::unescape,
-    line::{Line, Split, Splitter, quotes, split},
+    line::{Line, Split, Splitter, Take, quotes, split},
 };
 use crate::replay::input::{
     Reader,
@@ -16,7 +16,7 @@ use crate::replay::input::{
 };
 use anyhow::Result;
 use memchr::memchr_iter;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 /// The most words that may stand before the time.
 const MAX_WORDS: usize = 64;
@@ -40,7 +40,7 @@ impl<'r> Combined<'r> {
         }
     }
 
-    fn line<'a>(&mut self, text: &'a str) -> Option<Line<'a, 'r>> {
+    fn line(&mut self, text: &str, take: Take<'_, 'r>) -> Option<Result<()>> {
         // A user's name can hold brackets, so the first pair need not be the time.
         let mut brackets = memchr_iter(b'[', text.as_bytes()).take(8);
         let (head, t, mut rest) = brackets.find_map(|at| {
@@ -50,37 +50,39 @@ impl<'r> Combined<'r> {
 
         let proxies = self.reader.proxies();
         let (first, after) = split(head, b' ').unwrap_or((head, ""));
-        let usual = after
-            .strip_prefix("- ")
-            .and_then(|user| Some((address(first)?, user)));
-        let (peer, user) = match usual {
-            Some((peer, user)) => (Client::Address(peer), user),
-            None => unusual_head(head, rest, proxies)?,
+        let usual = after.strip_prefix("- ");
+        let (peer, user, spelled) = match usual.map(|user| (first.parse(), user)) {
+            Some((Ok(v4), user)) => (Client::Address(IpAddr::V4(v4)), user, Some(first)),
+            _ => {
+                let found = usual.and_then(|user| Some((Client::Address(address(first)?), user)));
+                let (peer, user) = found.or_else(|| unusual_head(head, rest, proxies))?;
+                (peer, user, None)
+            }
         };
         let request = next_quoted(&mut rest).unwrap_or_default();
-        let forwarded = || std::iter::from_fn(|| next_quoted(&mut rest)).nth(2);
-        let client = match peer {
-            Client::Address(peer) => Client::Address(proxies.behind(peer, forwarded)),
-            host => host,
-        };
-
-        let mut line = Line::new(t, client);
-        let is_plain = |byte: u8| byte == b'.' || byte.is_ascii_digit();
-        line.spelled_client =
-            (usual.is_some() && client == peer && first.bytes().all(is_plain)).then_some(first);
+        let mut line = Line::new(t, peer);
+        line.spelled_client = spelled;
+        if let Client::Address(peer) = peer
+            && !proxies.trusted.is_empty()
+        {
+            let forwarded = || std::iter::from_fn(|| next_quoted(&mut rest)).nth(2);
+            line.client = Client::Address(proxies.behind(peer, forwarded));
+            line.spelled_client = spelled.filter(|_| line.client == Client::Address(peer));
+        }
         line.user = (!matches!(user, "" | "-" | "\"\"")).then(|| unescape(user));
         line.set_request(request);
         for &field in &self.from_user {
             line.chosen
                 .extend(line.user.clone().map(|user| (field, user)));
         }
-        Some(line)
+        Some(take(&line))
     }
 }
 
 impl<'r> Splitter<'r> for Combined<'r> {
-    fn split<'a>(&mut self, text: &'a str) -> Result<Split<'a, 'r>> {
-        Ok(self.line(text).map_or(Split::Other, Split::Request))
+    fn split(&mut self, text: &str, take: Take<'_, 'r>) -> Result<Split> {
+        let taken = self.line(text, take).transpose()?;
+        Ok(taken.map_or(Split::Other, |()| Split::Request))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use super::{
     Layout,
-    line::{Split, Splitter},
+    line::{Split, Splitter, Take},
     named::descriptions,
     positions::{Dialect, Positions},
 };
@@ -63,7 +63,7 @@ impl<'r> Described<'r> {
 }
 
 impl<'r> Splitter<'r> for Described<'r> {
-    fn split<'a>(&mut self, text: &'a str) -> Result<Split<'a, 'r>> {
+    fn split(&mut self, text: &str, take: Take<'_, 'r>) -> Result<Split> {
         // A priority such as `<134>` has no space after it.
         let later_words = text.match_indices([' ', '>']).map(|(at, _)| at + 1);
         for start in std::iter::once(0).chain(later_words.take(self.prefix_words)) {
@@ -72,7 +72,7 @@ impl<'r> Splitter<'r> for Described<'r> {
                     && let Some(t) = positions.time(&values, &mut self.times)
                     && let Some(line) = positions.line(t, &values)
                 {
-                    return Ok(Split::Request(line));
+                    return take(&line).map(|()| Split::Request);
                 }
             }
         }

@@ -8,16 +8,19 @@ use std::{borrow::Cow, time::Duration};
 
 /// Cuts the lines of one file. It may remember what earlier lines said.
 pub(super) trait Splitter<'r> {
-    /// An error refuses the whole file.
-    fn split<'a>(&mut self, text: &'a str) -> Result<Split<'a, 'r>>;
+    /// Lends a request to `take`, since moving it costs as much as reading its address. An error
+    /// refuses the whole file.
+    fn split(&mut self, text: &str, take: Take<'_, 'r>) -> Result<Split>;
 
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
 }
 
-pub(super) enum Split<'a, 'r> {
-    Request(Line<'a, 'r>),
+pub(super) type Take<'t, 'r> = &'t mut dyn FnMut(&Line<'_, 'r>) -> Result<()>;
+
+pub(super) enum Split {
+    Request,
     /// A line that belongs to the format, but is no request.
     Directive,
     /// It has no client and time where the layout has them.
@@ -39,6 +42,7 @@ pub(super) struct Line<'a, 'r> {
 }
 
 impl<'a> Line<'a, '_> {
+    #[inline]
     pub(super) fn new(t: Duration, client: Client<'a>) -> Self {
         Line {
             t,
@@ -52,6 +56,7 @@ impl<'a> Line<'a, '_> {
     }
 
     /// Reads a request line such as `GET /?a=1 HTTP/1.1`, which may be cut short.
+    #[inline(always)]
     pub(super) fn set_request(&mut self, request: &'a str) {
         if let Some((method, rest)) = split(request, b' ') {
             let rest = rest.trim_ascii_start();
@@ -72,6 +77,7 @@ impl<'a> Line<'a, '_> {
 }
 
 /// `str::split_once` for an ASCII byte, several times as fast.
+#[inline(always)]
 pub(super) fn split(text: &str, byte: u8) -> Option<(&str, &str)> {
     memchr(byte, text.as_bytes()).map(|at| (&text[..at], &text[at + 1..]))
 }

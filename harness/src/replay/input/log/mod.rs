@@ -15,7 +15,7 @@ pub use layout::Layout;
 use super::{
     AccountFrom, DOCKER_HINT, Format, Options, QueryParameter, Reader, cell,
     columns::{fill, path_of},
-    fields::Role,
+    fields::{Field, Role},
     lines::{self, Skipped},
     number::Notation,
     trace,
@@ -51,6 +51,9 @@ pub(super) fn read(
     let mut requests = Requests {
         reader,
         keeps_paths: reader.field(Role::Path).is_some(),
+        in_query: (reader.fields.iter())
+            .filter_map(|field| Some((field, field.chosen()?.strip_prefix("query:")?)))
+            .collect(),
         named_callers: false,
         conflicts: 0,
         bad_values: 0,
@@ -58,9 +61,8 @@ pub(super) fn read(
     };
     lines::for_each(text, timeline, |number, bytes, timeline| {
         let text = lines::lossy(bytes);
-        match splitter.split(&text)? {
-            Split::Request(line) => return requests.push(number, &line, timeline),
-            Split::Directive => {}
+        match splitter.split(&text, &mut |line| requests.push(number, line, timeline))? {
+            Split::Request | Split::Directive => {}
             Split::Other => {
                 skipped.add(number);
                 if first_skipped.len() < LINES_FOR_A_HINT {
@@ -109,7 +111,8 @@ fn hint(lines: &[String], reader: &Reader<'_>) -> Option<String> {
         Format::Json => first.starts_with('{'),
         Format::Table => false,
         _ => splitter(format, &plain).is_ok_and(|mut splitter| {
-            (lines.iter()).any(|line| matches!(splitter.split(line), Ok(Split::Request(_))))
+            (lines.iter())
+                .any(|line| matches!(splitter.split(line, &mut |_| Ok(())), Ok(Split::Request)))
         }),
     };
     let format = Format::value_variants().iter().copied().find(fits)?;
@@ -123,6 +126,8 @@ fn hint(lines: &[String], reader: &Reader<'_>) -> Option<String> {
 struct Requests<'r> {
     reader: &'r Reader<'r>,
     keeps_paths: bool,
+    /// The fields that `--field` takes from the query, each with its parameter.
+    in_query: Vec<(&'r Field, &'r str)>,
     named_callers: bool,
     /// Lines that give two values for one parameter.
     conflicts: u64,
@@ -140,12 +145,12 @@ impl Requests<'_> {
         let mut params = Params::new(&policies[0]);
         let mut keeps_query = false;
         if !query.is_empty() {
-            self.conflicts += u64::from(params.read_form(query.as_bytes()).is_err());
+            self.conflicts += u64::from(params.read_query(query).is_err());
             keeps_query = policies
                 .iter()
                 .any(|policy| policy.attributes().next().is_some());
         }
-        let from_query = |name: &str| parameter(query.as_bytes(), name);
+        let from_query = |name: &str| parameter(query, name);
         let caller: Option<Caller<Cow<'_, str>>> = match (&options.key_from, &options.account_from)
         {
             (Some(QueryParameter(name)), _) if name == "key" => {
@@ -174,8 +179,8 @@ impl Requests<'_> {
         }
         request.details.query = keeps_query.then_some(query);
 
-        let in_query: Vec<_> = (self.reader.fields.iter())
-            .filter_map(|field| Some((field, from_query(field.chosen()?.strip_prefix("query:")?)?)))
+        let in_query: Vec<_> = (self.in_query.iter())
+            .filter_map(|&(field, name)| Some((field, from_query(name)?)))
             .collect();
         for (field, text) in line.chosen.iter().chain(&in_query) {
             // A client may have chosen the value, so a bad one must not end the replay.

@@ -2,7 +2,7 @@
 //! change within a file.
 
 use super::{
-    line::{Line, Split, Splitter, split},
+    line::{Line, Split, Splitter, Take, split},
     positions::{Dialect, Positions},
 };
 use crate::replay::input::{Reader, time::LogTimes};
@@ -76,10 +76,11 @@ impl<'r> W3c<'r> {
 }
 
 impl<'r> Splitter<'r> for W3c<'r> {
-    fn split<'a>(&mut self, text: &'a str) -> Result<Split<'a, 'r>> {
+    fn split(&mut self, text: &str, take: Take<'_, 'r>) -> Result<Split> {
         let Some(directive) = text.strip_prefix('#') else {
             ensure!(self.header.is_some(), "no #Fields line stands before it");
-            return Ok(self.line(text).map_or(Split::Other, Split::Request));
+            let taken = self.line(text).map(|line| take(&line)).transpose()?;
+            return Ok(taken.map_or(Split::Other, |()| Split::Request));
         };
         let (name, value) = split(directive, b':').unwrap_or_default();
         match name.trim_ascii().to_ascii_lowercase().as_str() {
