@@ -77,7 +77,7 @@ impl LimiterBuilder {
 
     /// A clock in place of the system's.
     pub fn clock(self, clock: impl Clock) -> Self {
-        let time = TimeSource::Injected(Box::new(clock));
+        let time = TimeSource::of(clock);
         Self { time, ..self }
     }
 

@@ -23,7 +23,7 @@ pub trait Clock: Send + Sync + 'static {
 #[derive(Clone, Debug, Default)]
 pub struct ManualClock(Arc<AtomicU64>);
 
-fn nanos(time: Duration) -> u64 {
+pub(super) fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
@@ -38,6 +38,11 @@ impl ManualClock {
         self.0.store(nanos(time), Relaxed);
     }
 
+    #[inline]
+    pub(super) fn nanos(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
     /// Moves the time forward.
     pub fn advance(&self, by: Duration) {
         let _ = self.0.fetch_update(Relaxed, Relaxed, |time| {
@@ -48,6 +53,6 @@ impl ManualClock {
 
 impl Clock for ManualClock {
     fn now(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Relaxed))
+        Duration::from_nanos(self.nanos())
     }
 }

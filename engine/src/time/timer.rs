@@ -4,7 +4,10 @@
 //! or two behind. So it only vouches that the time last read is still current. Near the end of
 //! that, and on other systems, every decision reads the precise clock.
 
-use super::{clock::Clock, ticks::Ticks};
+use super::{
+    clock::{Clock, ManualClock, nanos},
+    ticks::Ticks,
+};
 use crate::{
     Error,
     sync::{Acquire, AtomicU64, Relaxed, Release},
@@ -12,6 +15,7 @@ use crate::{
 };
 use crossbeam_utils::CachePadded;
 use std::{
+    any::Any,
     sync::Arc,
     thread,
     time::{Duration, Instant, SystemTime},
@@ -59,12 +63,22 @@ pub(crate) enum TimeSource {
     System,
     /// The system's, stored by a thread as each tenth of a second begins.
     Ticking,
+    /// Apart from the others, since it is read without a call.
+    Manual(ManualClock),
     Injected(Box<dyn Clock>),
 }
 
 impl TimeSource {
+    pub(crate) fn of(clock: impl Clock) -> TimeSource {
+        match (&clock as &dyn Any).downcast_ref::<ManualClock>() {
+            Some(manual) => TimeSource::Manual(manual.clone()),
+            None => TimeSource::Injected(Box::new(clock)),
+        }
+    }
+
     fn host(&self) -> Option<Duration> {
         match self {
+            TimeSource::Manual(clock) => Some(clock.now()),
             TimeSource::Injected(clock) => Some(clock.now()),
             _ => None,
         }
@@ -129,8 +143,11 @@ impl Stopwatch {
 
 pub(crate) struct Timer {
     source: TimeSource,
+    /// Asked first. A match on all four sources would jump through a table.
+    is_ticking: bool,
     latest: Arc<Latest>,
-    /// The second and the tenth of `latest` are current while the coarse clock is below these.
+    /// The second and the tenth of `latest` are current while the coarse clock, or a manual one,
+    /// is below these.
     second_holds_until: AtomicU64,
     tenth_holds_until: AtomicU64,
     /// Where the numbering begins, in whole seconds of the timer's own time. That is the clock's,
@@ -184,6 +201,7 @@ impl Timer {
         };
         let first = AtomicU64::new(Now::at(Duration::ZERO).0);
         Timer {
+            is_ticking: matches!(source, TimeSource::Ticking),
             source,
             latest: Arc::new(Latest(first.into())),
             second_holds_until: AtomicU64::new(0),
@@ -255,19 +273,40 @@ impl Timer {
 
     #[inline(always)]
     fn read(&self, holds_until: &AtomicU64) -> Now {
-        // Acquire: pairs with the Release in `trust`, and brings `latest` with it.
-        let holds = |(seconds, nanos)| pack(seconds, nanos) < holds_until.load(Acquire);
+        // Acquire: pairs with the Release in `hold`, and brings `latest` with it.
+        let holds = |reading| reading < holds_until.load(Acquire);
+        if self.is_ticking {
+            return self.latest();
+        }
         match &self.source {
-            TimeSource::Ticking => self.latest(),
-            TimeSource::System if coarse().is_some_and(holds) => self.latest(),
-            TimeSource::System => self.read_precisely(),
-            TimeSource::Injected(clock) => self.read_injected(&**clock),
+            TimeSource::System if coarse().is_some_and(|(s, nanos)| holds(pack(s, nanos))) => {
+                self.latest()
+            }
+            TimeSource::Manual(clock) if holds(clock.nanos()) => self.latest(),
+            _ => self.read_anew(),
         }
     }
 
     #[inline(never)]
-    fn read_injected(&self, clock: &dyn Clock) -> Now {
-        self.advance_to(clock.now())
+    fn read_anew(&self) -> Now {
+        match &self.source {
+            TimeSource::Injected(clock) => self.advance_to(clock.now()),
+            TimeSource::Manual(clock) => self.read_manual(clock),
+            _ => self.read_precisely(),
+        }
+    }
+
+    #[cold]
+    fn read_manual(&self, clock: &ManualClock) -> Now {
+        let host = clock.now();
+        let now = self.advance_to(host);
+        for (unit, holds_until) in self.units() {
+            hold(
+                holds_until,
+                nanos(host + left_of(unit, self.elapsed_by(host))),
+            );
+        }
+        now
     }
 
     #[inline]
@@ -306,21 +345,27 @@ impl Timer {
     }
 
     fn trust(&self, coarse: Duration, elapsed: Duration) {
-        let units = [
-            (SECOND, &self.second_holds_until),
-            (TENTH, &self.tenth_holds_until),
-        ];
-        for (unit, holds_until) in units {
+        for (unit, holds_until) in self.units() {
             if let Some(left) = left_of(unit, elapsed).checked_sub(MARGIN) {
                 let until = coarse + left;
-                let until = pack(until.as_secs(), until.subsec_nanos());
-                // Looking first spares the other threads' caches.
-                if until > holds_until.load(Relaxed) {
-                    // Release: pairs with the Acquire in `read`.
-                    holds_until.fetch_max(until, Release);
-                }
+                hold(holds_until, pack(until.as_secs(), until.subsec_nanos()));
             }
         }
+    }
+
+    fn units(&self) -> [(Duration, &AtomicU64); 2] {
+        [
+            (SECOND, &self.second_holds_until),
+            (TENTH, &self.tenth_holds_until),
+        ]
+    }
+}
+
+fn hold(holds_until: &AtomicU64, until: u64) {
+    // Looking first spares the other threads' caches.
+    if until > holds_until.load(Relaxed) {
+        // Release: pairs with the Acquire in `read`.
+        holds_until.fetch_max(until, Release);
     }
 }
 
@@ -419,6 +464,31 @@ mod tests {
             for since in steps.chain([nano(0), Duration::from_secs(1 << 32)]) {
                 let exact = Now::at(timer.stopwatch.at_start + since).max(timer.latest());
                 assert_eq!(timer.advance_to(start + since), exact);
+            }
+        }
+    }
+
+    #[test]
+    fn a_manual_clock_is_read_to_the_nanosecond_from_any_start() {
+        let [nano, millis] = [Duration::from_nanos, Duration::from_millis];
+        for (start, own) in [(0, 0), (1250, 0), (1250, 7_777), (30, 990)] {
+            let (clock, start) = (ManualClock::new(), millis(start));
+            clock.set(start);
+            let [by_tenth, by_second] = [(); 2].map(|()| {
+                let mut timer = Timer::unstarted(TimeSource::of(clock.clone()), None);
+                timer.stopwatch.at_start = millis(own);
+                timer.start().unwrap();
+                timer
+            });
+            clock.set(Duration::ZERO);
+            assert_eq!(by_tenth.now(), Now::at(millis(own)));
+            for since in (0..3000).flat_map(|it| [millis(it), millis(it + 1) - nano(1)]) {
+                clock.set(start + since);
+                let exact = Now::at(millis(own) + since);
+                assert_eq!(
+                    (by_tenth.now(), by_second.second()),
+                    (exact, exact.second())
+                );
             }
         }
     }
