@@ -108,17 +108,17 @@ impl<S: Settings> Contender for Governor<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, ip: IpAddr) -> bool {
         black_box(self.addresses.check_key(&ip)).is_ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, key: &String) -> bool {
         black_box(self.texts.check_key(key)).is_ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         let admits = |limiter: &Direct<S::Clock>| black_box(limiter.check()).is_ok();
         self.address(ip)
@@ -127,7 +127,7 @@ impl<S: Settings> Contender for Governor<S> {
             })
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         self.address(ip)
             && self.ids.get(key).is_some_and(|id| {

@@ -17,13 +17,13 @@ pub struct Pingora<const SLOTS: usize = 1024> {
     ids: Keys<String>,
 }
 
-#[inline]
+#[inline(always)]
 fn admits(rate: &Rate, key: &impl Hash, limit: u32) -> bool {
     black_box(rate.observe(key, 1)) <= limit as isize
 }
 
 impl<const SLOTS: usize> Pingora<SLOTS> {
-    #[inline]
+    #[inline(always)]
     fn account(&self, id: Option<&impl Hash>, action: Option<&str>) -> bool {
         id.is_some_and(|id| {
             (action != Some("cancel") || admits(&self.cancels, id, self.limits.cancel))
@@ -45,22 +45,22 @@ impl<const SLOTS: usize> Contender for Pingora<SLOTS> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, ip: IpAddr) -> bool {
         admits(&self.clients, &ip, self.limits.ip)
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, key: &String) -> bool {
         admits(&self.clients, key, self.limits.ip)
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         self.address(ip) && self.account(self.numbers.get(key), action)
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         self.address(ip) && self.account(self.ids.get(key), action)
     }

@@ -52,22 +52,22 @@ impl<const TUNED: bool> Contender for Ringlimit<TUNED> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, ip: IpAddr) -> bool {
         black_box(self.limiter.check_ip(ip)).is_admitted()
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, key: &String) -> bool {
         black_box(self.keyed.check(key.as_str())).is_ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         black_box(self.limiter.check(ip, action, || self.handles.get(key))).is_admitted()
     }
 
-    #[inline]
+    #[inline(always)]
     fn three_layers_by_id(&self, ip: IpAddr, key: &ApiKey, action: Option<&str>) -> bool {
         let find = || self.limiter.borrow_account(self.ids.get(key)?);
         black_box(self.limiter.check(ip, action, find)).is_admitted()

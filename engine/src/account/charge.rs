@@ -40,7 +40,7 @@ impl State {
                 return Some(decision);
             }
         }
-        self.decide_by_rules(extras, now, action, cost)
+        (self.decide_by_rules(extras, now, action, cost)).map(Decision::in_registers)
     }
 
     #[inline(never)]

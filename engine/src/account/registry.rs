@@ -10,6 +10,7 @@ use std::{
     fmt,
     hash::BuildHasher,
     hash::Hasher,
+    hint::black_box,
     ops::Deref,
     sync::{Arc, OnceLock},
 };
@@ -41,7 +42,11 @@ impl Registry {
 
     #[inline]
     pub(crate) fn find(&self, name: &str) -> Option<AccountRef> {
-        let found = self.accounts.find(self.hash(name), |it| it.name() == name);
+        let found = self.accounts.find(self.hash(name), |it| {
+            // A decision follows. Read here, that cache line's miss overlaps the name's.
+            black_box(it.0.skew());
+            it.name() == name
+        });
         found.map(AccountRef)
     }
 

@@ -1,13 +1,15 @@
 //! The IP layer: one window for each client address.
 
+use super::Limiter;
 use crate::{
     Decision,
     account::Context,
+    policy::Extras,
     table::{Key, Table},
     value::address::Address,
     window::{WindowAnswer, WindowRequest},
 };
-use std::convert::identity;
+use std::{convert::identity, net::IpAddr};
 
 pub(super) struct Addresses {
     pub(super) table: Table,
@@ -20,41 +22,96 @@ impl Addresses {
         Key::of_address(address, self.ipv6_prefix)
     }
 
+    /// `None` if the address is exempt.
     #[inline(always)]
-    pub(super) fn charge(&self, address: Address, limit: u32, context: &Context) -> Decision {
-        let present = |answer: WindowAnswer| Decision::of_address(answer.of_seconds());
-        let key = self.key(address);
-        if key.tail.is_some() {
-            return present(self.charge_other(address, limit, context));
+    pub(super) fn request(&self, address: Address, context: &Context) -> Option<WindowRequest> {
+        let limit = context.rules.ip_limit(address)?;
+        Some(context.request(context.timer.second(), limit, 1))
+    }
+}
+
+#[inline(always)]
+pub(super) fn decision(answer: WindowAnswer) -> Decision {
+    Decision::of_address(answer.of_seconds())
+}
+
+impl Limiter {
+    /// Step 1 for IPv4, with no trace of prefixes in it. After `None` nothing has been charged:
+    /// the address is another, the policy has one of these extras, or a thread came between.
+    #[inline(always)]
+    pub(super) fn try_charge_v4<T>(
+        &self,
+        address: &Option<IpAddr>,
+        extras: Extras,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        let summary = self.context.rules.summary();
+        match address {
+            Some(IpAddr::V4(v4)) if !summary.has_any(extras | Extras::ADDRESS_RULES) => {
+                let request = self.request(self.context.timer.second(), summary.ip_limit());
+                self.try_charge_word(Key::of_v4(*v4).word, request, present)
+            }
+            _ => None,
         }
-        let request = context.request(context.timer.second(), limit, 1);
-        if let Some(decision) = self.table.try_charge(key, request, present) {
-            return decision;
-        }
-        present(self.charge_anywhere(key.word, request.now, limit, context))
     }
 
-    /// For a key that has a tail.
-    #[cold]
-    #[inline(never)]
-    fn charge_other(&self, address: Address, limit: u32, context: &Context) -> WindowAnswer {
-        let request = context.request(context.timer.second(), limit, 1);
-        let key = self.key(address);
-        let at_home = self.table.try_charge(key, request, identity);
-        at_home.unwrap_or_else(|| self.table.charge(key, request, &context.timer))
+    /// Step 1 for any address.
+    #[inline(always)]
+    pub(super) fn charge_any_address(&self, address: Option<Address>) -> Decision {
+        let addresses = &self.tables.addresses;
+        let asked = |it| Some((addresses.key(it), addresses.request(it, &self.context)?));
+        let Some((key, request)) = address.and_then(asked) else {
+            return Decision::UNLIMITED;
+        };
+        let quickly = match key.tail {
+            None => self.try_charge_word(key.word, request, decision),
+            Some(_) => None,
+        };
+        quickly.unwrap_or_else(|| decision(self.charge_other(key, request.now, request.limit)))
+    }
+
+    #[inline(always)]
+    fn request(&self, now: u32, limit: u32) -> WindowRequest {
+        self.context.request(now, limit, 1)
+    }
+
+    /// For a key without a tail. It does not try again, which would keep more in registers.
+    #[inline(always)]
+    fn try_charge_word<T>(
+        &self,
+        word: u64,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        match self
+            .tables
+            .addresses
+            .table
+            .at_home(Key { word, tail: None })
+        {
+            Some((window, seen)) => window.try_charge_as(seen, request, present),
+            None => Some(present(self.charge_anywhere(
+                word,
+                request.now,
+                request.limit,
+            ))),
+        }
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.
     #[inline(never)]
-    fn charge_anywhere(&self, word: u64, now: u32, limit: u32, context: &Context) -> WindowAnswer {
-        let (key, request) = (Key { word, tail: None }, context.request(now, limit, 1));
-        let (answer, _) = (self.table).charge_anywhere(key, request, &context.timer, |_| ());
-        answer
+    fn charge_anywhere(&self, word: u64, now: u32, limit: u32) -> WindowAnswer {
+        let (key, request) = (Key { word, tail: None }, self.request(now, limit));
+        let table = &self.tables.addresses.table;
+        (table.charge_anywhere(key, request, &self.context.timer, |_| ())).0
     }
 
-    /// `None` if the address is exempt.
-    pub(super) fn request(&self, address: Address, context: &Context) -> Option<WindowRequest> {
-        let limit = context.rules.ip_limit(address)?;
-        Some(context.request(context.timer.second(), limit, 1))
+    /// For a key that has a tail, or a second attempt.
+    #[cold]
+    #[inline(never)]
+    fn charge_other(&self, key: Key, now: u32, limit: u32) -> WindowAnswer {
+        let (table, request) = (&self.tables.addresses.table, self.request(now, limit));
+        let at_home = table.try_charge(key, request, identity);
+        at_home.unwrap_or_else(|| table.charge(key, request, &self.context.timer))
     }
 }

@@ -63,7 +63,7 @@ pub(super) fn charge(
 ) -> Decision {
     match account.0.decide(action, bounded_cost(cost)) {
         Some(decision) => decision,
-        None => charge_with_limits(account, address, action, cost),
+        None => charge_with_limits(account, address, action, cost).in_registers(),
     }
 }
 

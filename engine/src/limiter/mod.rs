@@ -15,7 +15,7 @@ use crate::{
     table::{DEFAULT_CEILING, Keys, Memory, StableHasher, Table},
     time::timer::Timer,
     value::{address::Address, period::Period},
-    window::WindowRequest,
+    window::{WindowAnswer, WindowRequest},
 };
 use addresses::Addresses;
 use std::{borrow::Borrow, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
@@ -82,30 +82,32 @@ impl Limiter {
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
-        let (address_step, address) = self.take_address_step(address.into());
-        if !address_step.is_admitted() {
-            return address_step;
+        let address = address.into();
+        let refusal = |answer: WindowAnswer| (!answer.fits()).then_some(answer);
+        match self.try_charge_v4(&address, Extras::NONE, refusal) {
+            Some(None) => {}
+            Some(Some(refusal)) => return addresses::decision(refusal),
+            None => match self.take_any_address_step(Address::of(&address)) {
+                step if step.is_admitted() => {}
+                refusal => return refusal.in_registers(),
+            },
         }
         let Some(account) = find_account() else {
             return Decision::UNAUTHORIZED;
         };
         #[cfg(debug_assertions)]
         account.borrow().assert_belongs_to(self.id());
-        admitted::charge(account.borrow(), address, action, 1)
+        admitted::charge(account.borrow(), Address::of(&address), action, 1)
     }
 
     /// Decides a request that has only an address: by the IP layer, and by the named limits that
     /// need nothing more.
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        let summary = self.context.rules.summary();
-        match &address.into() {
-            Some(address @ IpAddr::V4(_))
-                if !summary.has_any(Extras::EXEMPTIONS | Extras::ADDRESS_LIMITS) =>
-            {
-                self.charge_address_up_to(Address::new(address), summary.ip_limit())
-            }
-            address => self.check_any_ip(address.as_ref().map(Address::new)),
+        let address = address.into();
+        match self.try_charge_v4(&address, Extras::ADDRESS_LIMITS, addresses::decision) {
+            Some(decision) => decision,
+            None => self.check_any_ip(Address::of(&address)).in_registers(),
         }
     }
 
@@ -113,7 +115,7 @@ impl Limiter {
     #[cold]
     #[inline(never)]
     fn check_any_ip(&self, address: Option<Address>) -> Decision {
-        let address_step = address.map_or(Decision::UNLIMITED, |it| self.charge_address_now(it));
+        let address_step = self.charge_any_address(address);
         match address_step.is_admitted() && self.has_address_limits() {
             true => admitted::charge_anonymous(&self.context, address, address_step),
             false => address_step,
@@ -125,38 +127,20 @@ impl Limiter {
         self.context.rules.summary().has_any(Extras::ADDRESS_LIMITS)
     }
 
-    /// Step 1 alone. IPv4 gets a copy of the path to itself, with no trace of prefixes in it.
+    /// Step 1 alone.
     #[inline(always)]
     pub(crate) fn take_address_step(&self, address: Option<IpAddr>) -> (Decision, Option<Address>) {
-        match &address {
-            Some(address @ IpAddr::V4(_)) => {
-                let address = Address::new(address);
-                (self.charge_address_now(address), Some(address))
-            }
-            Some(address) => {
-                let address = Address::new(address);
-                (self.charge_any_address(address), Some(address))
-            }
-            None => (Decision::UNLIMITED, None),
-        }
+        let quickly = self.try_charge_v4(&address, Extras::NONE, addresses::decision);
+        let address = Address::of(&address);
+        let otherwise = || self.take_any_address_step(address).in_registers();
+        (quickly.unwrap_or_else(otherwise), address)
     }
 
+    /// Cold for the same reason as `check_any_ip`.
+    #[cold]
     #[inline(never)]
-    fn charge_any_address(&self, address: Address) -> Decision {
-        self.charge_address_now(address)
-    }
-
-    #[inline(always)]
-    fn charge_address_now(&self, address: Address) -> Decision {
-        match self.context.rules.ip_limit(address) {
-            Some(limit) => self.charge_address_up_to(address, limit),
-            None => Decision::UNLIMITED,
-        }
-    }
-
-    #[inline(always)]
-    fn charge_address_up_to(&self, address: Address, limit: u32) -> Decision {
-        self.tables.addresses.charge(address, limit, &self.context)
+    fn take_any_address_step(&self, address: Option<Address>) -> Decision {
+        self.charge_any_address(address)
     }
 
     #[cfg(debug_assertions)]

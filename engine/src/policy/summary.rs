@@ -10,7 +10,8 @@ pub(crate) struct Extras(u64);
 
 impl Extras {
     pub(crate) const NONE: Extras = Extras(0);
-    pub(crate) const EXEMPTIONS: Extras = Extras(1 << 24);
+    /// Exempt addresses, or prefixes so long that every address's key has a tail.
+    pub(crate) const ADDRESS_RULES: Extras = Extras(1 << 24);
     pub(crate) const ROUTES: Extras = Extras(1 << 25);
     /// Limits for any action that need no more than an address.
     pub(crate) const ADDRESS_LIMITS: Extras = Extras(1 << 26);
@@ -31,7 +32,7 @@ impl Extras {
     fn of(policy: &Policy) -> Extras {
         let may_apply = |has| policy.limits.candidates(None, has).next().is_some();
         let mut periods = policy.limits().iter().map(|limit| limit.checked_period());
-        Extras::EXEMPTIONS.only_if(policy.has_exemptions())
+        Extras::ADDRESS_RULES.only_if(policy.has_exemptions() || policy.ipv6_prefix() > 64)
             | Extras::ROUTES.only_if(!policy.routes().is_empty())
             | Extras::ADDRESS_LIMITS.only_if(may_apply(Has::ADDRESS))
             | Extras::ACCOUNT_LIMITS.only_if(may_apply(Has::ADDRESS_AND_ACCOUNT))

@@ -41,8 +41,11 @@ pub(crate) const SLOTS_PER_KEY: usize = 2;
 pub(crate) const SPARE_LINES: usize = pick(4, 0);
 /// The lines of one level in which a key may live.
 pub(crate) const PROBES: usize = pick(32, 2);
-/// Fewer before the last level, so that the next opens while lookups are still short.
+/// After so many, the next level opens if this one is crowded. Lookups are then still short.
 pub(crate) const EARLY_PROBES: usize = 10;
+/// The share of its slots that are taken in a crowded level, and the lines that tell it.
+pub(crate) const CROWDED_SIXTEENTHS: usize = 9;
+pub(crate) const SAMPLED_LINES: usize = 512;
 /// New keys with different gates do not meet.
 pub(crate) const GATES: usize = pick(256, 2);
 /// The windows shared by keys that find no room.

@@ -1,7 +1,10 @@
 //! A map that is read without a lock and without a write to any shared count. Writers take turns.
 
 use crate::sync::{Acquire, ArcSwap, AtomicU64, Guard, Mutex, Release, size::INDEX_SHARDS};
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::{
+    hint::black_box,
+    sync::{Arc, OnceLock, PoisonError},
+};
 
 /// The places whose tags share a word.
 const GROUP: usize = 8;
@@ -57,6 +60,8 @@ impl<V> Places<V> {
     #[inline]
     fn find(&self, hash: u64, is_it: impl Fn(&V) -> bool) -> Option<usize> {
         for (group, tags) in self.groups(hash) {
+            // Most values are near their group's start. Read here, that miss overlaps the tags'.
+            black_box(self.values[group * GROUP + 1].get());
             let mut places = places_with(tag(hash), tags).map(|place| group * GROUP + place);
             if let Some(found) = places.find(|&at| self.values[at].get().is_some_and(&is_it)) {
                 return Some(found);

@@ -30,7 +30,7 @@ impl Key {
     pub(crate) fn of_address(address: Address, ipv6_prefix: u8) -> Key {
         let (word, tail) = match address.v4() {
             Some(_) if ipv6_prefix > 64 => return Key::of_hash(address.prefix(128)),
-            Some(v4) => (V4 + u64::from(v4), None),
+            Some(v4) => return Key::of_v4(Ipv4Addr::from_bits(v4)),
             None if ipv6_prefix > 64 => return Key::of_hash(address.prefix(ipv6_prefix)),
             None => match address.upper_half(ipv6_prefix) {
                 prefix @ ESCAPED.. => (ESCAPED, Some(prefix)),
@@ -38,6 +38,15 @@ impl Key {
             },
         };
         Key { word, tail }
+    }
+
+    /// `of_address`, with prefixes of up to 64 bits.
+    #[inline(always)]
+    pub(crate) fn of_v4(address: Ipv4Addr) -> Key {
+        Key {
+            word: V4 + u64::from(u32::from_ne_bytes(address.octets())),
+            tail: None,
+        }
     }
 
     #[inline]
@@ -52,7 +61,7 @@ impl Key {
     pub(crate) fn to_address(self, ipv6_prefix: u8) -> Address {
         match self.word {
             _ if ipv6_prefix > 64 => Address::from_bits(self.to_hash()),
-            V4.. => Address::new(&Ipv4Addr::from_bits(self.word as u32).into()),
+            V4.. => Address::new(&(self.word as u32).to_ne_bytes().into()),
             ESCAPED => Address::from_bits(self.to_hash() >> 64 << 64),
             prefix => Address::from_bits(u128::from(prefix) << 64),
         }

@@ -3,9 +3,10 @@
 //! Slots never move, so the table grows by opening a larger level beside the old ones.
 
 use crate::sync::size::{
-    FIRST_LEVEL_LINES, LAST_LEVEL_STRETCH, LEVEL_GROWTH, LINE_SLOTS, PROBES, SLOTS_PER_KEY,
-    SPARE_LINES,
+    FIRST_LEVEL_LINES, LAST_LEVEL_STRETCH, LEVEL_GROWTH, LINE_SLOTS, PROBES, SAMPLED_LINES,
+    SLOTS_PER_KEY, SPARE_LINES,
 };
+use std::ops::Range;
 
 /// A run of lines: its first (upper 32 bits) and its length. Later levels compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +55,7 @@ impl Level {
     /// The line that a key tries first.
     #[inline]
     pub(super) fn home(self, hash: u64) -> usize {
-        self.first() + (((hash >> 32) * self.lines() as u64) >> 32) as usize
+        self.first() + ((u128::from(hash) * self.lines() as u128) >> 64) as usize
     }
 
     /// The line that a key tries after this one, its `probe`th from 0. The steps lengthen, which
@@ -67,6 +68,13 @@ impl Level {
         } else {
             next - self.lines()
         }
+    }
+
+    /// A run of lines that the hash chooses, wherever its key's home is.
+    pub(super) fn sample(self, hash: u64) -> Range<usize> {
+        let lines = self.lines().min(SAMPLED_LINES);
+        let first = self.first() + (hash >> 8) as u32 as usize % (self.lines() - lines + 1);
+        first..first + lines
     }
 
     /// The lines that a key tries, from its home on.

@@ -15,8 +15,8 @@ const CHUNK_SLOTS: usize = CHUNK_LINES * LINE_SLOTS;
 /// The ring stays when the key goes. What an earlier owner left in it has expired.
 #[repr(C)]
 pub(super) struct Entry {
-    pub(super) word: AtomicU64,
     pub(super) window: Window,
+    pub(super) word: AtomicU64,
 }
 
 /// All that a common decision reads and writes, in one cache line.
@@ -107,6 +107,13 @@ impl<'a> Line<'a> {
             .and_then(|_| Some(self.annex.tail(first.number)?.load(Relaxed)));
         let is_first = (first.entry.word.load(Relaxed) == key.word) & (tail == key.tail);
         select_unpredictable(is_first, first, second)
+    }
+
+    /// The key's live slot and its head.
+    #[inline(always)]
+    pub(super) fn find(self, key: Key) -> Option<(Slot<'a>, Head)> {
+        let [first, second] = self.slots();
+        first.if_holding(key).or_else(|| second.if_holding(key))
     }
 
     #[inline]

@@ -43,6 +43,8 @@ type Directory = [OnceBox<Chunk>; DIRECTORY_CHUNKS];
 pub(super) struct Lines {
     up_front: Box<[CacheLine]>,
     annexes: Box<[Annex]>,
+    /// Every line has its annex. With this in place of a check, a lookup that needs none skips it.
+    unused_annex: Annex,
     as_needed: Box<[OnceBox<Directory>]>,
 }
 
@@ -63,6 +65,7 @@ impl Lines {
         Lines {
             up_front: (0..up_front).map(|_| CacheLine::vacant()).collect(),
             annexes,
+            unused_annex: Annex::new(),
             as_needed: (0..directories).map(|_| OnceBox::default()).collect(),
         }
     }
@@ -77,7 +80,7 @@ impl Lines {
     fn up_front(&self, number: usize) -> Option<Line<'_>> {
         Some(Line {
             entries: self.up_front.get(number)?,
-            annex: self.annexes.get(number / CHUNK_LINES)?,
+            annex: (self.annexes.get(number / CHUNK_LINES)).unwrap_or(&self.unused_annex),
             number,
         })
     }

@@ -27,7 +27,7 @@ use crate::{
     Error,
     sync::{OnceBox, keyed_hasher, size::GATES},
     time::{ticks::Ticks, timer::Timer},
-    window::{Head, Settlement, WindowAnswer, WindowRequest},
+    window::{Head, Settlement, Window, WindowAnswer, WindowRequest},
 };
 use gate::{Claim, Gate};
 use overflow::Overflow;
@@ -110,6 +110,13 @@ impl Table {
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
         self.guess(key)?.try_charge(key, request, present)
+    }
+
+    /// The key's window and its head, if it is in its home line. The head may be of no window.
+    #[inline(always)]
+    pub(crate) fn at_home(&self, key: Key) -> Option<(&Window, Head)> {
+        let slot = self.guess(key)?;
+        Some((slot.window(), slot.head_beside(key)?))
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.

@@ -21,6 +21,14 @@ pub(crate) struct Slot<'a> {
     pub(super) number: usize,
 }
 
+#[inline(always)]
+fn is_free(seen: Head, request: WindowRequest) -> bool {
+    match seen.is_window() {
+        true => !request.counts(seen.tick()),
+        false => seen.is_vacant() && seen.tick() <= request.now,
+    }
+}
+
 impl<'a> Slot<'a> {
     #[inline]
     pub(super) fn window(self) -> &'a Window {
@@ -42,7 +50,7 @@ impl<'a> Slot<'a> {
 
     /// The head, if the key is this one. That holds for as long as the head stays the same.
     #[inline(always)]
-    fn head_beside(self, key: Key) -> Option<Head> {
+    pub(super) fn head_beside(self, key: Key) -> Option<Head> {
         let head = self.window().head();
         let same = self.word() == key.word && (key.tail.is_none() || self.tail() == key.tail);
         same.then_some(head)
@@ -93,17 +101,17 @@ impl<'a> Slot<'a> {
             && (head.count() > 0 || self.contents(request).is_some())
     }
 
+    pub(super) fn is_free(self, request: WindowRequest) -> bool {
+        is_free(self.window().head(), request)
+    }
+
     /// Takes the slot if nothing in it counts, and writes the key. Lookups pass over it until
     /// it is live. Nobody else can take it meanwhile, so a late key harms no other owner.
     #[inline(always)]
     pub(super) fn claim(self, key: Key, request: WindowRequest) -> bool {
         loop {
             let seen = self.window().head();
-            let free = match seen.is_window() {
-                true => !request.counts(seen.tick()),
-                false => seen.is_vacant() && seen.tick() <= request.now,
-            };
-            if !free {
+            if !is_free(seen, request) {
                 return false;
             }
             if self.window().swap(seen, Head::pending(request.now)) {

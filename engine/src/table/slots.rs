@@ -10,7 +10,7 @@ use super::{
 use crate::{
     sync::{
         AtomicU64, Relaxed,
-        size::{EARLY_PROBES, LINE_SLOTS, PROBES},
+        size::{CROWDED_SIXTEENTHS, EARLY_PROBES, LINE_SLOTS},
     },
     window::{Head, WindowRequest},
 };
@@ -64,22 +64,21 @@ impl Slots {
     #[inline(always)]
     pub(super) fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
         let newest = self.newest();
-        for level in self.levels.iter().rev().filter(|&&level| level <= newest) {
-            let Some(home) = self.lines.get(level.home(hash)) else {
-                continue;
-            };
-            let (reach, mut number, mut line) = (home.reach(), home.number, Some(home));
-            for probe in 0.. {
-                if let Some([first, second]) = line.map(Line::slots)
-                    && let Some(found) = first.if_holding(key).or_else(|| second.if_holding(key))
-                {
-                    return Some(found);
-                }
-                if probe >= reach {
-                    break;
-                }
+        let levels = self.levels.iter().rev().filter(|&&level| level <= newest);
+        let homes = levels.filter_map(|&level| Some((level, self.lines.get(level.home(hash))?)));
+        // More keys are at home in an older level than away from it in the newest.
+        for (_, home) in homes.clone() {
+            if let found @ Some(_) = home.find(key) {
+                return found;
+            }
+        }
+        for (level, home) in homes {
+            let mut number = home.number;
+            for probe in 0..home.reach() {
                 number = level.after(number, probe);
-                line = self.lines.get(number);
+                if let found @ Some(_) = self.lines.get(number).and_then(|line| line.find(key)) {
+                    return found;
+                }
             }
         }
         None
@@ -91,17 +90,13 @@ impl Slots {
         let newest = self.newest();
         let at_home = self.lines.get_or_make(newest.home(hash)).slots();
         let claimed = at_home.into_iter().find(|slot| slot.claim(key, request));
-        claimed.or_else(|| self.claim_farther(newest, key, hash, request))
+        claimed.or_else(|| self.claim_farther(key, hash, request.now, request.span))
     }
 
+    /// It takes the request in pieces, so that the common case keeps them in registers.
     #[inline(never)]
-    fn claim_farther(
-        &self,
-        newest: Level,
-        key: Key,
-        hash: u64,
-        request: WindowRequest,
-    ) -> Option<Slot<'_>> {
+    fn claim_farther(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<Slot<'_>> {
+        let (newest, request) = (self.newest(), WindowRequest::new(now, span, 0, 1));
         let older = self.levels.partition_point(|&level| level < newest);
         let (older, later) = self.levels.split_at(older);
         for level in later.iter().chain(older.iter().rev()) {
@@ -109,8 +104,13 @@ impl Slots {
                 self.newest.fetch_max(level.0, Relaxed);
             }
             let is_last = Some(level) == self.levels.last();
-            let probes = if is_last { PROBES } else { EARLY_PROBES };
-            for (probe, line) in level.probes(hash).take(probes).enumerate() {
+            for (probe, line) in level.probes(hash).enumerate() {
+                if probe == EARLY_PROBES
+                    && !is_last
+                    && (*level < newest || self.is_crowded(*level, hash, request))
+                {
+                    break;
+                }
                 let slots = self.lines.get_or_make(line).slots();
                 if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, request)) {
                     self.lines.get_or_make(level.home(hash)).extend_reach(probe);
@@ -119,5 +119,14 @@ impl Slots {
             }
         }
         None
+    }
+
+    /// Judged by a sample. Sooner or later some key is unlucky even in a roomy level, and the next
+    /// would then take twelve times the memory, and slow every search.
+    #[cold]
+    fn is_crowded(&self, level: Level, hash: u64, request: WindowRequest) -> bool {
+        let lines = level.sample(hash).filter_map(|line| self.lines.get(line));
+        let taken = (lines.flat_map(Line::slots)).filter(|slot| !slot.is_free(request));
+        taken.count() * 16 > level.sample(hash).len() * LINE_SLOTS * CROWDED_SIXTEENTHS
     }
 }

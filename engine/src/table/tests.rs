@@ -24,7 +24,7 @@ fn key(number: u128) -> Key {
 }
 
 fn timer() -> Timer {
-    Timer::new(TimeSource::Injected(Box::new(ManualClock::new()))).unwrap()
+    Timer::new(TimeSource::of(ManualClock::new())).unwrap()
 }
 
 fn table(ceiling: usize) -> Table {
@@ -111,13 +111,33 @@ fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
         fill(&table, count..count + 1);
         count += 1;
     }
-    assert!((4000..23_000).contains(&count), "{count}");
+    assert!((17_000..23_000).contains(&count), "{count}");
 
     fill(&table, count..count + 100);
     for key in (count..count + 100).map(key) {
         let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
         assert!((16_384..212_992).contains(&(slot.number / LINE_SLOTS)));
     }
+}
+
+#[test]
+fn an_unlucky_key_opens_no_level_while_the_newest_is_roomy() {
+    let (table, timer) = (table(1_000_000), timer());
+    let first = table.slots.levels[0];
+    let neighbours = (0..)
+        .map(key)
+        .filter(|&key| first.home(table.place(key)) == 0);
+    let neighbours = Vec::from_iter(neighbours.take(PROBES * LINE_SLOTS + 1));
+    let (last, others) = neighbours.split_last().unwrap();
+    for &key in others {
+        table.charge(key, REQUEST, &timer);
+    }
+    assert_eq!(table.slots.newest(), first);
+
+    // This one has nowhere else to go.
+    table.charge(*last, REQUEST, &timer);
+    assert_eq!(table.slots.newest(), table.slots.levels[1]);
+    assert!((neighbours.iter()).all(|&key| used(table.look(key, REQUEST)) == 1));
 }
 
 #[test]

@@ -29,6 +29,11 @@ impl Address {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn of(address: &Option<IpAddr>) -> Option<Address> {
+        address.as_ref().map(Address::new)
+    }
+
     /// Undoes `prefix(128)`.
     pub(crate) fn from_bits(bits: u128) -> Address {
         Address(bits)

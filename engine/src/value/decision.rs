@@ -40,6 +40,16 @@ impl Decision {
         facts: Facts::new(Outcome::Unavailable),
     };
 
+    /// The same, word by word. A call leaves its result in memory, and without this every path
+    /// that joins the call's would go through that memory too.
+    #[inline(always)]
+    pub(crate) fn in_registers(self) -> Decision {
+        Decision {
+            figures: self.figures.word_by_word(),
+            facts: self.facts,
+        }
+    }
+
     #[inline]
     fn reporting(layer: Layer, answer: LayerAnswer) -> Decision {
         let facts = Facts::of_window(layer, answer.fits());

@@ -43,6 +43,14 @@ impl Figures {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn word_by_word(self) -> Figures {
+        Figures {
+            limit_and_used: self.limit_and_used,
+            wait_and_reset: self.wait_and_reset,
+        }
+    }
+
     #[inline]
     pub(super) fn usage(self) -> Usage {
         Usage {

@@ -209,10 +209,10 @@ impl WindowAnswer {
     #[inline]
     pub(super) fn if_just_full(request: WindowRequest, total: Total) -> Option<WindowAnswer> {
         let just_full = total.sum == u64::from(request.limit) && request.limit > 0;
-        (just_full && request.cost == 1 && request.counts(total.oldest)).then(|| {
-            let left = request.left(total.oldest);
-            WindowAnswer::new(request, total.sum, left, left)
-        })
+        // The range says that the oldest counts, and shows the compiler that the wait is short.
+        let left = (total.oldest + request.span).wrapping_sub(request.now);
+        (just_full && request.cost == 1 && (1..=WINDOW + 1).contains(&left))
+            .then(|| WindowAnswer::new(request, request.limit.into(), left as u8, left as u8))
     }
 
     /// Nothing was charged. `total` is of the time of the request, and `counts` make it up.
