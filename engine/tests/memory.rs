@@ -144,7 +144,7 @@ fn an_account_takes_about_256_bytes_beside_its_rings_and_gives_them_back() {
         clock.advance(SECOND);
         bytes_each(&|name| request(name, None))
     });
-    assert_eq!([second, third, ring], [0, 0, 80]);
+    assert_eq!([second, third, ring], [0, 0, 88]);
     let action = bytes_each(&|name| request(name, Some("cancel")));
     assert!(action <= 256, "{action}");
     let freed = -bytes_each(&|name| assert!(limiter.remove_account(name)));

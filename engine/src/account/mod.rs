@@ -42,7 +42,7 @@ pub(crate) struct State {
 #[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
 const _: () = {
     let (counts, head) = (2 * size_of::<usize>(), std::mem::offset_of!(State, window));
-    assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 128);
+    assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 112);
 };
 
 impl State {

@@ -55,7 +55,7 @@ impl KeyedLimiterBuilder {
     /// Takes each quota's table whole at the start: 82 B for each key of the ceiling. See
     /// [`LimiterBuilder::preallocate`](crate::LimiterBuilder::preallocate).
     pub fn preallocate(self) -> Self {
-        let memory = Memory::UpFront { tails: true };
+        let memory = Memory::UpFront;
         Self { memory, ..self }
     }
 

@@ -124,7 +124,7 @@ impl Quotas {
     fn limit(&self, key: Key, counted: &Counted) -> u32 {
         let period = counted.table.ticks().period();
         let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
-        let own = (self.own_limits.get()).and_then(|own| own.find(key.word, is_it));
+        let own = (self.own_limits.get()).and_then(|own| own.find(key.to_hash() as u64, is_it));
         own.map_or(counted.quota.limit(), |own| own.get().limit)
     }
 
@@ -166,8 +166,8 @@ impl Quotas {
         self.change(|count| {
             let own_limits = self.own_limits.get_or_init(|| Box::new(Index::new()));
             let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
-            let rehash = |own: &OwnLimit| own.key.word;
-            let had_one = own_limits.edit(key.word, is_it, rehash, |old| {
+            let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
+            let had_one = own_limits.edit(key.to_hash() as u64, is_it, rehash, |old| {
                 let put = |limit| Edit::Put(OwnLimit { key, period, limit });
                 (limit.map_or(Edit::Remove, put), old.is_some())
             });

@@ -5,7 +5,7 @@ use crate::{
     Decision,
     account::Context,
     policy::Extras,
-    table::{Key, Table},
+    table::{Key, ShortKey, Table},
     value::address::Address,
     window::{WindowAnswer, WindowRequest},
 };
@@ -32,8 +32,16 @@ impl Addresses {
 
 #[inline(always)]
 pub(super) fn decision(answer: WindowAnswer) -> Decision {
+    // The same either way, but an admission then gets a copy with less to work out.
+    if answer.fits() {
+        return Decision::of_address(answer.of_seconds());
+    }
+    unlikely();
     Decision::of_address(answer.of_seconds())
 }
+
+#[cold]
+fn unlikely() {}
 
 impl Limiter {
     /// Step 1 for IPv4, with no trace of prefixes in it. After `None` nothing has been charged:
@@ -47,9 +55,10 @@ impl Limiter {
     ) -> Option<T> {
         let summary = self.context.rules.summary();
         match address {
-            Some(IpAddr::V4(v4)) if !summary.has_any(extras | Extras::ADDRESS_RULES) => {
+            Some(IpAddr::V4(v4)) if !summary.has_any(extras | Extras::EXEMPTIONS) => {
+                let key = ShortKey::new(*v4)?;
                 let request = self.request(self.context.timer.second(), summary.ip_limit());
-                self.try_charge_word(Key::of_v4(*v4).word, request, present)
+                self.try_charge_short(key, request, present)
             }
             _ => None,
         }
@@ -63,11 +72,13 @@ impl Limiter {
         let Some((key, request)) = address.and_then(asked) else {
             return Decision::UNLIMITED;
         };
-        let quickly = match key.tail {
-            None => self.try_charge_word(key.word, request, decision),
-            Some(_) => None,
+        let quickly = match key.short() {
+            Some(key) => self.try_charge_short(key, request, identity),
+            None => addresses.table.try_charge(key, request, identity),
         };
-        quickly.unwrap_or_else(|| decision(self.charge_other(key, request.now, request.limit)))
+        decision(
+            quickly.unwrap_or_else(|| addresses.table.charge(key, request, &self.context.timer)),
+        )
     }
 
     #[inline(always)]
@@ -75,23 +86,21 @@ impl Limiter {
         self.context.request(now, limit, 1)
     }
 
-    /// For a key without a tail. It does not try again, which would keep more in registers.
+    /// It does not try again, which would keep more in registers.
     #[inline(always)]
-    fn try_charge_word<T>(
+    fn try_charge_short<T>(
         &self,
-        word: u64,
+        key: ShortKey,
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        match self
-            .tables
-            .addresses
-            .table
-            .at_home(Key { word, tail: None })
-        {
+        let table = &self.tables.addresses.table;
+        let hash = table.place(key.key());
+        match table.at_home(key.key(), hash) {
             Some((window, seen)) => window.try_charge_as(seen, request, present),
             None => Some(present(self.charge_anywhere(
-                word,
+                key,
+                hash,
                 request.now,
                 request.limit,
             ))),
@@ -100,18 +109,8 @@ impl Limiter {
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.
     #[inline(never)]
-    fn charge_anywhere(&self, word: u64, now: u32, limit: u32) -> WindowAnswer {
-        let (key, request) = (Key { word, tail: None }, self.request(now, limit));
-        let table = &self.tables.addresses.table;
-        (table.charge_anywhere(key, request, &self.context.timer, |_| ())).0
-    }
-
-    /// For a key that has a tail, or a second attempt.
-    #[cold]
-    #[inline(never)]
-    fn charge_other(&self, key: Key, now: u32, limit: u32) -> WindowAnswer {
+    fn charge_anywhere(&self, key: ShortKey, hash: u64, now: u32, limit: u32) -> WindowAnswer {
         let (table, request) = (&self.tables.addresses.table, self.request(now, limit));
-        let at_home = table.try_charge(key, request, identity);
-        at_home.unwrap_or_else(|| table.charge(key, request, &self.context.timer))
+        (table.charge_anywhere(key.key(), hash, request, &self.context.timer, |_| ())).0
     }
 }

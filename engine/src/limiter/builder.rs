@@ -98,9 +98,8 @@ impl LimiterBuilder {
     /// If the ceiling is not from 1 to a billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<Limiter, Error> {
         let ceiling = check_ceiling(self.max_addresses, "addresses")?;
-        let tails = self.policy.ipv6_prefix() > 64;
         let memory = match self.preallocate {
-            true => Memory::UpFront { tails },
+            true => Memory::UpFront,
             false => Memory::AsNeeded,
         };
         let header = self.saved.as_ref().map(SavedWindows::header);

@@ -98,7 +98,7 @@ impl Limiter {
             writer.table(&it.series.label);
             for (key, counts) in it.table.contents(it.series.present(timer, 0)) {
                 let key = match it.is_by_address {
-                    true => key.to_address(ipv6_prefix).prefix(128),
+                    true => key.to_address().prefix(128),
                     false => key.to_hash(),
                 };
                 writer.key(key, it.series.portable(&counts, timer, 0));

@@ -4,11 +4,16 @@
 use super::{Race, Saw, admitted, at, limiter};
 use crate::{Limiter, Policy};
 use Saw::{Admitted, Count, Done, Used};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// Clients differ in both halves of their key.
+/// From here on, clients have keys with tails, whose two halves both differ.
+const LONG: u16 = 100;
+
 fn address(client: u16) -> IpAddr {
-    Ipv6Addr::new(0x2001, 0xdb8, client / 2, 0, 0, 0, 0, client % 2).into()
+    match client {
+        ..LONG => Ipv4Addr::from_bits(client.into()).into(),
+        _ => Ipv6Addr::new(0x2001, 0xdb8, client / 2, 0, 0, 0, 0, client % 2).into(),
+    }
 }
 
 /// With these clients charged in second 0.
@@ -129,10 +134,10 @@ fn an_old_owner_does_not_charge_a_busy_new_one() {
 
 /// The old owner was full. The reader is two seconds behind, so if it saw the new key beside the
 /// old head, it would take that for a full window.
-fn take_over_from<const OLD: u16>() {
+fn take_over<const OLD: u16, const NEW: u16>() {
     Race {
         setup: || with_prefix(128, 1, 2, &[OLD, OLD]),
-        threads: vec![vec![|l| used(l, A)], vec![|l| check(l, 2, A)]],
+        threads: vec![vec![|l| used(l, NEW)], vec![|l| check(l, 2, NEW)]],
         then: vec![|l| used(l, OLD), overflowed],
     }
     .assert_atomic(|seen| seen[0] <= Used(1) && seen[2..] == [Used(0), Count(0)]);
@@ -140,12 +145,30 @@ fn take_over_from<const OLD: u16>() {
 
 #[test]
 fn a_new_owner_is_not_refused_for_an_old_one_with_another_word() {
-    take_over_from::<{ A + 1 }>();
+    take_over::<B, A>();
+    take_over::<LONG, A>();
+    take_over::<A, LONG>();
 }
 
 #[test]
 fn a_new_owner_is_not_refused_for_an_old_one_with_another_tail() {
-    take_over_from::<B>();
+    take_over::<{ LONG + 1 }, LONG>();
+    take_over::<{ LONG + 2 }, LONG>();
+}
+
+/// Between the two writes, the slot holds the low half of the new key and the high half of the
+/// old, which together are the reader's key.
+#[test]
+fn a_tail_that_is_half_written_passes_for_no_third_key() {
+    Race {
+        setup: || with_prefix(128, 1, 2, &[LONG, LONG]),
+        threads: vec![
+            vec![|l| check(l, 1, LONG + 1)],
+            vec![|l| check(l, 2, LONG + 3)],
+        ],
+        then: vec![|l| used(l, LONG + 3), overflowed],
+    }
+    .assert_atomic(|seen| seen[0] == Admitted { remaining: 1 } && seen[2..] == [Used(1), Count(0)]);
 }
 
 #[test]

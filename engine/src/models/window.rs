@@ -12,7 +12,7 @@ use crate::window::{Window, WindowRequest};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// What a cost of 1 stands for. The first starts inside the head, the second fills both digits of
-/// a narrow ring, and the third needs a wide one.
+/// a narrow ring, and the third needs a wide one: when its tick closes, or with two of it at once.
 const UNITS: [u32; 3] = [1, 5, 32];
 const ROOMY: u32 = 99;
 
@@ -206,6 +206,14 @@ fn a_refusal_reads_the_ring_while_it_turns() {
 fn a_sealer_resumes_after_the_window_has_started_afresh() {
     let afresh = [Charge(4, 2), Charge(5, 1)];
     race(2, ROOMY, &[Charge(1, 1)], &[&[Charge(2, 4)], &afresh]);
+}
+
+#[test]
+fn a_helper_works_out_the_sealed_count_while_the_ring_turns() {
+    read_stale_only_once();
+    let first = [Charge(1, 2), Charge(2, 1), Charge(3, 2)];
+    let turn = [Charge(4, 1), Charge(5, 1), Charge(6, 1)];
+    race(3, ROOMY, &first, &[&[Look(3), Look(4)], &turn]);
 }
 
 #[test]

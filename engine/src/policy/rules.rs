@@ -189,7 +189,7 @@ impl LiveRules {
     #[inline(always)]
     pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
         let summary = self.summary();
-        match summary.has_any(Extras::ADDRESS_RULES) {
+        match summary.has_any(Extras::EXEMPTIONS) {
             false => Some(summary.ip_limit()),
             true => self.ip_limit_unless_exempt(address),
         }

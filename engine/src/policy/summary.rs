@@ -10,17 +10,16 @@ pub(crate) struct Extras(u64);
 
 impl Extras {
     pub(crate) const NONE: Extras = Extras(0);
-    /// Exempt addresses, or prefixes so long that every address's key has a tail.
-    pub(crate) const ADDRESS_RULES: Extras = Extras(1 << 24);
-    pub(crate) const ROUTES: Extras = Extras(1 << 25);
+    pub(crate) const EXEMPTIONS: Extras = Extras(1);
+    pub(crate) const ROUTES: Extras = Extras(1 << 1);
     /// Limits for any action that need no more than an address.
-    pub(crate) const ADDRESS_LIMITS: Extras = Extras(1 << 26);
+    pub(crate) const ADDRESS_LIMITS: Extras = Extras(1 << 2);
     /// Limits for any action that need no more than an address and an account.
-    pub(crate) const ACCOUNT_LIMITS: Extras = Extras(1 << 27);
+    pub(crate) const ACCOUNT_LIMITS: Extras = Extras(1 << 3);
     /// Limits for any action, whatever else they need.
-    const GENERAL_LIMITS: Extras = Extras(1 << 28);
+    const GENERAL_LIMITS: Extras = Extras(1 << 4);
     /// Limits whose ticks are tenths of a second.
-    pub(crate) const TENTHS: Extras = Extras(1 << 29);
+    pub(crate) const TENTHS: Extras = Extras(1 << 5);
 
     /// Those that the request's path, attributes and amounts could meet.
     #[inline]
@@ -32,7 +31,7 @@ impl Extras {
     fn of(policy: &Policy) -> Extras {
         let may_apply = |has| policy.limits.candidates(None, has).next().is_some();
         let mut periods = policy.limits().iter().map(|limit| limit.checked_period());
-        Extras::ADDRESS_RULES.only_if(policy.has_exemptions() || policy.ipv6_prefix() > 64)
+        Extras::EXEMPTIONS.only_if(policy.has_exemptions())
             | Extras::ROUTES.only_if(!policy.routes().is_empty())
             | Extras::ADDRESS_LIMITS.only_if(may_apply(Has::ADDRESS))
             | Extras::ACCOUNT_LIMITS.only_if(may_apply(Has::ADDRESS_AND_ACCOUNT))
@@ -55,18 +54,20 @@ impl BitOr for Extras {
     }
 }
 
-/// A policy's generation (the high 34 bits), its [`Extras`], and its IP limit (the low 24).
+/// A policy's IP limit (the high 24 bits), its generation (34), and its [`Extras`] (the low 6).
 #[derive(Clone, Copy)]
 pub(crate) struct Summary(pub(super) u64);
 
 impl Summary {
     pub(super) fn of(policy: &Policy, generation: u64) -> Summary {
-        Summary((generation << 30) + Extras::of(policy).0 + u64::from(policy.ip_limit()))
+        Summary(
+            (u64::from(policy.ip_limit()) << 40) + (generation << 30 >> 24) + Extras::of(policy).0,
+        )
     }
 
     #[inline]
     pub(crate) fn generation(self) -> u64 {
-        self.0 >> 30
+        self.0 << 24 >> 30
     }
 
     #[inline]
@@ -76,6 +77,6 @@ impl Summary {
 
     #[inline]
     pub(crate) fn ip_limit(self) -> u32 {
-        self.0 as u32 % (1 << 24)
+        (self.0 >> 40) as u32
     }
 }

@@ -16,10 +16,7 @@ impl FastHasher {
     #[inline(always)]
     pub(crate) fn key<K: Hash + ?Sized>(&self, key: &K) -> Key {
         let [first, second] = &self.0;
-        Key {
-            word: first.hash_one(key),
-            tail: Some(second.hash_one(key)),
-        }
+        Key::of_hash((u128::from(second.hash_one(key)) << 64) + u128::from(first.hash_one(key)))
     }
 }
 

@@ -4,7 +4,7 @@
 
 use crate::sync::size::{
     FIRST_LEVEL_LINES, LAST_LEVEL_STRETCH, LEVEL_GROWTH, LINE_SLOTS, PROBES, SAMPLED_LINES,
-    SLOTS_PER_KEY, SPARE_LINES,
+    SLOTS_PER_EIGHT_KEYS, SPARE_LINES,
 };
 use std::ops::Range;
 
@@ -12,15 +12,16 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Level(pub(super) u64);
 
+#[inline(always)]
+pub(super) fn home_among(lines: usize, hash: u64) -> usize {
+    ((u128::from(hash) * lines as u128) >> 64) as usize
+}
+
 impl Level {
     /// One level with room for the whole ceiling.
     pub(super) fn whole(ceiling: usize) -> Level {
-        Level::only((ceiling * SLOTS_PER_KEY).div_ceil(LINE_SLOTS) + SPARE_LINES)
-    }
-
-    #[inline]
-    pub(super) fn only(lines: usize) -> Level {
-        Level(u64::from(lines as u32))
+        let lines = (ceiling as u64 * SLOTS_PER_EIGHT_KEYS as u64).div_ceil(8 * LINE_SLOTS as u64);
+        Level(lines + SPARE_LINES as u64)
     }
 
     /// The same room in levels, smallest first.
@@ -39,7 +40,7 @@ impl Level {
     }
 
     #[inline]
-    fn first(self) -> usize {
+    pub(super) fn first(self) -> usize {
         (self.0 >> 32) as usize
     }
 
@@ -55,7 +56,7 @@ impl Level {
     /// The line that a key tries first.
     #[inline]
     pub(super) fn home(self, hash: u64) -> usize {
-        self.first() + ((u128::from(hash) * self.lines() as u128) >> 64) as usize
+        self.first() + home_among(self.lines(), hash)
     }
 
     /// The line that a key tries after this one, its `probe`th from 0. The steps lengthen, which

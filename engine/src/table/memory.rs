@@ -1,7 +1,7 @@
 //! Where a table's lines are, and when they are allocated.
 
 use super::{
-    levels::Level,
+    levels::home_among,
     line::{Annex, CacheLine, Line},
 };
 use crate::sync::{
@@ -15,8 +15,8 @@ use std::array;
 pub(crate) enum Memory {
     #[default]
     AsNeeded,
-    /// Every slot at once, and their tails too if keys have them.
-    UpFront { tails: bool },
+    /// Every slot at once, with its tail.
+    UpFront,
 }
 
 /// Lines that are allocated together.
@@ -52,20 +52,18 @@ impl Lines {
     pub(super) fn new(lines: usize, memory: Memory) -> Lines {
         let (up_front, directories) = match memory {
             Memory::AsNeeded => (0, lines.div_ceil(CHUNK_LINES * DIRECTORY_CHUNKS)),
-            Memory::UpFront { .. } => (lines, 0),
+            Memory::UpFront => (lines, 0),
         };
         let annexes: Box<[Annex]> = (0..up_front.div_ceil(CHUNK_LINES))
-            .map(|_| Annex::new())
+            .map(|_| Annex::default())
             .collect();
-        if memory == (Memory::UpFront { tails: true }) {
-            for annex in &annexes {
-                annex.make_tail(0);
-            }
+        for annex in &annexes {
+            annex.make_tails(0);
         }
         Lines {
             up_front: (0..up_front).map(|_| CacheLine::vacant()).collect(),
             annexes,
-            unused_annex: Annex::new(),
+            unused_annex: Annex::default(),
             as_needed: (0..directories).map(|_| OnceBox::default()).collect(),
         }
     }
@@ -73,7 +71,7 @@ impl Lines {
     /// A key's home, if the memory was taken up front. There is then only one level.
     #[inline(always)]
     pub(super) fn home_up_front(&self, hash: u64) -> Option<Line<'_>> {
-        self.up_front(Level::only(self.up_front.len()).home(hash))
+        self.up_front(home_among(self.up_front.len(), hash))
     }
 
     #[inline(always)]
@@ -113,7 +111,7 @@ impl Lines {
         directory[chunk % DIRECTORY_CHUNKS].get_or_init(|| {
             Box::new(Chunk {
                 lines: array::from_fn(|_| CacheLine::vacant()),
-                annex: Annex::new(),
+                annex: Annex::default(),
             })
         })
     }

@@ -19,7 +19,7 @@ mod together;
 
 pub(crate) use hashing::{FastHasher, StableHasher};
 pub(crate) use index::{Edit, Found, Index};
-pub(crate) use key::{Key, Keys};
+pub(crate) use key::{Key, Keys, ShortKey};
 pub(crate) use memory::Memory;
 pub(crate) use together::{Part, Place, charge_all};
 
@@ -87,10 +87,10 @@ impl Table {
 
     /// The hash that chooses a key's lines and its gate.
     #[inline(always)]
-    fn place(&self, key: Key) -> u64 {
+    pub(crate) fn place(&self, key: Key) -> u64 {
         match key.tail {
             None => self.hasher.hash_one(key.word),
-            Some(tail) if self.keys == Keys::SecretHashes => tail,
+            Some([_, high]) if self.keys == Keys::SecretHashes => high,
             Some(_) => self.hasher.hash_one(key.to_hash()),
         }
     }
@@ -114,15 +114,16 @@ impl Table {
 
     /// The key's window and its head, if it is in its home line. The head may be of no window.
     #[inline(always)]
-    pub(crate) fn at_home(&self, key: Key) -> Option<(&Window, Head)> {
-        let slot = self.guess(key)?;
+    pub(crate) fn at_home(&self, key: Key, hash: u64) -> Option<(&Window, Head)> {
+        let slot = self.slots.guess(key, hash)?;
         Some((slot.window(), slot.head_beside(key)?))
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.
     #[inline(never)]
     pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
-        self.charge_anywhere(key, request, timer, |_| ()).0
+        self.charge_anywhere(key, self.place(key), request, timer, |_| ())
+            .0
     }
 
     /// `charge`, with a receipt that is good if the cost fitted.
@@ -133,13 +134,13 @@ impl Table {
         request: WindowRequest,
         timer: &Timer,
     ) -> (WindowAnswer, Receipt) {
-        let clears = |slot: Slot<'_>| slot.annex.clears(slot.number);
+        let clears = |slot: Slot<'_>| slot.clears();
         let guessed = self.guess(key).and_then(|slot| {
             let clears = Some(clears(slot));
             Some((slot.try_charge(key, request, identity)?, clears))
         });
-        let (answer, clears) =
-            guessed.unwrap_or_else(|| self.charge_anywhere(key, request, timer, clears));
+        let (answer, clears) = guessed
+            .unwrap_or_else(|| self.charge_anywhere(key, self.place(key), request, timer, clears));
         let receipt = Receipt {
             key,
             tick: answer.tick(),
@@ -170,11 +171,11 @@ impl Table {
     pub(crate) fn charge_anywhere<T>(
         &self,
         key: Key,
+        hash: u64,
         request: WindowRequest,
         timer: &Timer,
         inspect: impl Fn(Slot<'_>) -> T,
     ) -> (WindowAnswer, Option<T>) {
-        let hash = self.place(key);
         let gate = self.gate(hash);
         loop {
             let latest = gate.latest();
@@ -200,7 +201,7 @@ impl Table {
                     false => continue,
                 }
             };
-            let claim = Claim::new(request.now, slot.number);
+            let claim = Claim::new(request.now, slot.number());
             if !gate.pass(latest, claim) {
                 slot.abandon(request.now);
                 continue;
@@ -245,11 +246,9 @@ impl Table {
             let window = self.overflow.window(self.place(key));
             return window.give_back(request, tick, amount);
         }
-        self.with_slot(key, |slot, seen| {
-            match clears == Some(slot.annex.clears(slot.number)) {
-                true => slot.window().try_give_back(seen, request, tick, amount),
-                false => Some(()),
-            }
+        self.with_slot(key, |slot, seen| match clears == Some(slot.clears()) {
+            true => slot.window().try_give_back(seen, request, tick, amount),
+            false => Some(()),
         });
     }
 
@@ -263,7 +262,7 @@ impl Table {
     pub(crate) fn clear(&self, key: Key, request: WindowRequest) {
         let void_receipts = || {
             self.with_slot(key, |slot, _| {
-                slot.annex.count_clear(slot.number);
+                slot.count_clear();
                 Some(())
             })
         };

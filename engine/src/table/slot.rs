@@ -4,21 +4,16 @@
 //! claimed again only in a later tick than any that its head has shown, so a swap that was meant
 //! for an earlier owner fails.
 
-use super::{
-    key::Key,
-    line::{Annex, Entry},
-};
+use super::{key::Key, line::Line};
 use crate::{
-    sync::{Acquire, Release},
+    sync::{Acquire, Release, size::LINE_SLOTS},
     window::{Head, Window, WindowAnswer, WindowRequest},
 };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Slot<'a> {
-    pub(super) annex: &'a Annex,
-    pub(super) entry: &'a Entry,
-    /// Counted over the whole table.
-    pub(super) number: usize,
+    pub(super) line: Line<'a>,
+    pub(super) place: usize,
 }
 
 #[inline(always)]
@@ -30,29 +25,48 @@ fn is_free(seen: Head, request: WindowRequest) -> bool {
 }
 
 impl<'a> Slot<'a> {
+    /// Counted over the whole table.
     #[inline]
-    pub(super) fn window(self) -> &'a Window {
-        &self.entry.window
+    pub(super) fn number(self) -> usize {
+        self.line.number * LINE_SLOTS + self.place
     }
 
-    #[inline]
-    fn word(self) -> u64 {
+    #[inline(always)]
+    pub(super) fn window(self) -> &'a Window {
+        &self.line.entries.windows[self.place]
+    }
+
+    #[inline(always)]
+    fn word(self) -> u32 {
         // Acquire: pairs with the Release in `claim`, so a new key comes with a changed head, and
         // with the time at which the old key was replaced.
-        self.entry.word.load(Acquire)
+        self.line.entries.words[self.place].load(Acquire)
     }
 
-    #[inline]
-    fn tail(self) -> Option<u64> {
+    #[inline(always)]
+    fn tail(self) -> Option<[u64; 2]> {
+        let [low, high] = &self.line.annex.tails(self.line.number)?.0[self.place];
         // Acquire: as in `word`.
-        Some(self.annex.tail(self.number)?.load(Acquire))
+        Some([low.load(Acquire), high.load(Acquire)])
+    }
+
+    /// How often it has been cleared.
+    #[inline]
+    pub(super) fn clears(self) -> u32 {
+        self.line.annex.clears(self.number())
+    }
+
+    pub(super) fn count_clear(self) {
+        self.line.annex.count_clear(self.number());
     }
 
     /// The head, if the key is this one. That holds for as long as the head stays the same.
     #[inline(always)]
     pub(super) fn head_beside(self, key: Key) -> Option<Head> {
         let head = self.window().head();
-        let same = self.word() == key.word && (key.tail.is_none() || self.tail() == key.tail);
+        let is_tail =
+            |[low, high]: [u64; 2]| self.tail().is_some_and(|it| it[0] == low && it[1] == high);
+        let same = self.word() == key.word && key.tail.is_none_or(is_tail);
         same.then_some(head)
     }
 
@@ -76,20 +90,20 @@ impl<'a> Slot<'a> {
 
     /// Like `head_for`, but reads the head only of a slot that may be the key's.
     #[inline(always)]
-    pub(super) fn if_holding(self, key: Key) -> Option<(Slot<'a>, Head)> {
-        (self.word() == key.word).then(|| Some((self, self.head_for(key)?)))?
+    pub(super) fn head_if_holding(self, key: Key) -> Option<Head> {
+        (self.word() == key.word).then(|| self.head_for(key))?
     }
 
-    /// The key and the counts of a slot that counts anything. The tail means nothing unless the word calls for one.
+    /// The key and the counts of a slot that counts anything.
     pub(super) fn contents(self, request: WindowRequest) -> Option<(Key, Vec<(u32, u32)>)> {
         loop {
             let seen = self.window().head();
             if !seen.is_window() || !request.counts(seen.tick()) {
                 return None;
             }
-            let (word, tail) = (self.word(), self.tail());
+            let key = Key::stored(self.word(), self.tail());
             if let Some(counts) = self.window().try_counts(seen, request) {
-                return (!counts.is_empty()).then_some((Key { word, tail }, counts));
+                return (!counts.is_empty()).then_some((key, counts));
             }
         }
     }
@@ -98,7 +112,7 @@ impl<'a> Slot<'a> {
         let head = self.window().head();
         head.is_window()
             && request.counts(head.tick())
-            && (head.count() > 0 || self.contents(request).is_some())
+            && (head.plainly_counts(request) || self.contents(request).is_some())
     }
 
     pub(super) fn is_free(self, request: WindowRequest) -> bool {
@@ -119,9 +133,12 @@ impl<'a> Slot<'a> {
             }
         }
         // Release: pairs with the Acquire in `word` and `tail`.
-        self.entry.word.store(key.word, Release);
+        self.line.entries.words[self.place].store(key.word, Release);
         if let Some(tail) = key.tail {
-            self.annex.make_tail(self.number).store(tail, Release);
+            let halves = &self.line.annex.make_tails(self.line.number).0[self.place];
+            for (half, bits) in halves.iter().zip(tail) {
+                half.store(bits, Release);
+            }
         }
         true
     }

@@ -27,7 +27,7 @@ impl Slots {
     pub(super) fn new(ceiling: usize, memory: Memory) -> Slots {
         let levels = match memory {
             Memory::AsNeeded => Level::growing(ceiling),
-            Memory::UpFront { .. } => [Level::whole(ceiling)].into(),
+            Memory::UpFront => [Level::whole(ceiling)].into(),
         };
         Slots {
             newest: AtomicU64::new(levels[0].0),
@@ -52,7 +52,9 @@ impl Slots {
     }
 
     pub(super) fn numbered(&self, number: usize) -> Slot<'_> {
-        self.lines.get_or_make(number / LINE_SLOTS).slots()[number % LINE_SLOTS]
+        self.lines
+            .get_or_make(number / LINE_SLOTS)
+            .slot(number % LINE_SLOTS)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = Slot<'_>> {
@@ -64,21 +66,31 @@ impl Slots {
     #[inline(always)]
     pub(super) fn search(&self, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
         let newest = self.newest();
-        let levels = self.levels.iter().rev().filter(|&&level| level <= newest);
-        let homes = levels.filter_map(|&level| Some((level, self.lines.get(level.home(hash))?)));
-        // More keys are at home in an older level than away from it in the newest.
-        for (_, home) in homes.clone() {
-            if let found @ Some(_) = home.find(key) {
-                return found;
-            }
-        }
-        for (level, home) in homes {
-            let mut number = home.number;
-            for probe in 0..home.reach() {
-                number = level.after(number, probe);
-                if let found @ Some(_) = self.lines.get(number).and_then(|line| line.find(key)) {
-                    return found;
+        match self.search_in(newest, key, hash) {
+            None if newest.first() > 0 => {
+                let older = self.levels.iter().rev().filter(|&&level| level < newest);
+                for &level in older {
+                    if let found @ Some(_) = self.search_in(level, key, hash) {
+                        return found;
+                    }
                 }
+                None
+            }
+            found => found,
+        }
+    }
+
+    #[inline(always)]
+    fn search_in(&self, level: Level, key: Key, hash: u64) -> Option<(Slot<'_>, Head)> {
+        let home = self.lines.get(level.home(hash))?;
+        if let found @ Some(_) = home.find(key) {
+            return found;
+        }
+        let mut number = home.number;
+        for probe in 0..home.reach() {
+            number = level.after(number, probe);
+            if let found @ Some(_) = self.lines.get(number).and_then(|line| line.find(key)) {
+                return found;
             }
         }
         None
@@ -88,8 +100,8 @@ impl Slots {
     #[inline(always)]
     pub(super) fn claim(&self, key: Key, hash: u64, request: WindowRequest) -> Option<Slot<'_>> {
         let newest = self.newest();
-        let at_home = self.lines.get_or_make(newest.home(hash)).slots();
-        let claimed = at_home.into_iter().find(|slot| slot.claim(key, request));
+        let mut at_home = self.lines.get_or_make(newest.home(hash)).slots();
+        let claimed = at_home.find(|slot| slot.claim(key, request));
         claimed.or_else(|| self.claim_farther(key, hash, request.now, request.span))
     }
 
@@ -111,8 +123,8 @@ impl Slots {
                 {
                     break;
                 }
-                let slots = self.lines.get_or_make(line).slots();
-                if let Some(&slot) = slots.iter().find(|slot| slot.claim(key, request)) {
+                let mut slots = self.lines.get_or_make(line).slots();
+                if let Some(slot) = slots.find(|slot| slot.claim(key, request)) {
                     self.lines.get_or_make(level.home(hash)).extend_reach(probe);
                     return Some(slot);
                 }

@@ -5,7 +5,7 @@ use crate::{
     ManualClock,
     sync::size::{LINE_SLOTS, PROBES},
     time::timer::TimeSource,
-    value::period::Period,
+    value::{address::Address, period::Period},
 };
 
 const REQUEST: WindowRequest = at(1);
@@ -20,7 +20,7 @@ const fn at(now: u32) -> WindowRequest {
 }
 
 fn key(number: u128) -> Key {
-    Key::of_hash((number << 64) + number)
+    Key::of_hash((number << 72) + number)
 }
 
 fn timer() -> Timer {
@@ -56,10 +56,10 @@ fn levels_grow_twelvefold_and_the_last_takes_the_rest() {
             .collect::<Vec<_>>()
     };
     assert_eq!(ends(1), [5]);
-    assert_eq!(ends(65_531), [65_535]);
-    assert_eq!(ends(65_532), [16_384, 65_536]);
-    assert_eq!(ends(802_811), [16_384, 802_815]);
-    assert_eq!(ends(1_000_000), [16_384, 212_992, 1_000_004]);
+    assert_eq!(ends(81_280), [44_031]);
+    assert_eq!(ends(81_281), [11_008, 44_032]);
+    assert_eq!(ends(995_791), [11_008, 539_391]);
+    assert_eq!(ends(1_000_000), [11_008, 143_104, 541_671]);
 }
 
 #[test]
@@ -69,16 +69,16 @@ fn probes_lengthen_and_wrap_within_their_level() {
         level
             .probes(0)
             .take(5)
-            .eq([16_384, 16_385, 16_387, 16_390, 16_394])
+            .eq([11_008, 11_009, 11_011, 11_014, 11_018])
     );
-    assert!(level.probes(u64::MAX).take(3).eq([212_991, 16_384, 16_386]));
+    assert!(level.probes(u64::MAX).take(3).eq([143_103, 11_008, 11_010]));
     assert_eq!(level.probes(0).count(), PROBES);
 }
 
 #[test]
 fn a_tiny_level_is_walked_whole() {
     assert!(Level::growing(1)[0].probes(u64::MAX).eq([4, 0, 1, 2, 3]));
-    assert!(Level::growing(28)[0].probes(0).eq(0..32));
+    assert!(Level::growing(51)[0].probes(0).eq(0..32));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_table_that_is_taken_up_front_looks_first_where_it_puts_a_key() {
     for keys in [Keys::Any, Keys::SecretHashes] {
         let (timer, hasher) = (timer(), FastHasher::new());
         let ticks = timer.ticks(Period::MINUTE, false);
-        let table = Table::new(keys, ticks, 16_000, Memory::UpFront { tails: false });
+        let table = Table::new(keys, ticks, 16_000, Memory::UpFront);
         let at_home = (0..4000).map(|number| hasher.key(&number)).filter(|&key| {
             table.charge(key, REQUEST, &timer);
             table.try_charge(key, REQUEST, used) == Some(2)
@@ -116,7 +116,7 @@ fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
     fill(&table, count..count + 100);
     for key in (count..count + 100).map(key) {
         let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
-        assert!((16_384..212_992).contains(&(slot.number / LINE_SLOTS)));
+        assert!((11_008..143_104).contains(&(slot.number() / LINE_SLOTS)));
     }
 }
 
@@ -141,9 +141,36 @@ fn an_unlucky_key_opens_no_level_while_the_newest_is_roomy() {
 }
 
 #[test]
+fn keys_with_one_word_are_told_apart_by_each_half_of_their_tails() {
+    let tails = [[1, 2], [1, 3], [0, 2]].map(Some);
+    let keys = tails.map(|tail| Key { tail, ..key(0) });
+    let lines = Lines::new(1, Memory::AsNeeded);
+    let line = lines.get_or_make(0);
+    for (slot, key) in line.slots().zip(keys) {
+        assert!(line.find(key).is_none() && slot.claim(key, REQUEST));
+        slot.activate(REQUEST.now);
+    }
+    assert_eq!(keys.map(|key| line.find(key).unwrap().0.place), [0, 1, 2]);
+}
+
+#[test]
+fn every_address_comes_back_from_its_slot() {
+    let (table, timer) = (table(1), timer());
+    let addresses = ["0.0.0.0", "255.254.0.1", "255.255.0.1", "2001:db8::", "::"];
+    let addresses = addresses.map(|text| Address::new(&text.parse().unwrap()));
+    // Each takes the slot of one before it, with whatever that left behind.
+    for (turn, address) in (1..100).zip(addresses.into_iter().cycle()) {
+        let request = at(turn * 60);
+        table.charge(Key::of_address(address, 64), request, &timer);
+        let found = table.contents(request).map(|(key, _)| key.to_address());
+        assert!(found.map(Address::whole).eq([address.whole()]));
+    }
+}
+
+#[test]
 fn a_slot_is_claimed_again_only_when_no_swap_of_its_owner_can_succeed() {
     let lines = Lines::new(1, Memory::AsNeeded);
-    let [slot, _] = lines.get_or_make(0).slots();
+    let slot = lines.get_or_make(0).slot(0);
     assert!(slot.claim(key(1), at(5)));
     assert!(!slot.claim(key(2), at(500)), "pending");
     slot.abandon(5);
@@ -160,7 +187,7 @@ fn a_new_key_activates_the_slot_of_a_winner_that_has_stalled() {
         table.slots.claim(key(1), hash, REQUEST).unwrap(),
         table.gate(hash),
     );
-    assert!(gate.pass(gate.latest(), Claim::new(1, slot.number)));
+    assert!(gate.pass(gate.latest(), Claim::new(1, slot.number())));
     fill(&table, 1..2);
-    assert_eq!(slot.head_for(key(1)).map(Head::count), Some(1));
+    assert_eq!(slot.head_for(key(1)), Some(Head::first(1, 1)));
 }

@@ -141,15 +141,20 @@ impl Stopwatch {
     }
 }
 
+/// The second or the tenth of the latest time is current while a clock reads less than this.
+struct Trust {
+    manual: AtomicU64,
+    coarse: AtomicU64,
+}
+
 pub(crate) struct Timer {
     source: TimeSource,
-    /// Asked first. A match on all four sources would jump through a table.
     is_ticking: bool,
     latest: Arc<Latest>,
-    /// The second and the tenth of `latest` are current while the coarse clock, or a manual one,
-    /// is below these.
-    second_holds_until: AtomicU64,
-    tenth_holds_until: AtomicU64,
+    /// The host's manual clock, or else one that stays at zero, which spares a match on `source`.
+    manual: ManualClock,
+    second: Trust,
+    tenth: Trust,
     /// Where the numbering begins, in whole seconds of the timer's own time. That is the clock's,
     /// unless it goes on from a [`Moment`].
     base: Duration,
@@ -200,12 +205,20 @@ impl Timer {
             at_start: start - base,
         };
         let first = AtomicU64::new(Now::at(Duration::ZERO).0);
+        let trust = || Trust {
+            manual: AtomicU64::new(0),
+            coarse: AtomicU64::new(0),
+        };
         Timer {
             is_ticking: matches!(source, TimeSource::Ticking),
+            manual: match &source {
+                TimeSource::Manual(clock) => clock.clone(),
+                _ => ManualClock::new(),
+            },
             source,
             latest: Arc::new(Latest(first.into())),
-            second_holds_until: AtomicU64::new(0),
-            tenth_holds_until: AtomicU64::new(0),
+            second: trust(),
+            tenth: trust(),
             base,
             stopwatch,
             host_at_start: host.unwrap_or_default(),
@@ -256,13 +269,13 @@ impl Timer {
     /// The time, to a tenth of a second.
     #[inline(always)]
     pub(crate) fn now(&self) -> Now {
-        self.read(&self.tenth_holds_until)
+        self.read(&self.tenth)
     }
 
     /// The number of the current second. It needs the precise clock less often than `now`.
     #[inline(always)]
     pub(crate) fn second(&self) -> u32 {
-        self.read(&self.second_holds_until).second()
+        self.read(&self.second).second()
     }
 
     /// At least every time that a thread had read before it wrote something this one has seen.
@@ -272,17 +285,21 @@ impl Timer {
     }
 
     #[inline(always)]
-    fn read(&self, holds_until: &AtomicU64) -> Now {
-        // Acquire: pairs with the Release in `hold`, and brings `latest` with it.
-        let holds = |reading| reading < holds_until.load(Acquire);
-        if self.is_ticking {
-            return self.latest();
+    fn read(&self, trust: &Trust) -> Now {
+        // Acquire, here and below: pairs with the Release in `hold`, and brings `latest` with it.
+        match self.is_ticking || self.manual.nanos() < trust.manual.load(Acquire) {
+            true => self.latest(),
+            false => self.read_source(trust),
         }
+    }
+
+    /// Cold only so that its callers keep their values in registers.
+    #[cold]
+    #[inline(never)]
+    fn read_source(&self, trust: &Trust) -> Now {
+        let holds = |(seconds, nanos)| pack(seconds, nanos) < trust.coarse.load(Acquire);
         match &self.source {
-            TimeSource::System if coarse().is_some_and(|(s, nanos)| holds(pack(s, nanos))) => {
-                self.latest()
-            }
-            TimeSource::Manual(clock) if holds(clock.nanos()) => self.latest(),
+            TimeSource::System if coarse().is_some_and(holds) => self.latest(),
             _ => self.read_anew(),
         }
     }
@@ -300,9 +317,9 @@ impl Timer {
     fn read_manual(&self, clock: &ManualClock) -> Now {
         let host = clock.now();
         let now = self.advance_to(host);
-        for (unit, holds_until) in self.units() {
+        for (unit, trust) in self.units() {
             hold(
-                holds_until,
+                &trust.manual,
                 nanos(host + left_of(unit, self.elapsed_by(host))),
             );
         }
@@ -345,19 +362,16 @@ impl Timer {
     }
 
     fn trust(&self, coarse: Duration, elapsed: Duration) {
-        for (unit, holds_until) in self.units() {
+        for (unit, trust) in self.units() {
             if let Some(left) = left_of(unit, elapsed).checked_sub(MARGIN) {
                 let until = coarse + left;
-                hold(holds_until, pack(until.as_secs(), until.subsec_nanos()));
+                hold(&trust.coarse, pack(until.as_secs(), until.subsec_nanos()));
             }
         }
     }
 
-    fn units(&self) -> [(Duration, &AtomicU64); 2] {
-        [
-            (SECOND, &self.second_holds_until),
-            (TENTH, &self.tenth_holds_until),
-        ]
+    fn units(&self) -> [(Duration, &Trust); 2] {
+        [(SECOND, &self.second), (TENTH, &self.tenth)]
     }
 }
 
@@ -396,7 +410,7 @@ mod tests {
             Duration::from_millis(coarse_millis),
             Duration::from_millis(elapsed_millis),
         );
-        [timer.second_holds_until, timer.tenth_holds_until].map(AtomicU64::into_inner)
+        [timer.second, timer.tenth].map(|trust| trust.coarse.into_inner())
     }
 
     #[test]

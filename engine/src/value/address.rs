@@ -50,12 +50,6 @@ impl Address {
         self.0 & !u128::MAX.checked_shr(bits.into()).unwrap_or(0)
     }
 
-    /// A prefix of at most 64 bits, without its lower half.
-    #[inline]
-    pub(crate) fn upper_half(self, bits: u8) -> u64 {
-        (self.0 >> 64) as u64 & !u64::MAX.checked_shr(bits.into()).unwrap_or(0)
-    }
-
     /// The address that stands for everyone who shares a window with this one.
     pub(crate) fn client(self, ipv6_prefix: u8) -> IpAddr {
         match self.v4() {

@@ -142,8 +142,8 @@ impl Total {
         request: WindowRequest,
         counts: impl Iterator<Item = (u32, u32)>,
     ) -> Total {
-        if self.sum > 0 && request.counts(self.oldest) {
-            return self;
+        if let Some(all) = self.if_all_counts(request) {
+            return all;
         }
         for (tick, count) in counts {
             if request.counts(tick) {
@@ -156,6 +156,12 @@ impl Total {
         Total::empty(request.now)
     }
 
+    /// `at`, if there is a count and none has left.
+    #[inline(always)]
+    pub(super) fn if_all_counts(self, request: WindowRequest) -> Option<Total> {
+        (self.sum > 0 && request.counts(self.oldest)).then_some(self)
+    }
+
     /// `at` without a walk, if `split` can give the sum of the ticks that have left, and the first
     /// after them that has a count.
     #[inline(always)]
@@ -165,7 +171,7 @@ impl Total {
         split: impl FnOnce(Range<u32>) -> Option<(u32, u32)>,
     ) -> Option<Total> {
         if request.counts(self.oldest) {
-            return (self.sum > 0).then_some(self);
+            return self.if_all_counts(request);
         }
         let (gone, oldest) = split(self.oldest..request.now + 1 - request.span)?;
         let sum = self.sum.saturating_sub(gone.into());

@@ -3,8 +3,8 @@
 use super::{
     arithmetic::{Total, WindowAnswer, WindowRequest},
     head::{Form, Head},
-    history::{History, Note},
-    ring::Ring,
+    history::History,
+    ring::{MAX_NARROW_COUNT, Ring},
 };
 use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed};
 
@@ -20,7 +20,6 @@ pub(crate) struct Window {
     /// Swaps are AcqRel and loads Acquire, and pair with each other: whoever sees a head also
     /// sees the ticks that were closed, and the key that was written, before it.
     head: AtomicU64,
-    pub(super) note: Note,
     pub(super) ring: OnceBox<Ring>,
 }
 
@@ -34,7 +33,6 @@ impl Window {
     pub(crate) fn with_head(head: Head) -> Window {
         Window {
             head: AtomicU64::new(head.0),
-            note: Note::default(),
             ring: OnceBox::default(),
         }
     }
@@ -113,9 +111,12 @@ impl Window {
     /// The window is idle, sealed, or inline with no room for the cost.
     #[inline(never)]
     fn try_charge_rare(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let answer = self.try_look(seen, request)?;
-        if !answer.fits() {
-            return Some(answer);
+        let all = || Total::of(seen.inline_counts(), seen.tick());
+        if !(seen.is_open_inline() && request.fits(all().sum)) {
+            let answer = self.try_look(seen, request)?;
+            if !answer.fits() {
+                return Some(answer);
+            }
         }
         if !request.counts(seen.tick()) {
             return self.try_start(seen, request);
@@ -137,62 +138,58 @@ impl Window {
 
     #[inline(always)]
     fn try_charge_ring(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let (_, total) = self.read(seen, request)?;
+        let history = self.read(seen, request)?;
+        let total = history.total(request);
         if request.limit != WindowRequest::NO_LIMIT && !request.fits(total.sum) {
             return self.try_look(seen, request).filter(|answer| !answer.fits());
         }
         let charged = if request.now == seen.tick() {
-            let count = seen.count() + request.cost;
-            self.swap(seen, Head::of_ring(seen.form(), request.now, count))
+            self.swap(
+                seen,
+                history.head(seen.form(), history.count + request.cost),
+            )
         } else {
-            self.seal_and_roll(seen, seen.form(), request, total)
+            let closing = (seen, seen.form(), history.count);
+            self.swap(seen, seen.sealed()) && self.roll(self.make_ring(), closing, request, total)
         };
         charged.then(|| WindowAnswer::charged(request, total.plus(request.cost)))
     }
 
-    /// A window with a ring, and what counts in it at the time of the request.
     #[inline(always)]
-    fn read(&self, seen: Head, request: WindowRequest) -> Option<(History<'_>, Total)> {
-        let history = History::new(seen, &self.note, self.ring.get());
-        let closed = match history.noted {
-            Some(closed) => closed,
-            None => {
-                let closed = history.add_up(request);
-                // Under a later head the ring may have turned, and a wrong sum must not be noted.
-                (self.head() == seen).then(|| history.note(closed))?;
-                closed
-            }
-        };
-        let total = closed.plus(seen.count());
-        Some((history, total.at(request, history.counts(total.oldest))))
+    fn make_ring(&self) -> &Ring {
+        self.ring.get_or_init(Box::default)
     }
 
-    /// Charges the cost in a later tick than the head's. `total` is what then counts beside it.
+    /// For a head that is not inline.
     #[inline(always)]
-    pub(super) fn seal_and_roll(
+    fn read(&self, seen: Head, request: WindowRequest) -> Option<History<'_>> {
+        History::read(seen, self.ring.get(), request, || self.head() == seen)
+    }
+
+    /// Closes the tick of a head that has since been sealed, and opens that of the request, in which
+    /// `total` counts beside the cost. `form` is the head's, which some callers know without looking.
+    #[inline(always)]
+    pub(super) fn roll(
         &self,
-        seen: Head,
-        form: Form,
+        ring: &Ring,
+        (head, form, count): (Head, Form, u32),
         request: WindowRequest,
         total: Total,
     ) -> bool {
-        self.swap(seen, seen.sealed()) && self.roll(seen, form, request, total)
-    }
-
-    /// Closes the tick of a head that has since been sealed, and opens that of the request. `form`
-    /// is the head's, which some callers know without looking.
-    #[inline(always)]
-    fn roll(&self, head: Head, form: Form, request: WindowRequest, total: Total) -> bool {
-        let ring = self.ring.get_or_init(Box::default);
+        let form = if count > MAX_NARROW_COUNT {
+            Form::Wide
+        } else {
+            form
+        };
         match form {
-            Form::Wide => ring.widened().close(head.tick(), head.count_as(form)),
-            _ => ring.close_narrow(head.tick(), head.count_as(form)),
+            Form::Wide => ring.widened().close(head.tick(), count),
+            _ => ring.close_narrow(head.tick(), count),
         }
-        let next = Head::of_ring(form, request.now, request.cost);
+        let next = Head::of_ring(form, request.now, total, request.cost);
         let rolled = self.swap(head.sealed(), next);
         // A wide total may still hold an amount that is being given back, so it is not carried on.
         if rolled && form != Form::Wide {
-            self.note.set(request.now, total);
+            ring.note.set(request.now, total);
         }
         rolled
     }
@@ -200,25 +197,36 @@ impl Window {
     /// Does what the thread that sealed the head set out to do, but for its charge.
     #[cold]
     fn unseal(&self, sealed: Head, request: WindowRequest) {
-        let (tick, count) = (sealed.tick(), sealed.count());
         if sealed.form() == Form::Inline {
-            let closed = sealed.inline_counts().filter(|&(it, _)| it < tick);
-            for (closed, count) in closed.clone() {
-                let ring = self.ring.get_or_init(Box::default);
-                ring.close_narrow(closed, count);
-            }
-            if self.swap(sealed, Head::of_ring(Form::Narrow, tick, count)) {
-                self.note.set(tick, Total::of(closed, tick));
-            }
-            return;
+            return self.move_to_ring(sealed);
         }
         // The seal shows that someone has read a later tick, even if this caller has not.
         let request = WindowRequest {
             cost: 0,
-            ..request.not_before(tick + 1)
+            ..request.not_before(sealed.tick() + 1)
         };
-        if let Some((_, total)) = self.read(sealed, request) {
-            self.roll(sealed, sealed.form(), request, total);
+        if let Some(history) = self.read(sealed, request) {
+            let total = history.total(request);
+            self.roll(
+                self.make_ring(),
+                (sealed, sealed.form(), history.count),
+                request,
+                total,
+            );
+        }
+    }
+
+    /// For a sealed inline head. With counts in its newest tick only, it needs no ring yet.
+    fn move_to_ring(&self, sealed: Head) {
+        let (tick, mut ring) = (sealed.tick(), None);
+        let earlier = sealed.inline_counts().filter(|&(it, _)| it < tick);
+        for (earlier, count) in earlier.clone() {
+            (ring.insert(self.make_ring())).close_narrow(earlier, count);
+        }
+        let closed = Total::of(earlier, tick);
+        let next = Head::of_ring(Form::Narrow, tick, closed, sealed.count_beside(closed));
+        if let (true, Some(ring)) = (self.swap(sealed, next), ring) {
+            ring.note.set(tick, closed);
         }
     }
 
@@ -233,7 +241,8 @@ impl Window {
         } else if seen.form() == Form::Inline {
             WindowAnswer::of_counts(request, false, seen.inline_counts())
         } else {
-            let (history, total) = self.read(seen, request)?;
+            let history = self.read(seen, request)?;
+            let total = history.total(request);
             WindowAnswer::uncharged(request, total, history.counts(total.oldest))
         };
         (self.head() == seen).then_some(answer)
@@ -245,7 +254,7 @@ impl Window {
             let counts = seen.inline_counts();
             counts.filter(|&(tick, _)| request.counts(tick)).collect()
         } else {
-            let history = History::new(seen, &self.note, self.ring.get());
+            let history = self.read(seen, request)?;
             let first = (request.now + 1).saturating_sub(request.span);
             history.counts(first).collect()
         };
@@ -267,11 +276,18 @@ impl Window {
             self.unseal(seen, request);
             return None;
         }
-        if tick == seen.tick() || seen.form() == Form::Inline {
-            return self.swap(seen, seen.minus(tick, amount)).then_some(());
+        if seen.form() == Form::Inline {
+            return self
+                .swap(seen, seen.inline_minus(tick, amount))
+                .then_some(());
+        }
+        let history = self.read(seen, request)?;
+        if tick == seen.tick() {
+            let next = history.head(seen.form(), history.count.saturating_sub(amount));
+            return self.swap(seen, next).then_some(());
         }
         // Decisions under a narrow head trust that no closed tick changes.
-        let wide = Head::of_ring(Form::Wide, seen.tick(), seen.count());
+        let wide = history.head(Form::Wide, history.count);
         if seen != wide && !self.swap(seen, wide) {
             return None;
         }

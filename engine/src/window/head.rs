@@ -3,7 +3,7 @@
 use super::arithmetic::{Total, WindowRequest};
 use crate::{
     MAX_QUOTA,
-    sync::size::{HIGH_BITS, LOW_BITS, MAX_INLINE_COUNT, WINDOW},
+    sync::size::{MAX_INLINE_COUNT, MAX_NARROW_SUM, WINDOW},
 };
 use std::hint::select_unpredictable;
 
@@ -18,9 +18,10 @@ pub(super) enum Form {
     /// The whole window: the newest tick's count (6 bits), and two entries for earlier ticks,
     /// newer first. An entry is a count (6 bits) below its age (6), or 0.
     Inline,
-    /// The newest tick's count. The earlier ones are in the ring, and have never changed.
+    /// The whole window's sum (20 bits) above the age of its oldest count (6). The earlier
+    /// ticks' counts are in the ring and have never changed, and the newest has the rest.
     Narrow,
-    /// The same with counts of any size, which may fall.
+    /// The newest tick's count. The earlier ones are in the ring, of any size, and may fall.
     Wide,
 }
 
@@ -32,7 +33,6 @@ const NARROW: u32 = SEALED - (1 << 26);
 const VACANT: u32 = u32::MAX;
 const PENDING: u32 = VACANT - 1;
 
-const MAX_NARROW_COUNT: u32 = (1 << (LOW_BITS + HIGH_BITS)) - 1;
 /// Where a tick's count saturates.
 const MAX_COUNT: u32 = NARROW - WIDE - 1;
 
@@ -40,6 +40,7 @@ const FIELD_BITS: u32 = 6;
 const FIELD: u32 = (1 << FIELD_BITS) - 1;
 
 const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
+const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < PENDING - 1 - SEALED);
 
 impl Head {
     #[inline]
@@ -83,15 +84,19 @@ impl Head {
     pub(crate) fn first(tick: u32, count: u32) -> Head {
         match count {
             ..=MAX_INLINE_COUNT => Head::new(tick, count),
-            _ => Head::of_ring(Form::Narrow, tick, count),
+            _ => Head::of_ring(Form::Narrow, tick, Total::empty(tick), count),
         }
     }
 
-    /// A window with a ring, in a form at least as wide as `form`.
+    /// A window with a ring, in a form at least as wide as `form`. `count` is that of the tick.
     #[inline]
-    pub(super) fn of_ring(form: Form, tick: u32, count: u32) -> Head {
-        if form != Form::Wide && count <= MAX_NARROW_COUNT {
-            Head::new(tick, NARROW + count)
+    pub(super) fn of_ring(form: Form, tick: u32, closed: Total, count: u32) -> Head {
+        let Total { sum, oldest } = closed.plus(count);
+        if form != Form::Wide && sum <= MAX_NARROW_SUM.into() {
+            Head::new(
+                tick,
+                NARROW + ((sum as u32) << FIELD_BITS) + (tick - oldest),
+            )
         } else {
             Head::new(tick, WIDE + count.min(MAX_COUNT))
         }
@@ -121,28 +126,49 @@ impl Head {
         Head(self.0 | u64::from(SEALED))
     }
 
-    /// The count of the newest tick.
     #[inline]
-    pub(crate) fn count(self) -> u32 {
-        self.count_as(self.form())
+    fn number(self) -> u32 {
+        self.low() & !SEALED
     }
 
-    /// `count`, for a caller that knows the form.
+    /// The count of the newest tick, given what the earlier ones add up to.
     #[inline]
-    pub(super) fn count_as(self, form: Form) -> u32 {
-        let number = self.low() & !SEALED;
-        match form {
-            Form::Inline => number & FIELD,
-            Form::Narrow => number - NARROW,
-            Form::Wide => number - WIDE,
+    pub(super) fn count_beside(self, closed: Total) -> u32 {
+        match self.form() {
+            Form::Inline => self.number() & FIELD,
+            Form::Narrow => (self.narrow_total().sum - closed.sum) as u32,
+            Form::Wide => self.number() - WIDE,
         }
     }
 
-    /// The count of a head that is narrow and open, and stays so with `cost` more.
+    /// True only if the window holds a count at the time of the request.
+    pub(crate) fn plainly_counts(self, request: WindowRequest) -> bool {
+        let total = match self.form() {
+            Form::Narrow => self.narrow_total(),
+            _ => Total::empty(self.tick()).plus(self.count_beside(Total::empty(self.tick()))),
+        };
+        total.sum > 0 && request.counts(total.oldest)
+    }
+
+    /// What a narrow window adds up to in its newest tick.
     #[inline]
-    pub(super) fn narrow_count_with_room(self, cost: u32) -> Option<u32> {
-        let count = self.low().wrapping_sub(NARROW);
-        (u64::from(count) + u64::from(cost) <= MAX_NARROW_COUNT.into()).then_some(count)
+    pub(super) fn narrow_total(self) -> Total {
+        self.narrow_total_of(((self.number() - NARROW) >> FIELD_BITS).into())
+    }
+
+    /// The sum of a head that is narrow and open, and stays so with `cost` more.
+    #[inline(always)]
+    pub(super) fn narrow_sum_with_room(self, cost: u32) -> Option<u64> {
+        let fields = self.low().wrapping_sub(NARROW);
+        let room = (MAX_NARROW_SUM + 1).saturating_sub(cost);
+        (fields < room << FIELD_BITS).then_some((fields >> FIELD_BITS).into())
+    }
+
+    /// `narrow_total`, for a caller that has the sum.
+    #[inline(always)]
+    pub(super) fn narrow_total_of(self, sum: u64) -> Total {
+        let oldest = self.tick() - (self.low() & FIELD);
+        Total { sum, oldest }
     }
 
     /// The total of an open inline head that holds just this count, all in its newest tick.
@@ -152,23 +178,24 @@ impl Head {
         is_it.then_some(Total::empty(self.tick()).plus(count))
     }
 
-    /// For a cost that is known to fit the form.
+    /// For a narrow head that is known to have room.
     #[inline]
-    pub(super) fn plus(self, cost: u32) -> Head {
-        Head(self.0 + u64::from(cost))
+    pub(super) fn narrow_plus(self, cost: u32) -> Head {
+        Head(self.0 + (u64::from(cost) << FIELD_BITS))
     }
 
-    /// With up to `amount` less in a tick that the head itself holds.
-    pub(super) fn minus(self, tick: u32, amount: u32) -> Head {
+    /// An inline head with up to `amount` less in this tick.
+    pub(super) fn inline_minus(self, tick: u32, amount: u32) -> Head {
+        let count = self.low() & FIELD;
         if tick == self.tick() {
-            return Head(self.0 - u64::from(amount.min(self.count())));
+            return Head(self.0 - u64::from(amount.min(count)));
         }
         let reduced = |entry: u32| match entry & FIELD {
             _ if self.tick() - (entry >> FIELD_BITS) != tick => entry,
             count if count > amount => entry - amount,
             _ => 0,
         };
-        Head::inline(self.tick(), self.count(), self.entries().map(reduced))
+        Head::inline(self.tick(), count, self.entries().map(reduced))
     }
 
     #[inline]

@@ -1,100 +1,91 @@
-//! The ticks before a head's own: their counts, and a note of their total.
+//! The counts of a window that has outgrown its head.
 
 use super::{
     arithmetic::{Total, WindowRequest},
-    dated,
     head::{Form, Head},
     ring::Ring,
-    value_at,
     wide::{Stamp, WideRing},
 };
-use crate::sync::{AtomicU64, Relaxed};
 
-/// The total of a narrow window's closed ticks: the tick that it is of (32 bits), the sum (24)
-/// and the age of the oldest (8).
-///
-/// It only spares a walk over the ring. Narrow counts never change and it names its tick, so it
-/// is Relaxed, and a late write only makes it go missing.
-#[derive(Default)]
-pub(super) struct Note(AtomicU64);
-
-impl Note {
-    #[inline]
-    pub(super) fn get(&self, tick: u32) -> Option<Total> {
-        value_at(self.0.load(Relaxed), tick).map(|noted| Total {
-            sum: (noted >> 8).into(),
-            oldest: tick - (noted & 0xff),
-        })
-    }
-
-    #[inline]
-    pub(super) fn set(&self, tick: u32, total: Total) {
-        let noted = ((total.sum as u32) << 8) + (tick - total.oldest);
-        self.0.store(dated(tick, noted), Relaxed);
-    }
-}
-
-/// A window with a ring, as one head shows it. What is read through it is consistent only if
-/// the head is then found to be the same.
+/// A window with a ring, as one head shows it. Its totals are true of that head. Its `counts`
+/// are, only if the head is then found to be the same.
 #[derive(Clone, Copy)]
 pub(super) struct History<'a> {
-    head: Head,
-    note: &'a Note,
     ring: Option<&'a Ring>,
-    /// Only under a wide head. Its own note then takes the place of the other.
+    /// Only under a wide head.
     wide: Option<&'a WideRing>,
-    stamp: Stamp,
-    /// What the closed ticks added up to in the head's tick, if that was noted.
-    pub(super) noted: Option<Total>,
+    tick: u32,
+    /// What the closed ticks add up to in the head's tick, and that tick's own count.
+    closed: Total,
+    pub(super) count: u32,
 }
 
 impl<'a> History<'a> {
+    /// `None` if the ring had to be summed, and the head `is_current` no more.
     #[inline(always)]
-    pub(super) fn new(head: Head, note: &'a Note, ring: Option<&'a Ring>) -> History<'a> {
-        let wide = ring.filter(|_| head.form() == Form::Wide);
-        let wide = wide.and_then(Ring::wide);
-        let (noted, stamp) = match wide {
-            Some(wide) => wide.noted(head.tick()),
-            None => (note.get(head.tick()), Stamp::default()),
+    pub(super) fn read(
+        head: Head,
+        ring: Option<&'a Ring>,
+        request: WindowRequest,
+        is_current: impl FnOnce() -> bool,
+    ) -> Option<History<'a>> {
+        let (tick, is_wide) = (head.tick(), head.form() == Form::Wide);
+        let ring = ring.filter(|_| is_wide || head.narrow_total().oldest < tick);
+        let wide = ring.filter(|_| is_wide).and_then(Ring::wide);
+        let (noted, stamp) = match (wide, ring) {
+            (Some(wide), _) => wide.noted(tick),
+            (None, Some(ring)) => (ring.note.get(tick), Stamp::default()),
+            (None, None) => (Some(Total::empty(tick)), Stamp::default()),
         };
-        History {
-            head,
-            note,
+        let closed = noted.or_else(|| {
+            let closed = add_up(ring?, wide, tick, request.span);
+            // Under a later head the ring may have turned, and a wrong sum must not be used.
+            is_current().then_some(())?;
+            match wide {
+                Some(wide) => wide.note(tick, stamp, closed),
+                None if is_wide => {}
+                None => ring?.note.set(tick, closed),
+            }
+            Some(closed)
+        })?;
+        Some(History {
             ring,
             wide,
-            stamp,
-            noted,
-        }
+            tick,
+            closed,
+            count: head.count_beside(closed),
+        })
+    }
+
+    /// The head with another count in its tick, in a form at least as wide as `form`.
+    #[inline(always)]
+    pub(super) fn head(self, form: Form, count: u32) -> Head {
+        Head::of_ring(form, self.tick, self.closed, count)
+    }
+
+    /// What counts at the time of the request.
+    #[inline(always)]
+    pub(super) fn total(self, request: WindowRequest) -> Total {
+        let total = self.closed.plus(self.count);
+        total.at(request, self.counts(total.oldest))
     }
 
     /// The counts from this tick on, the head's own last.
     #[inline(always)]
     pub(super) fn counts(self, from: u32) -> impl Iterator<Item = (u32, u32)> + Clone + use<'a> {
-        let (newest, mut from) = (self.head.tick(), from);
+        let (newest, mut from) = (self.tick, from);
         std::iter::from_fn(move || {
             let closed = (self.ring).and_then(|ring| ring.first_in(from..newest, self.wide));
-            let own =
-                (from <= newest && self.head.count() > 0).then(|| (newest, self.head.count()));
+            let own = (from <= newest && self.count > 0).then_some((newest, self.count));
             closed.or(own).inspect(|&(tick, _)| from = tick + 1)
         })
     }
+}
 
-    /// What the closed ticks added up to in the head's tick, from the ring itself.
-    #[inline(never)]
-    pub(super) fn add_up(self, request: WindowRequest) -> Total {
-        let newest = self.head.tick();
-        let counts = self.counts((newest + 1).saturating_sub(request.span));
-        Total::of(counts.take_while(|&(tick, _)| tick < newest), newest)
-    }
-
-    /// Notes what `add_up` found.
-    #[inline(always)]
-    pub(super) fn note(self, closed: Total) {
-        let tick = self.head.tick();
-        match self.wide {
-            Some(wide) => wide.note(tick, self.stamp, closed),
-            None if self.head.form() == Form::Narrow => self.note.set(tick, closed),
-            None => {}
-        }
-    }
+/// What the closed ticks add up to in this tick, from the ring itself.
+#[inline(never)]
+fn add_up(ring: &Ring, wide: Option<&WideRing>, tick: u32, span: u32) -> Total {
+    let first = ring.first_in((tick + 1).saturating_sub(span)..tick, wide);
+    let next = |&(closed, _): &(u32, u32)| ring.first_in(closed + 1..tick, wide);
+    Total::of(std::iter::successors(first, next), tick)
 }

@@ -1,11 +1,14 @@
 //! The closed ticks of a window that has outgrown its head. It grows only as its counts need.
 
 use super::{
+    arithmetic::Total,
+    dated,
     digits::{Digits, words},
+    value_at,
     wide::WideRing,
 };
 use crate::sync::{
-    OnceBox,
+    AtomicU64, OnceBox, Relaxed,
     size::{HIGH_BITS, HIGH_PER_WORD, LOW_BITS, LOW_PER_WORD},
 };
 use std::ops::Range;
@@ -13,19 +16,48 @@ use std::ops::Range;
 type LowDigits = Digits<LOW_BITS, LOW_PER_WORD, { words(LOW_PER_WORD) }>;
 type HighDigits = Digits<HIGH_BITS, HIGH_PER_WORD, { words(HIGH_PER_WORD) }>;
 
+/// The highest count that a low digit holds, alone and with a high one.
+pub(super) const MAX_LOW_COUNT: u32 = (1 << LOW_BITS) - 1;
+pub(super) const MAX_NARROW_COUNT: u32 = (1 << (LOW_BITS + HIGH_BITS)) - 1;
+
+/// The total of a narrow window's closed ticks: the tick that it is of (32 bits), the sum (24)
+/// and the age of the oldest (8).
+///
+/// It only spares a walk over the ring. Narrow counts never change and it names its tick, so it
+/// is Relaxed, and a late write only makes it go missing.
+#[derive(Default)]
+pub(super) struct Note(AtomicU64);
+
+impl Note {
+    #[inline]
+    pub(super) fn get(&self, tick: u32) -> Option<Total> {
+        value_at(self.0.load(Relaxed), tick).map(|noted| Total {
+            sum: (noted >> 8).into(),
+            oldest: tick - (noted & 0xff),
+        })
+    }
+
+    #[inline]
+    pub(super) fn set(&self, tick: u32, total: Total) {
+        let noted = ((total.sum as u32) << 8) + (tick - total.oldest);
+        self.0.store(dated(tick, noted), Relaxed);
+    }
+}
+
 /// A narrow count is a low and a high digit. Where the wide ring has a tick, that holds instead.
 ///
 /// Not aligned: it is written once a tick, and an allocator spends as much again on aligning it.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Ring {
+    pub(super) note: Note,
     high: OnceBox<HighDigits>,
     low: LowDigits,
     wide: OnceBox<WideRing>,
 }
 
 #[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
-const _: () = assert!(size_of::<Ring>() == 80 && size_of::<HighDigits>() == 168);
+const _: () = assert!(size_of::<Ring>() == 88 && size_of::<HighDigits>() == 168);
 
 impl Ring {
     #[inline]

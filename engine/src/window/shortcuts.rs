@@ -7,6 +7,7 @@ use super::{
     arithmetic::{Total, WindowAnswer, WindowRequest},
     atomic::Window,
     head::{Form, Head},
+    ring::{MAX_LOW_COUNT, MAX_NARROW_COUNT, Ring},
 };
 use std::convert::identity;
 
@@ -16,17 +17,10 @@ impl Window {
     pub(crate) fn plainly_fits(&self, request: WindowRequest) -> bool {
         let seen = self.head();
         let quiet = || seen.inline_plus(request.not_before(seen.tick()));
-        match self.glance(seen, request.cost) {
-            Some(total) => request.fits(total.sum),
+        match seen.narrow_sum_with_room(request.cost) {
+            Some(sum) => request.fits(sum),
             None => quiet().is_some_and(|(_, total)| total.sum <= request.limit.into()),
         }
-    }
-
-    /// The total of a busy window in its head's tick, if it is at hand.
-    #[inline(always)]
-    fn glance(&self, seen: Head, cost: u32) -> Option<Total> {
-        let count = seen.narrow_count_with_room(cost)?;
-        Some(self.note.get(seen.tick())?.plus(count))
     }
 
     /// Also `None` if the head is that of a slot with no window.
@@ -35,7 +29,7 @@ impl Window {
         self.try_charge_as(seen, request, identity)
     }
 
-    /// A busy window's two common cases need no more than its own cache line: room in the
+    /// A busy window's two common cases need no more than its head: room in the
     /// current tick, and a full window that waits for its oldest charge. Each gets a copy of
     /// `present`, most of which the compiler can then work out.
     #[inline(always)]
@@ -45,15 +39,16 @@ impl Window {
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        if let Some(total) = self.glance(seen, request.cost) {
-            if request.fits(total.sum) {
+        if let Some(sum) = seen.narrow_sum_with_room(request.cost) {
+            let total = || seen.narrow_total_of(sum);
+            if request.fits(sum) {
                 if request.now == seen.tick() {
-                    let charged = self.swap(seen, seen.plus(request.cost));
-                    let answer = WindowAnswer::charged(request, total.plus(request.cost));
+                    let charged = self.swap(seen, seen.narrow_plus(request.cost));
+                    let answer = WindowAnswer::charged(request, total().plus(request.cost));
                     return charged.then_some(present(answer));
                 }
             } else if request.now >= seen.tick()
-                && let Some(refusal) = WindowAnswer::if_just_full(request, total)
+                && let Some(refusal) = WindowAnswer::if_just_full(request, total())
             {
                 return (self.head() == seen).then_some(present(refusal));
             }
@@ -96,7 +91,7 @@ impl Window {
     }
 
     /// For the commonest request of real traffic: a client's first in a new tick, in a narrow
-    /// window. Whatever else is not inline only passes through.
+    /// window from which nothing has left. Whatever else is not inline only passes through.
     #[inline(never)]
     fn try_charge_rolling(
         &self,
@@ -107,14 +102,64 @@ impl Window {
         cost: u32,
     ) -> Option<WindowAnswer> {
         let request = WindowRequest::new(now, span, limit, cost);
-        if now > seen.tick()
-            && let Some(total) = self.glance(seen, cost)
-            && let Some(total) = total.at_once(request, |gone| self.ring.get()?.sum_and_next(gone))
-            && request.fits(total.sum)
-        {
-            let rolled = self.seal_and_roll(seen, Form::Narrow, request, total);
-            return rolled.then_some(WindowAnswer::charged(request, total.plus(cost)));
+        let all = |total: Total, _: &Ring| total.if_all_counts(request);
+        match self.plan_roll(seen, request, all) {
+            Some(roll) if roll.count <= MAX_LOW_COUNT => self.try_roll(seen, request, roll),
+            _ => self.try_charge_expiring(seen, now, span, limit, cost),
         }
-        self.try_charge_any(seen, now, span, limit, cost)
     }
+
+    /// The same if a few ticks have left, or the count is higher. Apart, it spares the first the
+    /// registers that it needs.
+    #[inline(never)]
+    fn try_charge_expiring(
+        &self,
+        seen: Head,
+        now: u32,
+        span: u32,
+        limit: u32,
+        cost: u32,
+    ) -> Option<WindowAnswer> {
+        let request = WindowRequest::new(now, span, limit, cost);
+        let rest =
+            |total: Total, ring: &Ring| total.at_once(request, |gone| ring.sum_and_next(gone));
+        match self.plan_roll(seen, request, rest) {
+            Some(roll) if roll.count <= MAX_NARROW_COUNT => self.try_roll(seen, request, roll),
+            _ => self.try_charge_any(seen, now, span, limit, cost),
+        }
+    }
+
+    /// `None` unless the window is narrow, the tick is new and the cost fits.
+    #[inline(always)]
+    fn plan_roll(
+        &self,
+        seen: Head,
+        request: WindowRequest,
+        still_counting: impl FnOnce(Total, &Ring) -> Option<Total>,
+    ) -> Option<Roll<'_>> {
+        let sum = seen.narrow_sum_with_room(request.cost)?;
+        let ring = self.ring.get().filter(|_| request.now > seen.tick())?;
+        let total = still_counting(seen.narrow_total_of(sum), ring)?;
+        let closed = request
+            .fits(total.sum)
+            .then(|| ring.note.get(seen.tick()))??;
+        let count = (sum - closed.sum) as u32;
+        Some(Roll { ring, count, total })
+    }
+
+    #[inline(always)]
+    fn try_roll(&self, seen: Head, request: WindowRequest, roll: Roll<'_>) -> Option<WindowAnswer> {
+        let Roll { ring, count, total } = roll;
+        let rolled = self.swap(seen, seen.sealed())
+            && self.roll(ring, (seen, Form::Narrow, count), request, total);
+        rolled.then_some(WindowAnswer::charged(request, total.plus(request.cost)))
+    }
+}
+
+struct Roll<'a> {
+    ring: &'a Ring,
+    /// Of the tick that closes.
+    count: u32,
+    /// What counts in the new tick, beside the cost.
+    total: Total,
 }

@@ -1,12 +1,13 @@
 //! States that only a race reaches through the public API, staged one step at a time.
 
 use super::{head::Form, ring::Ring, wide::WideRing, *};
+use crate::sync::size::MAX_NARROW_SUM;
 
 fn request(now: u32, cost: u32) -> WindowRequest {
     WindowRequest {
         now,
         span: 60,
-        limit: 1_000_000,
+        limit: 10_000_000,
         cost,
     }
 }
@@ -30,7 +31,11 @@ fn a_window_takes_the_narrowest_form_that_holds_its_counts() {
     assert_eq!(form(&[(1, 1), (2, 1), (3, 1), (4, 1)]), Form::Narrow);
     assert_eq!(form(&[(1, 63), (1, 1)]), Form::Narrow);
     assert_eq!(form(&[(1, 65_535), (2, 65_535)]), Form::Narrow);
-    assert_eq!(form(&[(1, 65_535), (1, 1)]), Form::Wide);
+    assert_eq!(form(&[(1, 65_535), (1, 1)]), Form::Narrow);
+    assert_eq!(form(&[(1, 65_535), (1, 1), (2, 1)]), Form::Wide);
+    assert_eq!(form(&[(1, 1), (2, MAX_NARROW_SUM - 1)]), Form::Narrow);
+    assert_eq!(form(&[(1, 1), (2, MAX_NARROW_SUM - 1), (2, 1)]), Form::Wide);
+    assert_eq!(form(&[(1, 64), (2, MAX_NARROW_SUM - 63)]), Form::Wide);
     assert_eq!(form(&[(1, 70_000), (2, 1), (62, 1)]), Form::Inline);
 }
 
@@ -78,13 +83,32 @@ fn a_late_close_does_not_undo_a_give_back() {
 
 #[test]
 fn whoever_finds_a_seal_finishes_the_roll() {
-    for cost in [2, 200, 200_000] {
+    for cost in [2, 200, 200_000, 2_000_000] {
         let window = with_charges(&[(1, cost), (2, cost)]);
         let stalled = window.head();
         assert!(window.swap(stalled, stalled.sealed()));
         window.give_back(request(2, 1), 2, 1);
         window.charge(request(3, 5));
         assert_eq!(counts(&window, 3), [(1, cost), (2, cost - 1), (3, 5)]);
+    }
+}
+
+#[test]
+fn the_newest_count_is_found_without_the_note() {
+    for steps in 0..3 {
+        let window = with_charges(&[(1, 100), (2, 200), (3, 300)]);
+        // As a roller that has stalled would leave it.
+        let note = &window.ring.get().unwrap().note;
+        note.set(2, arithmetic::Total::empty(2).plus(100));
+        let mut expected = vec![(1, 100), (2, 200), (3, 300)];
+        if steps == 1 {
+            window.give_back(request(3, 1), 3, 999);
+            expected.pop();
+        } else if steps == 2 {
+            window.charge(request(4, 5));
+            expected.push((4, 5));
+        }
+        assert_eq!(counts(&window, 4), expected);
     }
 }
 

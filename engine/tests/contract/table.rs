@@ -90,7 +90,7 @@ fn addresses_without_room_are_still_limited_and_do_not_all_share_one_window() {
     assert_eq!(rig.limiter.tracked_addresses(), 10);
 }
 
-/// The first two levels of the built-in table have 425,984 slots.
+/// The first two levels of the built-in table have 429,312 slots.
 #[test]
 fn every_level_of_the_built_in_table_finds_its_addresses_again() {
     const CROWD: u32 = 430_000;
@@ -101,11 +101,11 @@ fn every_level_of_the_built_in_table_finds_its_addresses_again() {
     assert_eq!(rig.limiter.overflowed_requests(), 0);
 }
 
-/// This table has two levels, and the later has 131,240 slots.
+/// This table has two levels, and the later has 131,115 slots.
 #[test]
 fn an_older_level_is_used_again_when_the_newest_is_full() {
     const CROWD: u32 = 135_000;
-    let rig = Rig::with_ceiling(Policy::builder(), 82_000);
+    let rig = Rig::with_ceiling(Policy::builder(), 101_000);
     assert_eq!(visit(&rig, addresses(0..33_000), 1), 0);
     let crowd = || addresses(CROWD..2 * CROWD);
     assert!(visit(rig.at(60.0), crowd(), 1) <= BAD_LUCK);
@@ -115,7 +115,7 @@ fn an_older_level_is_used_again_when_the_newest_is_full() {
 
 #[test]
 fn memory_that_is_taken_up_front_is_filled_to_its_end_and_used_again() {
-    for (ceiling, prefix) in [(1, 64), (60, 64), (61, 64), (61, 128)] {
+    for (ceiling, slots, prefix) in [(1, 15, 64), (110, 192, 64), (111, 195, 64), (111, 195, 128)] {
         let (clock, policy) = (ManualClock::new(), Policy::builder().ipv6_prefix(prefix));
         let builder = Limiter::builder().policy(policy.build().unwrap());
         let builder = builder.max_addresses(ceiling).preallocate();
@@ -125,7 +125,7 @@ fn memory_that_is_taken_up_front_is_filled_to_its_end_and_used_again() {
             assert!(crowd().all(|address| limiter.check_ip(address).is_admitted()));
             let has_room = |&it: &IpAddr| limiter.address_usage(it).unwrap().used() == 1;
             let residents = Vec::from_iter(crowd().filter(has_room));
-            assert_eq!(residents.len(), 2 * ceiling + 8);
+            assert_eq!(residents.len(), slots);
             assert_eq!(limiter.tracked_addresses(), residents.len());
 
             limiter.clear_address(residents[0]);
