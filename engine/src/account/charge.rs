@@ -1,6 +1,6 @@
 //! The third step of a decision: the account and its action, all or nothing.
 
-use super::State;
+use super::{Context, State};
 use crate::{
     Decision,
     policy::{
@@ -27,7 +27,27 @@ impl State {
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
-        let context = self.context();
+        self.decide_in(self.context(), extras, action, cost)
+    }
+
+    /// As [`decide`](Self::decide), and `None` too unless this is the account's own context. With
+    /// that at hand, nothing of it has to wait for the account to arrive from memory.
+    #[inline(always)]
+    pub(crate) fn decide_if_in(&self, context: &Context, action: Option<&str>) -> Option<Decision> {
+        if !std::ptr::eq(context, self.context()) {
+            return None;
+        }
+        self.decide_in(context, Extras::NONE, action, 1)
+    }
+
+    #[inline(always)]
+    fn decide_in(
+        &self,
+        context: &Context,
+        extras: Extras,
+        action: Option<&str>,
+        cost: u32,
+    ) -> Option<Decision> {
         // The key's lookup may have taken any time, so the clock is read again.
         let now = context.timer.second();
         if action.is_none()

@@ -52,7 +52,7 @@ impl KeyedLimiterBuilder {
         Self { max_keys, ..self }
     }
 
-    /// Takes each quota's table whole at the start: 82 B for each key of the ceiling. See
+    /// Takes each quota's table whole at the start: 61 B for each key of the ceiling. See
     /// [`LimiterBuilder::preallocate`](crate::LimiterBuilder::preallocate).
     pub fn preallocate(self) -> Self {
         let memory = Memory::UpFront;

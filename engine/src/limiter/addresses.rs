@@ -23,7 +23,6 @@ impl Addresses {
     }
 
     /// `None` if the address is exempt.
-    #[inline(always)]
     pub(super) fn request(&self, address: Address, context: &Context) -> Option<WindowRequest> {
         let limit = context.rules.ip_limit(address)?;
         Some(context.request(context.timer.second(), limit, 1))
@@ -45,7 +44,7 @@ fn unlikely() {}
 
 impl Limiter {
     /// Step 1 for IPv4, with no trace of prefixes in it. After `None` nothing has been charged:
-    /// the address is another, the policy has one of these extras, or a thread came between.
+    /// the address is another, the policy has one of these extras, or it takes a second attempt.
     #[inline(always)]
     pub(super) fn try_charge_v4<T>(
         &self,
@@ -56,9 +55,7 @@ impl Limiter {
         let summary = self.context.rules.summary();
         match address {
             Some(IpAddr::V4(v4)) if !summary.has_any(extras | Extras::EXEMPTIONS) => {
-                let key = ShortKey::new(*v4)?;
-                let request = self.request(self.context.timer.second(), summary.ip_limit());
-                self.try_charge_short(key, request, present)
+                self.try_charge_short(ShortKey::new(*v4)?, summary.ip_limit(), present)
             }
             _ => None,
         }
@@ -68,17 +65,17 @@ impl Limiter {
     #[inline(always)]
     pub(super) fn charge_any_address(&self, address: Option<Address>) -> Decision {
         let addresses = &self.tables.addresses;
-        let asked = |it| Some((addresses.key(it), addresses.request(it, &self.context)?));
-        let Some((key, request)) = address.and_then(asked) else {
+        let limited = |it| Some((addresses.key(it), self.context.rules.ip_limit(it)?));
+        let Some((key, limit)) = address.and_then(limited) else {
             return Decision::UNLIMITED;
         };
+        let (table, timer) = (&addresses.table, &self.context.timer);
+        let request = || self.request(timer.second(), limit);
         let quickly = match key.short() {
-            Some(key) => self.try_charge_short(key, request, identity),
-            None => addresses.table.try_charge(key, request, identity),
+            Some(key) => self.try_charge_short(key, limit, identity),
+            None => table.try_charge(key, request(), identity),
         };
-        decision(
-            quickly.unwrap_or_else(|| addresses.table.charge(key, request, &self.context.timer)),
-        )
+        decision(quickly.unwrap_or_else(|| table.charge(key, request(), timer)))
     }
 
     #[inline(always)]
@@ -91,19 +88,20 @@ impl Limiter {
     fn try_charge_short<T>(
         &self,
         key: ShortKey,
-        request: WindowRequest,
+        limit: u32,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
         let table = &self.tables.addresses.table;
         let hash = table.place(key.key());
-        match table.at_home(key.key(), hash) {
-            Some((window, seen)) => window.try_charge_as(seen, request, present),
-            None => Some(present(self.charge_anywhere(
-                key,
-                hash,
-                request.now,
-                request.limit,
-            ))),
+        let (at_home, now) = table.at_home(
+            key.key(),
+            hash,
+            #[inline(always)]
+            || self.context.timer.second(),
+        );
+        match at_home {
+            Some((window, seen)) => window.try_charge_as(seen, self.request(now, limit), present),
+            None => Some(present(self.charge_anywhere(key, hash, now, limit))),
         }
     }
 

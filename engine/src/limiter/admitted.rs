@@ -55,7 +55,7 @@ impl IpAdmitted {
 
 /// Step 3 for an account.
 #[inline(always)]
-pub(super) fn charge(
+fn charge(
     account: &Account,
     address: Option<Address>,
     action: Option<&str>,
@@ -67,8 +67,9 @@ pub(super) fn charge(
     }
 }
 
+#[cold]
 #[inline(never)]
-fn charge_with_limits(
+pub(super) fn charge_with_limits(
     account: &Account,
     address: Option<Address>,
     action: Option<&str>,

@@ -47,7 +47,8 @@ impl LimiterBuilder {
     /// How many addresses a minute have room for a window of their own: a million unless set.
     ///
     /// Memory is taken as it is needed, up to 640 B times this ceiling, plus 250 KB (512 B more
-    /// in each slot that counts 65,536 requests in one second, or is cleared while busy).
+    /// in each slot that counts 65,536 requests in a second or 1,048,576 in a minute, or is
+    /// cleared while busy).
     /// Addresses that find no room share windows, and [`Limiter::overflowed_requests`] counts them.
     pub fn max_addresses(self, max_addresses: usize) -> Self {
         Self {
@@ -56,7 +57,7 @@ impl LimiterBuilder {
         }
     }
 
-    /// Takes the table of addresses whole at the start: 66 B for each address of the ceiling.
+    /// Takes the table of addresses whole at the start: 61 B for each address of the ceiling.
     /// Decisions are then faster, and a new address never waits for the system to supply a page.
     pub fn preallocate(self) -> Self {
         let preallocate = true;

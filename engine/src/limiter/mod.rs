@@ -97,7 +97,13 @@ impl Limiter {
         };
         #[cfg(debug_assertions)]
         account.borrow().assert_belongs_to(self.id());
-        admitted::charge(account.borrow(), Address::of(&address), action, 1)
+        match account.borrow().0.decide_if_in(&self.context, action) {
+            Some(decision) => decision,
+            None => {
+                admitted::charge_with_limits(account.borrow(), Address::of(&address), action, 1)
+                    .in_registers()
+            }
+        }
     }
 
     /// Decides a request that has only an address: by the IP layer, and by the named limits that

@@ -168,7 +168,26 @@ fn a_tail_that_is_half_written_passes_for_no_third_key() {
         ],
         then: vec![|l| used(l, LONG + 3), overflowed],
     }
-    .assert_atomic(|seen| seen[0] == Admitted { remaining: 1 } && seen[2..] == [Used(1), Count(0)]);
+    .assert_only(|seen| seen[0] == Admitted { remaining: 1 } && seen[2..] == [Used(1), Count(0)]);
+}
+
+#[test]
+fn a_tail_that_is_half_written_takes_no_third_keys_give_back() {
+    let setup = || {
+        let limiter = with_prefix(128, 1, 2, &[LONG]);
+        check(&limiter, 1, LONG + 1);
+        limiter
+    };
+    let clear = |limiter: &Limiter| {
+        limiter.clear_address(address(LONG + 1));
+        Done
+    };
+    Race {
+        setup,
+        threads: vec![vec![clear], vec![|l| check(l, 2, LONG + 3)]],
+        then: vec![|l| used(l, LONG + 1), |l| used(l, LONG + 3)],
+    }
+    .assert_only(|seen| seen[2..] == [Used(0), Used(1)]);
 }
 
 #[test]

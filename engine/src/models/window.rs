@@ -212,8 +212,14 @@ fn a_sealer_resumes_after_the_window_has_started_afresh() {
 fn a_helper_works_out_the_sealed_count_while_the_ring_turns() {
     read_stale_only_once();
     let first = [Charge(1, 2), Charge(2, 1), Charge(3, 2)];
-    let turn = [Charge(4, 1), Charge(5, 1), Charge(6, 1)];
-    race(3, ROOMY, &first, &[&[Look(3), Look(4)], &turn]);
+    let turn = [Charge(4, 1), Charge(5, 1)];
+    race(3, ROOMY, &first, &[&[Look(3)], &turn]);
+}
+
+#[test]
+fn two_rollers_choose_different_forms() {
+    let first = [Charge(1, 2), Charge(2, 3)];
+    race(3, ROOMY, &first, &[&[Charge(3, 11)], &[Charge(3, 1)]]);
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub(crate) const FIRST_LEVEL_LINES: usize = pick(11_008, 1);
 pub(crate) const LEVEL_GROWTH: usize = pick(12, 1);
 /// A level takes all that is left if that is less than this many times its own size.
 pub(crate) const LAST_LEVEL_STRETCH: usize = pick(4, 2);
-/// At the ceiling, nearly nine keys in ten are then in their first line.
+/// In one level that is filled to the ceiling, most keys are then in their first line.
 pub(crate) const SLOTS_PER_EIGHT_KEYS: usize = pick(13, 16);
 /// The bits of its word that tell a key with a tail from most others. A model's keys all collide.
 pub(crate) const TELLING_BITS: u32 = pick(0xffff_0000, 0) as u32;
@@ -45,7 +45,7 @@ pub(crate) const TELLING_BITS: u32 = pick(0xffff_0000, 0) as u32;
 pub(crate) const SPARE_LINES: usize = pick(4, 0);
 /// The lines of one level in which a key may live.
 pub(crate) const PROBES: usize = pick(32, 2);
-/// After so many, the next level opens if this one is crowded. Lookups are then still short.
+/// After so many, a key tries another level if this one is crowded, which keeps lookups short.
 pub(crate) const EARLY_PROBES: usize = 7;
 /// The share of its slots that are taken in a crowded level, and the lines that tell it.
 pub(crate) const CROWDED_SIXTEENTHS: usize = 9;

@@ -113,10 +113,17 @@ impl Table {
     }
 
     /// The key's window and its head, if it is in its home line. The head may be of no window.
+    /// `meanwhile` runs while that line is on its way from memory.
     #[inline(always)]
-    pub(crate) fn at_home(&self, key: Key, hash: u64) -> Option<(&Window, Head)> {
-        let slot = self.slots.guess(key, hash)?;
-        Some((slot.window(), slot.head_beside(key)?))
+    pub(crate) fn at_home<T>(
+        &self,
+        key: Key,
+        hash: u64,
+        meanwhile: impl FnOnce() -> T,
+    ) -> (Option<(&Window, Head)>, T) {
+        let (slot, done) = (self.slots.guess(key, hash), meanwhile());
+        let found = slot.and_then(|slot| Some((slot.window(), slot.head_beside(key)?)));
+        (found, done)
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.
@@ -225,7 +232,10 @@ impl Table {
         let hash = self.place(key);
         loop {
             let (slot, seen) = self.slots.search(key, hash)?;
-            if let Some(result) = step(slot, seen) {
+            // A step may end without a look at the head, and only that vouches for the key.
+            if slot.window().head() == seen
+                && let Some(result) = step(slot, seen)
+            {
                 return Some(result);
             }
         }

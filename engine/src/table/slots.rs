@@ -14,6 +14,7 @@ use crate::{
     },
     window::{Head, WindowRequest},
 };
+use std::ops::Range;
 
 pub(super) struct Slots {
     /// The latest [`Level`] to have been opened. Relaxed, because the gate orders it before
@@ -111,26 +112,30 @@ impl Slots {
         let (newest, request) = (self.newest(), WindowRequest::new(now, span, 0, 1));
         let older = self.levels.partition_point(|&level| level < newest);
         let (older, later) = self.levels.split_at(older);
-        for level in later.iter().chain(older.iter().rev()) {
-            if *level > newest {
-                self.newest.fetch_max(level.0, Relaxed);
-            }
-            let is_last = Some(level) == self.levels.last();
-            for (probe, line) in level.probes(hash).enumerate() {
-                if probe == EARLY_PROBES
-                    && !is_last
-                    && (*level < newest || self.is_crowded(*level, hash, request))
-                {
-                    break;
-                }
+        let claim_in = |level: Level, probes: Range<usize>| {
+            let lines = level.probes(hash).enumerate();
+            for (probe, line) in lines.take(probes.end).skip(probes.start) {
                 let mut slots = self.lines.get_or_make(line).slots();
                 if let Some(slot) = slots.find(|slot| slot.claim(key, request)) {
                     self.lines.get_or_make(level.home(hash)).extend_reach(probe);
                     return Some(slot);
                 }
             }
-        }
-        None
+            None
+        };
+        let near = |level| claim_in(level, 0..EARLY_PROBES);
+        let far = |level| claim_in(level, EARLY_PROBES..usize::MAX);
+        let last = *later.last()?;
+        let in_later = later.iter().find_map(|&level| {
+            if level > newest {
+                self.newest.fetch_max(level.0, Relaxed);
+            }
+            let is_roomy = || level != last && !self.is_crowded(level, hash, request);
+            near(level).or_else(|| is_roomy().then(|| far(level))?)
+        });
+        // The older levels drain, so they spare the last one long searches.
+        let in_older = || older.iter().rev().find_map(|&level| near(level));
+        in_later.or_else(in_older).or_else(|| far(last))
     }
 
     /// Judged by a sample. Sooner or later some key is unlucky even in a roomy level, and the next

@@ -3,7 +3,7 @@
 use super::{levels::Level, memory::Lines, *};
 use crate::{
     ManualClock,
-    sync::size::{LINE_SLOTS, PROBES},
+    sync::size::{EARLY_PROBES, LINE_SLOTS, PROBES},
     time::timer::TimeSource,
     value::{address::Address, period::Period},
 };
@@ -138,6 +138,26 @@ fn an_unlucky_key_opens_no_level_while_the_newest_is_roomy() {
     table.charge(*last, REQUEST, &timer);
     assert_eq!(table.slots.newest(), table.slots.levels[1]);
     assert!((neighbours.iter()).all(|&key| used(table.look(key, REQUEST)) == 1));
+}
+
+#[test]
+fn a_key_that_is_far_from_room_in_the_last_level_goes_to_an_older_one() {
+    let (table, timer) = (table(100_000), timer());
+    let [first, last] = table.slots.levels[..] else {
+        panic!("two levels")
+    };
+    fill(&table, 0..30_000);
+    assert_eq!(table.slots.newest(), last);
+    let is_neighbour = |key: &Key| last.home(table.place(*key)) == last.first();
+    let neighbours = (30_000..).map(key).filter(is_neighbour);
+    let in_first = neighbours
+        .take(EARLY_PROBES * LINE_SLOTS + 2)
+        .filter(|&key| {
+            table.charge(key, at(61), &timer);
+            let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
+            slot.line.number < first.end()
+        });
+    assert_eq!(in_first.count(), 2);
 }
 
 #[test]

@@ -141,20 +141,17 @@ impl Stopwatch {
     }
 }
 
-/// The second or the tenth of the latest time is current while a clock reads less than this.
-struct Trust {
-    manual: AtomicU64,
-    coarse: AtomicU64,
-}
-
 pub(crate) struct Timer {
     source: TimeSource,
     is_ticking: bool,
     latest: Arc<Latest>,
     /// The host's manual clock, or else one that stays at zero, which spares a match on `source`.
     manual: ManualClock,
-    second: Trust,
-    tenth: Trust,
+    /// `latest` is current while the manual clock is below this.
+    manual_holds_until: AtomicU64,
+    /// The second and the tenth of `latest` are current while the coarse clock is below these.
+    second_holds_until: AtomicU64,
+    tenth_holds_until: AtomicU64,
     /// Where the numbering begins, in whole seconds of the timer's own time. That is the clock's,
     /// unless it goes on from a [`Moment`].
     base: Duration,
@@ -205,10 +202,6 @@ impl Timer {
             at_start: start - base,
         };
         let first = AtomicU64::new(Now::at(Duration::ZERO).0);
-        let trust = || Trust {
-            manual: AtomicU64::new(0),
-            coarse: AtomicU64::new(0),
-        };
         Timer {
             is_ticking: matches!(source, TimeSource::Ticking),
             manual: match &source {
@@ -217,8 +210,9 @@ impl Timer {
             },
             source,
             latest: Arc::new(Latest(first.into())),
-            second: trust(),
-            tenth: trust(),
+            manual_holds_until: AtomicU64::new(0),
+            second_holds_until: AtomicU64::new(0),
+            tenth_holds_until: AtomicU64::new(0),
             base,
             stopwatch,
             host_at_start: host.unwrap_or_default(),
@@ -269,13 +263,13 @@ impl Timer {
     /// The time, to a tenth of a second.
     #[inline(always)]
     pub(crate) fn now(&self) -> Now {
-        self.read(&self.tenth)
+        self.read(&self.tenth_holds_until)
     }
 
     /// The number of the current second. It needs the precise clock less often than `now`.
     #[inline(always)]
     pub(crate) fn second(&self) -> u32 {
-        self.read(&self.second).second()
+        self.read(&self.second_holds_until).second()
     }
 
     /// At least every time that a thread had read before it wrote something this one has seen.
@@ -285,19 +279,19 @@ impl Timer {
     }
 
     #[inline(always)]
-    fn read(&self, trust: &Trust) -> Now {
+    fn read(&self, holds_until: &AtomicU64) -> Now {
         // Acquire, here and below: pairs with the Release in `hold`, and brings `latest` with it.
-        match self.is_ticking || self.manual.nanos() < trust.manual.load(Acquire) {
+        match self.is_ticking || self.manual.nanos() < self.manual_holds_until.load(Acquire) {
             true => self.latest(),
-            false => self.read_source(trust),
+            false => self.read_source(holds_until),
         }
     }
 
     /// Cold only so that its callers keep their values in registers.
     #[cold]
     #[inline(never)]
-    fn read_source(&self, trust: &Trust) -> Now {
-        let holds = |(seconds, nanos)| pack(seconds, nanos) < trust.coarse.load(Acquire);
+    fn read_source(&self, holds_until: &AtomicU64) -> Now {
+        let holds = |(seconds, nanos)| pack(seconds, nanos) < holds_until.load(Acquire);
         match &self.source {
             TimeSource::System if coarse().is_some_and(holds) => self.latest(),
             _ => self.read_anew(),
@@ -317,12 +311,8 @@ impl Timer {
     fn read_manual(&self, clock: &ManualClock) -> Now {
         let host = clock.now();
         let now = self.advance_to(host);
-        for (unit, trust) in self.units() {
-            hold(
-                &trust.manual,
-                nanos(host + left_of(unit, self.elapsed_by(host))),
-            );
-        }
+        let until = host + left_of(TENTH, self.elapsed_by(host));
+        hold(&self.manual_holds_until, nanos(until));
         now
     }
 
@@ -362,16 +352,16 @@ impl Timer {
     }
 
     fn trust(&self, coarse: Duration, elapsed: Duration) {
-        for (unit, trust) in self.units() {
+        let units = [
+            (SECOND, &self.second_holds_until),
+            (TENTH, &self.tenth_holds_until),
+        ];
+        for (unit, holds_until) in units {
             if let Some(left) = left_of(unit, elapsed).checked_sub(MARGIN) {
                 let until = coarse + left;
-                hold(&trust.coarse, pack(until.as_secs(), until.subsec_nanos()));
+                hold(holds_until, pack(until.as_secs(), until.subsec_nanos()));
             }
         }
-    }
-
-    fn units(&self) -> [(Duration, &Trust); 2] {
-        [(SECOND, &self.second), (TENTH, &self.tenth)]
     }
 }
 
@@ -410,7 +400,7 @@ mod tests {
             Duration::from_millis(coarse_millis),
             Duration::from_millis(elapsed_millis),
         );
-        [timer.second, timer.tenth].map(|trust| trust.coarse.into_inner())
+        [timer.second_holds_until, timer.tenth_holds_until].map(AtomicU64::into_inner)
     }
 
     #[test]
@@ -505,6 +495,17 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_manual_clock_that_goes_back_stands_at_the_latest_tenth_read() {
+        let clock = ManualClock::new();
+        let timer = Timer::new(TimeSource::of(clock.clone())).unwrap();
+        for millis in [50, 950, 150] {
+            clock.set(Duration::from_millis(millis));
+            timer.second();
+        }
+        assert_eq!(timer.now(), Now::at(Duration::from_millis(950)));
     }
 
     #[test]

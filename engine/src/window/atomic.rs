@@ -8,8 +8,8 @@ use super::{
 };
 use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed};
 
-/// Each charge is in exactly one word: the head, or a bucket of the ring. To move counts from
-/// the one to the other, a thread seals the head, copies them, and swaps in the next head. Any
+/// A charge is made in the head, and lies in the ring once its tick has closed. To close one,
+/// a thread seals the head, copies the count, and swaps in the next head. Any
 /// thread that finds a seal does the rest itself, so nobody waits.
 ///
 /// The `try_` methods start from a head that the caller has loaded. They give `None` if the

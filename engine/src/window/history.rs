@@ -7,8 +7,8 @@ use super::{
     wide::{Stamp, WideRing},
 };
 
-/// A window with a ring, as one head shows it. Its totals are true of that head. Its `counts`
-/// are, only if the head is then found to be the same.
+/// A window with a ring, as one head shows it. Its fields are true of that head. Its `total`
+/// and `counts` are, only if the head is then found to be the same.
 #[derive(Clone, Copy)]
 pub(super) struct History<'a> {
     ring: Option<&'a Ring>,

@@ -1,7 +1,7 @@
 //! A rolling window of any period, shared by threads without a lock.
 //!
-//! A quiet window is wholly inside its head word. A busier one keeps its newest tick there, and
-//! the ticks before it in a ring. `docs/internals.md` argues each race.
+//! A quiet window is wholly inside its head word. A busier one keeps the ticks before its newest
+//! in a ring. `docs/internals.md` argues each race.
 
 mod arithmetic;
 mod atomic;
