@@ -13,13 +13,13 @@ use std::{convert::identity, net::IpAddr};
 
 pub(super) struct Addresses {
     pub(super) table: Table,
-    pub(super) ipv6_prefix: u8,
+    pub(super) ipv6_mask: u128,
 }
 
 impl Addresses {
     #[inline(always)]
     pub(super) fn key(&self, address: Address) -> Key {
-        Key::of_address(address, self.ipv6_prefix)
+        Key::of_masked(address, self.ipv6_mask)
     }
 
     /// `None` if the address is exempt.
@@ -64,18 +64,38 @@ impl Limiter {
     /// Step 1 for any address.
     #[inline(always)]
     pub(super) fn charge_any_address(&self, address: Option<Address>) -> Decision {
-        let addresses = &self.tables.addresses;
-        let limited = |it| Some((addresses.key(it), self.context.rules.ip_limit(it)?));
-        let Some((key, limit)) = address.and_then(limited) else {
+        let limited = |it| Some((it, self.context.rules.ip_limit(it)?));
+        let Some((address, limit)) = address.and_then(limited) else {
             return Decision::UNLIMITED;
         };
-        let (table, timer) = (&addresses.table, &self.context.timer);
-        let request = || self.request(timer.second(), limit);
-        let quickly = match key.short() {
-            Some(key) => self.try_charge_short(key, limit, identity),
-            None => table.try_charge(key, request(), identity),
-        };
-        decision(quickly.unwrap_or_else(|| table.charge(key, request(), timer)))
+        decision(match address.v4() {
+            None => self.charge_long(address.masked(self.tables.addresses.ipv6_mask), limit),
+            Some(v4) => match ShortKey::new(v4.into()) {
+                Some(key) => self.charge_short(key, limit),
+                None => self.charge_long(address.prefix(128), limit),
+            },
+        })
+    }
+
+    #[inline(never)]
+    fn charge_short(&self, key: ShortKey, limit: u32) -> WindowAnswer {
+        let quickly = self.try_charge_short(key, limit, identity);
+        quickly.unwrap_or_else(|| self.charge_slowly(key.key(), limit))
+    }
+
+    /// For the bits of a key that has a tail.
+    #[inline(never)]
+    fn charge_long(&self, bits: u128, limit: u32) -> WindowAnswer {
+        let request = self.request(self.context.timer.second(), limit);
+        let quickly =
+            (self.tables.addresses.table).try_charge(Key::of_hash(bits), request, identity);
+        quickly.unwrap_or_else(|| self.charge_slowly(Key::of_hash(bits), limit))
+    }
+
+    #[inline(always)]
+    fn charge_slowly(&self, key: Key, limit: u32) -> WindowAnswer {
+        let timer = &self.context.timer;
+        (self.tables.addresses.table).charge(key, self.request(timer.second(), limit), timer)
     }
 
     #[inline(always)]

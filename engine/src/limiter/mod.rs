@@ -59,7 +59,7 @@ impl Limiter {
         let tables = Tables {
             addresses: Addresses {
                 table: Table::new(Keys::Any, ticks, max_addresses, memory),
-                ipv6_prefix: policy.ipv6_prefix(),
+                ipv6_mask: Address::mask(policy.ipv6_prefix()),
             },
             accounts: Registry::new(),
         };

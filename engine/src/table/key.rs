@@ -48,10 +48,15 @@ impl Key {
     /// Whole, so that no two clients ever collide.
     #[inline(always)]
     pub(crate) fn of_address(address: Address, ipv6_prefix: u8) -> Key {
+        Key::of_masked(address, Address::mask(ipv6_prefix))
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_masked(address: Address, ipv6_mask: u128) -> Key {
         match address.v4().map(|v4| ShortKey::new(v4.into())) {
             Some(Some(short)) => short.key(),
             Some(None) => Key::of_hash(address.prefix(128)),
-            None => Key::of_hash(address.prefix(ipv6_prefix)),
+            None => Key::of_hash(address.masked(ipv6_mask)),
         }
     }
 
@@ -69,11 +74,6 @@ impl Key {
     pub(super) fn stored(word: u32, tail: Option<[u64; 2]>) -> Key {
         let tail = tail.filter(|_| word as u16 == HAS_TAIL);
         Key { word, tail }
-    }
-
-    #[inline(always)]
-    pub(crate) fn short(self) -> Option<ShortKey> {
-        self.tail.is_none().then_some(ShortKey(self.word))
     }
 
     /// Undoes `of_address`.

@@ -6,7 +6,7 @@ use crate::{
         AtomicU8, AtomicU32, AtomicU64, OnceBox, Relaxed,
         size::{CHUNK_LINES, LINE_SLOTS},
     },
-    window::{Head, Window},
+    window::{Head, Window, WindowRequest},
 };
 use std::{
     array,
@@ -113,6 +113,17 @@ impl<'a> Line<'a> {
         for slot in self.slots() {
             if let Some(seen) = slot.head_if_holding(key) {
                 return Some((slot, seen));
+            }
+        }
+        None
+    }
+
+    /// Takes the first slot in which nothing counts.
+    #[inline(always)]
+    pub(super) fn claim(self, key: Key, request: WindowRequest) -> Option<Slot<'a>> {
+        for slot in self.slots() {
+            if slot.claim(key, request) {
+                return Some(slot);
             }
         }
         None

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     sync::{
         AtomicU64, Relaxed,
-        size::{CROWDED_SIXTEENTHS, EARLY_PROBES, LINE_SLOTS},
+        size::{CROWDED_SIXTEENTHS, EARLY_PROBES, LINE_SLOTS, PROBES},
     },
     window::{Head, WindowRequest},
 };
@@ -101,8 +101,10 @@ impl Slots {
     #[inline(always)]
     pub(super) fn claim(&self, key: Key, hash: u64, request: WindowRequest) -> Option<Slot<'_>> {
         let newest = self.newest();
-        let mut at_home = self.lines.get_or_make(newest.home(hash)).slots();
-        let claimed = at_home.find(|slot| slot.claim(key, request));
+        let claimed = self
+            .lines
+            .get_or_make(newest.home(hash))
+            .claim(key, request);
         claimed.or_else(|| self.claim_farther(key, hash, request.now, request.span))
     }
 
@@ -110,21 +112,23 @@ impl Slots {
     #[inline(never)]
     fn claim_farther(&self, key: Key, hash: u64, now: u32, span: u32) -> Option<Slot<'_>> {
         let (newest, request) = (self.newest(), WindowRequest::new(now, span, 0, 1));
+        // Most keys that come here find room nearby.
+        let nearby = self.claim_in(newest, 1..EARLY_PROBES, key, hash, request);
+        nearby.or_else(|| self.claim_elsewhere(newest, key, hash, request))
+    }
+
+    #[cold]
+    fn claim_elsewhere(
+        &self,
+        newest: Level,
+        key: Key,
+        hash: u64,
+        request: WindowRequest,
+    ) -> Option<Slot<'_>> {
+        let near = |level| self.claim_in(level, 0..EARLY_PROBES, key, hash, request);
+        let far = |level| self.claim_in(level, EARLY_PROBES..PROBES, key, hash, request);
         let older = self.levels.partition_point(|&level| level < newest);
         let (older, later) = self.levels.split_at(older);
-        let claim_in = |level: Level, probes: Range<usize>| {
-            let lines = level.probes(hash).enumerate();
-            for (probe, line) in lines.take(probes.end).skip(probes.start) {
-                let mut slots = self.lines.get_or_make(line).slots();
-                if let Some(slot) = slots.find(|slot| slot.claim(key, request)) {
-                    self.lines.get_or_make(level.home(hash)).extend_reach(probe);
-                    return Some(slot);
-                }
-            }
-            None
-        };
-        let near = |level| claim_in(level, 0..EARLY_PROBES);
-        let far = |level| claim_in(level, EARLY_PROBES..usize::MAX);
         let last = *later.last()?;
         let in_later = later.iter().find_map(|&level| {
             if level > newest {
@@ -136,6 +140,26 @@ impl Slots {
         // The older levels drain, so they spare the last one long searches.
         let in_older = || older.iter().rev().find_map(|&level| near(level));
         in_later.or_else(in_older).or_else(|| far(last))
+    }
+
+    #[inline(always)]
+    fn claim_in(
+        &self,
+        level: Level,
+        probes: Range<usize>,
+        key: Key,
+        hash: u64,
+        request: WindowRequest,
+    ) -> Option<Slot<'_>> {
+        for (probe, line) in level.probes(hash).enumerate().take(probes.end) {
+            if probe >= probes.start
+                && let Some(slot) = self.lines.get_or_make(line).claim(key, request)
+            {
+                self.lines.get_or_make(level.home(hash)).extend_reach(probe);
+                return Some(slot);
+            }
+        }
+        None
     }
 
     /// Judged by a sample. Sooner or later some key is unlucky even in a roomy level, and the next

@@ -47,7 +47,17 @@ impl Address {
     /// The leading bits of an IPv6 address.
     #[inline]
     pub(crate) fn prefix(self, bits: u8) -> u128 {
-        self.0 & !u128::MAX.checked_shr(bits.into()).unwrap_or(0)
+        self.0 & Address::mask(bits)
+    }
+
+    #[inline]
+    pub(crate) fn mask(bits: u8) -> u128 {
+        !u128::MAX.checked_shr(bits.into()).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn masked(self, mask: u128) -> u128 {
+        self.0 & mask
     }
 
     /// The address that stands for everyone who shares a window with this one.

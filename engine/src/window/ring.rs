@@ -16,8 +16,7 @@ use std::ops::Range;
 type LowDigits = Digits<LOW_BITS, LOW_PER_WORD, { words(LOW_PER_WORD) }>;
 type HighDigits = Digits<HIGH_BITS, HIGH_PER_WORD, { words(HIGH_PER_WORD) }>;
 
-/// The highest count that a low digit holds, alone and with a high one.
-pub(super) const MAX_LOW_COUNT: u32 = (1 << LOW_BITS) - 1;
+/// The highest count that a low and a high digit hold.
 pub(super) const MAX_NARROW_COUNT: u32 = (1 << (LOW_BITS + HIGH_BITS)) - 1;
 
 /// The total of a narrow window's closed ticks: the tick that it is of (32 bits), the sum (24)

@@ -4,10 +4,10 @@
 //! not before the head's.
 
 use super::{
-    arithmetic::{Total, WindowAnswer, WindowRequest},
+    arithmetic::{WindowAnswer, WindowRequest},
     atomic::Window,
     head::{Form, Head},
-    ring::{MAX_LOW_COUNT, MAX_NARROW_COUNT, Ring},
+    ring::MAX_NARROW_COUNT,
 };
 use std::convert::identity;
 
@@ -78,6 +78,20 @@ impl Window {
         {
             return (self.head() == seen).then_some(refusal);
         }
+        self.try_add_inline(seen, now, span, limit, cost)
+    }
+
+    /// Apart, so that a flood saves no registers for it.
+    #[inline(never)]
+    fn try_add_inline(
+        &self,
+        seen: Head,
+        now: u32,
+        span: u32,
+        limit: u32,
+        cost: u32,
+    ) -> Option<WindowAnswer> {
+        let request = WindowRequest::new(now, span, limit, cost);
         if let Some((next, total)) = seen.inline_plus(request) {
             if total.sum <= limit.into() {
                 let answer = WindowAnswer::charged(request, total);
@@ -91,7 +105,7 @@ impl Window {
     }
 
     /// For the commonest request of real traffic: a client's first in a new tick, in a narrow
-    /// window from which nothing has left. Whatever else is not inline only passes through.
+    /// window. Whatever else is not inline only passes through.
     #[inline(never)]
     fn try_charge_rolling(
         &self,
@@ -102,64 +116,20 @@ impl Window {
         cost: u32,
     ) -> Option<WindowAnswer> {
         let request = WindowRequest::new(now, span, limit, cost);
-        let all = |total: Total, _: &Ring| total.if_all_counts(request);
-        match self.plan_roll(seen, request, all) {
-            Some(roll) if roll.count <= MAX_LOW_COUNT => self.try_roll(seen, request, roll),
-            _ => self.try_charge_expiring(seen, now, span, limit, cost),
+        // The ring comes first, since it is the slowest to arrive.
+        if let Some(ring) = self.ring.get()
+            && let Some(closed) = ring.note.get(seen.tick())
+            && now > seen.tick()
+            && let Some(sum) = seen.narrow_sum_with_room(cost)
+            && let count @ ..=MAX_NARROW_COUNT = (sum - closed.sum) as u32
+            && let Some(total) =
+                (seen.narrow_total_of(sum)).at_once(request, |gone| ring.sum_and_next(gone))
+            && request.fits(total.sum)
+        {
+            let rolled = self.swap(seen, seen.sealed())
+                && self.roll(ring, (seen, Form::Narrow, count), request, total);
+            return rolled.then_some(WindowAnswer::charged(request, total.plus(cost)));
         }
+        self.try_charge_any(seen, now, span, limit, cost)
     }
-
-    /// The same if a few ticks have left, or the count is higher. Apart, it spares the first the
-    /// registers that it needs.
-    #[inline(never)]
-    fn try_charge_expiring(
-        &self,
-        seen: Head,
-        now: u32,
-        span: u32,
-        limit: u32,
-        cost: u32,
-    ) -> Option<WindowAnswer> {
-        let request = WindowRequest::new(now, span, limit, cost);
-        let rest =
-            |total: Total, ring: &Ring| total.at_once(request, |gone| ring.sum_and_next(gone));
-        match self.plan_roll(seen, request, rest) {
-            Some(roll) if roll.count <= MAX_NARROW_COUNT => self.try_roll(seen, request, roll),
-            _ => self.try_charge_any(seen, now, span, limit, cost),
-        }
-    }
-
-    /// `None` unless the window is narrow, the tick is new and the cost fits.
-    #[inline(always)]
-    fn plan_roll(
-        &self,
-        seen: Head,
-        request: WindowRequest,
-        still_counting: impl FnOnce(Total, &Ring) -> Option<Total>,
-    ) -> Option<Roll<'_>> {
-        let sum = seen.narrow_sum_with_room(request.cost)?;
-        let ring = self.ring.get().filter(|_| request.now > seen.tick())?;
-        let total = still_counting(seen.narrow_total_of(sum), ring)?;
-        let closed = request
-            .fits(total.sum)
-            .then(|| ring.note.get(seen.tick()))??;
-        let count = (sum - closed.sum) as u32;
-        Some(Roll { ring, count, total })
-    }
-
-    #[inline(always)]
-    fn try_roll(&self, seen: Head, request: WindowRequest, roll: Roll<'_>) -> Option<WindowAnswer> {
-        let Roll { ring, count, total } = roll;
-        let rolled = self.swap(seen, seen.sealed())
-            && self.roll(ring, (seen, Form::Narrow, count), request, total);
-        rolled.then_some(WindowAnswer::charged(request, total.plus(request.cost)))
-    }
-}
-
-struct Roll<'a> {
-    ring: &'a Ring,
-    /// Of the tick that closes.
-    count: u32,
-    /// What counts in the new tick, beside the cost.
-    total: Total,
 }
