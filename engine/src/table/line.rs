@@ -121,12 +121,7 @@ impl<'a> Line<'a> {
     /// Takes the first slot in which nothing counts.
     #[inline(always)]
     pub(super) fn claim(self, key: Key, request: WindowRequest) -> Option<Slot<'a>> {
-        for slot in self.slots() {
-            if slot.claim(key, request) {
-                return Some(slot);
-            }
-        }
-        None
+        self.slots().find(|slot| slot.claim(key, request))
     }
 
     #[inline]
