@@ -46,7 +46,7 @@ pub(crate) const SPARE_LINES: usize = pick(4, 0);
 /// The lines of one level in which a key may live.
 pub(crate) const PROBES: usize = pick(32, 2);
 /// After so many, a key tries another level if this one is crowded, which keeps lookups short.
-pub(crate) const EARLY_PROBES: usize = 7;
+pub(crate) const EARLY_PROBES: usize = pick(7, 2);
 /// The share of its slots that are taken in a crowded level, and the lines that tell it.
 pub(crate) const CROWDED_SIXTEENTHS: usize = 9;
 pub(crate) const SAMPLED_LINES: usize = 512;
