@@ -116,7 +116,8 @@ fn race(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) {
 #[test]
 fn any_two_steps_meet() {
     read_stale_only_once();
-    let starts: [&[Step]; 4] = [
+    let starts: [&[Step]; 5] = [
+        &LOGGED,
         &[Charge(2, 1), Charge(3, 1)],
         &[Charge(1, 1), Charge(2, 1), Charge(3, 1)],
         &[Charge(2, 2), Charge(3, 1)],
@@ -214,6 +215,52 @@ fn a_helper_works_out_the_sealed_count_while_the_ring_turns() {
     let first = [Charge(1, 2), Charge(2, 1), Charge(3, 2)];
     let turn = [Charge(4, 1), Charge(5, 1)];
     race(3, ROOMY, &first, &[&[Look(3)], &turn]);
+}
+
+/// At a unit of 1, a light window whose second tick is in its log alone.
+const LOGGED: [Step; 5] = [
+    Charge(1, 1),
+    Charge(2, 1),
+    Charge(2, 1),
+    GiveBack(2, 2, 1),
+    Charge(3, 1),
+];
+
+#[test]
+fn a_charge_enters_a_log_that_is_being_copied() {
+    race(
+        3,
+        ROOMY,
+        &LOGGED,
+        &[&[Charge(4, 1)], &[Look(3), Charge(3, 1), Charge(3, 1)]],
+    );
+    race(3, ROOMY, &LOGGED, &[&[Charge(4, 1)], &[GiveBack(3, 3, 1)]]);
+}
+
+#[test]
+fn a_tick_closes_in_the_log_while_its_count_changes() {
+    for change in [Charge(2, 1), GiveBack(2, 2, 1), Look(2)] {
+        race(3, 3, &LOGGED[..4], &[&[Charge(3, 1)], &[change]]);
+    }
+}
+
+#[test]
+fn a_log_is_copied_after_a_full_turn_of_the_ring() {
+    read_stale_only_once();
+    let turn = [4, 5, 6, 7].map(|now| Charge(now, 1));
+    for stalled in [Charge(4, 2), Look(3)] {
+        race(3, ROOMY, &LOGGED, &[&[stalled], &turn]);
+    }
+}
+
+#[test]
+fn a_logged_tick_is_given_back_while_it_is_copied() {
+    race(
+        3,
+        ROOMY,
+        &LOGGED,
+        &[&[GiveBack(3, 2, 1), Look(3)], &[Charge(4, 1)]],
+    );
 }
 
 #[test]

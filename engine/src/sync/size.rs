@@ -16,6 +16,9 @@ pub(crate) const RING_BUCKETS: usize = WINDOW as usize + 1;
 
 /// The highest count of a tick in a window that is wholly inside its head.
 pub(crate) const MAX_INLINE_COUNT: u32 = pick(63, 1) as u32;
+/// A light window's highest sum, and the length of its log.
+pub(crate) const MAX_LIGHT_SUM: u32 = pick(127, 5) as u32;
+pub(crate) const LOG_BITS: u32 = pick(12, 3) as u32;
 /// The highest sum that a head holds for a window with a ring.
 pub(crate) const MAX_NARROW_SUM: u32 = pick((1 << 20) - 1, 63) as u32;
 /// The bits of a count that every ring holds, and how many such counts share a word.

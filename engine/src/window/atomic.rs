@@ -6,9 +6,9 @@ use super::{
     history::History,
     ring::{MAX_NARROW_COUNT, Ring},
 };
-use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed, size::LOW_BITS};
 
-/// A charge is made in the head, and lies in the ring once its tick has closed. To close one,
+/// A charge is made in the head, and moves to the ring after its tick has closed. To move it,
 /// a thread seals the head, copies the count, and swaps in the next head. Any
 /// thread that finds a seal does the rest itself, so nobody waits.
 ///
@@ -97,14 +97,14 @@ impl Window {
         let is_open = !seen.is_sealed() && request.counts(seen.tick());
         match seen.form() {
             Form::Narrow if is_open => self.try_charge_ring(seen, request),
-            Form::Wide if is_open => self.try_charge_wide(seen, request),
+            Form::Light | Form::Wide if is_open => self.try_charge_other_ring(seen, request),
             _ => self.try_charge_rare(seen, request),
         }
     }
 
     /// A copy of the steps to itself, so that the narrow one has none of its branches.
     #[inline(never)]
-    fn try_charge_wide(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
+    fn try_charge_other_ring(&self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
         self.try_charge_ring(seen, request)
     }
 
@@ -224,7 +224,10 @@ impl Window {
             (ring.insert(self.make_ring())).close_narrow(earlier, count);
         }
         let closed = Total::of(earlier, tick);
-        let next = Head::of_ring(Form::Narrow, tick, closed, sealed.count_beside(closed));
+        // Then no closed tick has a high digit.
+        let is_small = (1..1 << LOW_BITS).contains(&closed.sum);
+        let form = if is_small { Form::Light } else { Form::Narrow };
+        let next = Head::of_ring(form, tick, closed, sealed.count_beside(closed));
         if let (true, Some(ring)) = (self.swap(sealed, next), ring) {
             ring.note.set(tick, closed);
         }

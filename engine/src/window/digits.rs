@@ -111,10 +111,28 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, 
     #[inline(always)]
     pub(super) fn set(&self, tick: u32, digit: u32) {
         let (group, place) = Self::locate(tick);
+        self.add_to(group, u64::from(digit) << (place * BITS as u32));
+    }
+
+    /// Sets this tick's digit, which is the highest, and those of the ticks before it.
+    #[inline(always)]
+    pub(super) fn set_back_from(&self, tick: u32, digits: u64) {
+        let (mut group, place) = Self::locate(tick);
+        let (mut rest, mut bits) = (digits, (place + 1) * BITS as u32);
+        while rest != 0 {
+            self.add_to(group, rest >> (u64::BITS - bits));
+            rest <<= bits;
+            (group, bits) = (group.wrapping_sub(1), (PER_WORD * BITS) as u32);
+        }
+    }
+
+    /// It writes only what is missing, so that readers who complete a ring do not fight over it.
+    #[inline(always)]
+    fn add_to(&self, group: u32, digits: u64) {
         let (word, turn) = self.word(group);
-        let digit = u64::from(digit) << (place * BITS as u32);
         let _ = word.fetch_update(Release, Acquire, |word| {
-            (word >> DIGIT_BITS <= turn).then(|| word.max(turn << DIGIT_BITS) | digit)
+            let next = word.max(turn << DIGIT_BITS) | digits;
+            (word >> DIGIT_BITS <= turn && next != word).then_some(next)
         });
     }
 }

@@ -1,6 +1,9 @@
 //! The one word on which a window's decisions are made. Pure: no atomics here.
 
-use super::arithmetic::{Total, WindowRequest};
+use super::{
+    arithmetic::{Total, WindowRequest},
+    light::{self, Light},
+};
 use crate::{
     MAX_QUOTA,
     sync::size::{MAX_INLINE_COUNT, MAX_NARROW_SUM, WINDOW},
@@ -18,6 +21,8 @@ pub(super) enum Form {
     /// The whole window: the newest tick's count (6 bits), and two entries for earlier ticks,
     /// newer first. An entry is a count (6 bits) below its age (6), or 0.
     Inline,
+    /// A narrow window of small counts, whose head holds more: see [`Light`].
+    Light,
     /// The whole window's sum (20 bits) above the age of its oldest count (6). The earlier
     /// ticks' counts are in the ring and have never changed, and the newest has the rest.
     Narrow,
@@ -28,6 +33,8 @@ pub(super) enum Form {
 /// A sealed head's counts are settled, and are being copied to the ring. Any other is open.
 const SEALED: u32 = 1 << 31;
 const WIDE: u32 = 1 << 30;
+/// No inline head reaches this, since its highest field is an age.
+const LIGHT: u32 = WIDE - (1 << light::BITS);
 const NARROW: u32 = SEALED - (1 << 26);
 /// Two values for a table's slot that holds no window.
 const VACANT: u32 = u32::MAX;
@@ -40,6 +47,7 @@ const FIELD_BITS: u32 = 6;
 const FIELD: u32 = (1 << FIELD_BITS) - 1;
 
 const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
+const _: () = assert!((WINDOW + 1) << (4 * FIELD_BITS) <= LIGHT);
 const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < PENDING - 1 - SEALED);
 
 impl Head {
@@ -92,7 +100,11 @@ impl Head {
     #[inline]
     pub(super) fn of_ring(form: Form, tick: u32, closed: Total, count: u32) -> Head {
         let Total { sum, oldest } = closed.plus(count);
-        if form != Form::Wide && sum <= MAX_NARROW_SUM.into() {
+        if form == Form::Light
+            && let Some(light) = Light::new(tick, closed, count)
+        {
+            Head::of_light(light)
+        } else if form != Form::Wide && sum <= MAX_NARROW_SUM.into() {
             Head::new(
                 tick,
                 NARROW + ((sum as u32) << FIELD_BITS) + (tick - oldest),
@@ -105,7 +117,8 @@ impl Head {
     #[inline]
     pub(super) fn form(self) -> Form {
         match self.low() & !SEALED {
-            ..WIDE => Form::Inline,
+            ..LIGHT => Form::Inline,
+            LIGHT..WIDE => Form::Light,
             WIDE..NARROW => Form::Wide,
             NARROW.. => Form::Narrow,
         }
@@ -118,7 +131,32 @@ impl Head {
 
     #[inline]
     pub(super) fn is_open_inline(self) -> bool {
+        self.low() < LIGHT
+    }
+
+    #[inline]
+    pub(super) fn is_open_inline_or_light(self) -> bool {
         self.low() < WIDE
+    }
+
+    #[inline(always)]
+    pub(super) fn of_light(light: Light) -> Head {
+        Head::new(light.tick, LIGHT + light.fields)
+    }
+
+    /// For a head of that form.
+    #[inline(always)]
+    pub(super) fn light(self) -> Light {
+        Light {
+            tick: self.tick(),
+            fields: self.number() - LIGHT,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn open_light(self) -> Option<Light> {
+        let (tick, fields) = (self.tick(), self.low().wrapping_sub(LIGHT));
+        (fields < 1 << light::BITS).then_some(Light { tick, fields })
     }
 
     #[inline]
@@ -136,6 +174,7 @@ impl Head {
     pub(super) fn count_beside(self, closed: Total) -> u32 {
         match self.form() {
             Form::Inline => self.number() & FIELD,
+            Form::Light => self.light().count(),
             Form::Narrow => (self.narrow_total().sum - closed.sum) as u32,
             Form::Wide => self.number() - WIDE,
         }
@@ -144,6 +183,7 @@ impl Head {
     /// True only if the window holds a count at the time of the request.
     pub(crate) fn plainly_counts(self, request: WindowRequest) -> bool {
         let total = match self.form() {
+            Form::Light => self.light().total(),
             Form::Narrow => self.narrow_total(),
             _ => Total::empty(self.tick()).plus(self.count_beside(Total::empty(self.tick()))),
         };

@@ -3,6 +3,7 @@
 use super::{
     arithmetic::{Total, WindowRequest},
     head::{Form, Head},
+    light::Light,
     ring::Ring,
     wide::{Stamp, WideRing},
 };
@@ -29,6 +30,9 @@ impl<'a> History<'a> {
         request: WindowRequest,
         is_current: impl FnOnce() -> bool,
     ) -> Option<History<'a>> {
+        if head.form() == Form::Light {
+            return Some(History::of_light(head.light(), ring?));
+        }
         let (tick, is_wide) = (head.tick(), head.form() == Form::Wide);
         let ring = ring.filter(|_| is_wide || head.narrow_total().oldest < tick);
         let wide = ring.filter(|_| is_wide).and_then(Ring::wide);
@@ -55,6 +59,19 @@ impl<'a> History<'a> {
             closed,
             count: head.count_beside(closed),
         })
+    }
+
+    /// It completes the ring, so that the other steps can treat the window as a narrow one.
+    #[inline]
+    fn of_light(light: Light, ring: &'a Ring) -> History<'a> {
+        ring.complete(light);
+        History {
+            ring: Some(ring),
+            wide: None,
+            tick: light.tick,
+            closed: light.total().minus(light.count()),
+            count: light.count(),
+        }
     }
 
     /// The head with another count in its tick, in a form at least as wide as `form`.

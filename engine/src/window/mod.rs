@@ -8,6 +8,7 @@ mod atomic;
 mod digits;
 mod head;
 mod history;
+mod light;
 mod ring;
 mod shortcuts;
 #[cfg(all(test, not(ringlimit_loom)))]

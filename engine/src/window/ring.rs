@@ -4,6 +4,7 @@ use super::{
     arithmetic::Total,
     dated,
     digits::{Digits, words},
+    light::Light,
     value_at,
     wide::WideRing,
 };
@@ -74,6 +75,26 @@ impl Ring {
             self.close_high(tick, count >> LOW_BITS);
         }
         self.low.set(tick, count % (1 << LOW_BITS));
+    }
+
+    /// Copies the log of a light head that has been sealed.
+    #[inline(always)]
+    pub(super) fn close_light(&self, light: Light) {
+        self.low.set_back_from(light.tick, light.digits());
+    }
+
+    /// Copies the closed ticks of a light head's log. They are settled, so any thread may.
+    #[inline(never)]
+    pub(super) fn complete(&self, light: Light) {
+        let closed = light.digits() & (u64::MAX >> LOW_BITS);
+        self.low.set_back_from(light.tick, closed);
+    }
+
+    /// [`Digits::sum_and_next`], once the log has been copied. The caller must swap the head, since
+    /// under a later one the ring may have turned.
+    #[inline(always)]
+    pub(super) fn light_sum_and_next(&self, ticks: Range<u32>, light: Light) -> Option<(u32, u32)> {
+        (self.low.sum_and_next(ticks)).filter(|&(_, next)| next <= light.tick)
     }
 
     #[cold]

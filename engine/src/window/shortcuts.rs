@@ -17,7 +17,8 @@ impl Window {
     pub(crate) fn plainly_fits(&self, request: WindowRequest) -> bool {
         let seen = self.head();
         let quiet = || seen.inline_plus(request.not_before(seen.tick()));
-        match seen.narrow_sum_with_room(request.cost) {
+        let light = || seen.open_light().map(|light| light.total().sum);
+        match seen.narrow_sum_with_room(request.cost).or_else(light) {
             Some(sum) => request.fits(sum),
             None => quiet().is_some_and(|(_, total)| total.sum <= request.limit.into()),
         }
@@ -53,9 +54,10 @@ impl Window {
                 return (self.head() == seen).then_some(present(refusal));
             }
         }
-        let charge = match seen.is_open_inline() {
-            true => Window::try_charge_inline,
-            false => Window::try_charge_rolling,
+        let charge = match (seen.is_open_inline(), seen.is_open_inline_or_light()) {
+            (true, _) => Window::try_charge_inline,
+            (_, true) => Window::try_add_light,
+            _ => Window::try_charge_rolling,
         };
         let now = request.now.max(seen.tick());
         charge(self, seen, now, request.span, request.limit, request.cost).map(present)
@@ -104,8 +106,54 @@ impl Window {
         self.try_charge_any(seen, now, span, limit, cost)
     }
 
-    /// For the commonest request of real traffic: a client's first in a new tick, in a narrow
-    /// window. Whatever else is not inline only passes through.
+    /// For the commonest request of real traffic: one that a light head has room for.
+    #[inline(never)]
+    fn try_add_light(
+        &self,
+        seen: Head,
+        now: u32,
+        span: u32,
+        limit: u32,
+        cost: u32,
+    ) -> Option<WindowAnswer> {
+        let request = WindowRequest::new(now, span, limit, cost);
+        let Some((next, total)) = seen.light().plus(request) else {
+            return self.try_roll_light(seen, now, span, limit, cost);
+        };
+        let answer = WindowAnswer::charged(request, total);
+        self.swap(seen, Head::of_light(next)).then_some(answer)
+    }
+
+    /// For a light window whose log is full, or from which a count has left.
+    #[inline(never)]
+    fn try_roll_light(
+        &self,
+        seen: Head,
+        now: u32,
+        span: u32,
+        limit: u32,
+        cost: u32,
+    ) -> Option<WindowAnswer> {
+        let (request, light) = (WindowRequest::new(now, span, limit, cost), seen.light());
+        if now > light.tick && request.counts(light.tick) && request.fits(light.total().sum) {
+            let ring = self.ring.get()?;
+            self.swap(seen, seen.sealed()).then_some(())?;
+            ring.close_light(light);
+            // If that takes a walk, the next attempt finds the seal and makes it.
+            let split = |gone| ring.light_sum_and_next(gone, light);
+            let total = light.total().at_once(request, split)?;
+            let next = Head::of_ring(Form::Light, now, total, cost);
+            let answer = WindowAnswer::charged(request, total.plus(cost));
+            return self.swap(seen.sealed(), next).then_some(answer);
+        }
+        if let Some(refusal) = WindowAnswer::if_just_full(request, light.total()) {
+            return (self.head() == seen).then_some(refusal);
+        }
+        self.try_charge_any(seen, now, span, limit, cost)
+    }
+
+    /// For a client's first request in a new tick, in a narrow window. Whatever else is neither
+    /// inline nor light only passes through.
     #[inline(never)]
     fn try_charge_rolling(
         &self,

@@ -1,7 +1,7 @@
 //! States that only a race reaches through the public API, staged one step at a time.
 
-use super::{head::Form, ring::Ring, wide::WideRing, *};
-use crate::sync::size::MAX_NARROW_SUM;
+use super::{head::Form, light::Light, ring::Ring, wide::WideRing, *};
+use crate::sync::size::{LOG_BITS, MAX_NARROW_SUM};
 
 fn request(now: u32, cost: u32) -> WindowRequest {
     WindowRequest {
@@ -28,7 +28,10 @@ fn with_charges(charges: &[(u32, u32)]) -> Window {
 fn a_window_takes_the_narrowest_form_that_holds_its_counts() {
     let form = |charges| with_charges(charges).head().form();
     assert_eq!(form(&[(1, 63), (30, 63), (60, 63), (61, 63)]), Form::Inline);
-    assert_eq!(form(&[(1, 1), (2, 1), (3, 1), (4, 1)]), Form::Narrow);
+    assert_eq!(form(&[(1, 1), (2, 1), (3, 1), (4, 1)]), Form::Light);
+    assert_eq!(form(&[(1, 5), (2, 5), (3, 12), (50, 12)]), Form::Light);
+    assert_eq!(form(&[(1, 5), (2, 5), (3, 12), (50, 13)]), Form::Narrow);
+    assert_eq!(form(&[(1, 16), (2, 1), (3, 1), (4, 1)]), Form::Narrow);
     assert_eq!(form(&[(1, 63), (1, 1)]), Form::Narrow);
     assert_eq!(form(&[(1, 65_535), (2, 65_535)]), Form::Narrow);
     assert_eq!(form(&[(1, 65_535), (1, 1)]), Form::Narrow);
@@ -37,6 +40,47 @@ fn a_window_takes_the_narrowest_form_that_holds_its_counts() {
     assert_eq!(form(&[(1, 1), (2, MAX_NARROW_SUM - 1), (2, 1)]), Form::Wide);
     assert_eq!(form(&[(1, 64), (2, MAX_NARROW_SUM - 63)]), Form::Wide);
     assert_eq!(form(&[(1, 70_000), (2, 1), (62, 1)]), Form::Inline);
+}
+
+#[test]
+fn every_log_reaches_the_ring_whole_from_every_place_in_a_word() {
+    for (log, tick) in (0..1 << LOG_BITS).flat_map(|log| (500..509).map(move |tick| (log, tick))) {
+        let (light, ring) = (Light { tick, fields: log }, Ring::default());
+        let runs = format!("{log:b}");
+        let logged = runs.rsplit('0').map(|ones| ones.len() as u32);
+        let mut expected = Vec::from_iter(logged.chain([0; 30]).take(30));
+        let in_ring = || Vec::from_iter((0..30).map(|age| ring.narrow_count(tick - age)));
+
+        let newest = std::mem::take(&mut expected[0]);
+        ring.complete(light);
+        assert_eq!((in_ring(), light.count()), (expected.clone(), newest));
+        expected[0] = newest;
+        ring.close_light(light);
+        assert_eq!(in_ring(), expected);
+    }
+}
+
+#[test]
+fn a_light_window_answers_as_its_counts_do() {
+    let mut forms = Vec::new();
+    for (span, pause, burst) in [(10, 2, 3), (60, 1, 4), (60, 3, 2), (61, 7, 6), (60, 19, 13)] {
+        let (window, mut plain) = (Window::default(), Vec::new());
+        let (mut now, mut random) = (1, 1_u32);
+        for _ in 0..3000 {
+            random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            let is_burst = (random >> 8).is_multiple_of(16);
+            now += (random >> 16) % (pause + 1) + u32::from((random >> 24) == 0) * span;
+            let request = WindowRequest::new(now, span, 130, if is_burst { burst } else { 1 });
+            let fits = WindowAnswer::of_counts(request, false, plain.iter().copied()).fits();
+            plain.retain(|&(tick, _)| request.counts(tick));
+            plain.extend(fits.then_some((now, request.cost)));
+            let expected = WindowAnswer::of_counts(request, fits, plain.iter().copied());
+            assert_eq!(window.charge(request), expected, "{request:?} on {plain:?}");
+            forms.push(window.head().form());
+        }
+    }
+    let share = |form| forms.iter().filter(|&&it| it == form).count() * 100 / forms.len();
+    assert!(share(Form::Light) > 50 && share(Form::Narrow) > 5);
 }
 
 #[test]
@@ -114,13 +158,14 @@ fn the_newest_count_is_found_without_the_note() {
 
 #[test]
 fn a_cost_plainly_fits_only_beside_all_that_the_window_counts() {
-    for used in [7, 700] {
-        let window = with_charges(&[(1, used - 1), (2, 1)]);
+    for (used, ticks) in [(7, 1), (7, 4), (700, 1)] {
+        let ones = (1..=ticks).map(|tick| (tick, 1));
+        let window = with_charges(&Vec::from_iter(ones.chain([(5, used - ticks)])));
         let fits = |cost| {
             let limit = used + 3;
             window.plainly_fits(WindowRequest {
                 limit,
-                ..request(2, cost)
+                ..request(5, cost)
             })
         };
         assert!(fits(3) && !fits(4));
