@@ -225,6 +225,28 @@ fn a_new_owner_inherits_a_ring_but_nothing_in_it() {
 }
 
 #[test]
+fn a_new_owner_inherits_nothing_of_a_log() {
+    let setup = || {
+        let limiter = table(1, 9, &[A]);
+        let _ = [1, 1].map(|second| check(&limiter, second, A));
+        limiter
+    };
+    let steady = |limiter: &Limiter| {
+        let _ = [3, 4].map(|second| check(limiter, second, B));
+        check(limiter, 4, B)
+    };
+    Race {
+        setup,
+        threads: vec![vec![|l| check(l, 2, A)], vec![steady]],
+        then: vec![|l| check(l, 4, B), overflowed],
+    }
+    .assert_always(|seen| {
+        let left = |remaining| Admitted { remaining };
+        [left(6), left(8)].contains(&seen[0]) && seen[1..] == [left(6), left(5), Count(0)]
+    });
+}
+
+#[test]
 fn an_address_is_found_in_a_level_that_has_just_opened() {
     Race {
         setup: || table(2, 1, &[C, D]),

@@ -116,12 +116,13 @@ fn race(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) {
 #[test]
 fn any_two_steps_meet() {
     read_stale_only_once();
-    let starts: [&[Step]; 5] = [
-        &LOGGED,
-        &[Charge(2, 1), Charge(3, 1)],
-        &[Charge(1, 1), Charge(2, 1), Charge(3, 1)],
-        &[Charge(2, 2), Charge(3, 1)],
-        &[Charge(2, 2), Charge(3, 1), GiveBack(3, 2, 1)],
+    let starts: [(u32, &[Step]); 6] = [
+        (3, &LOGGED),
+        (4, &LOGGED),
+        (3, &[Charge(2, 1), Charge(3, 1)]),
+        (3, &[Charge(1, 1), Charge(2, 1), Charge(3, 1)]),
+        (3, &[Charge(2, 2), Charge(3, 1)]),
+        (3, &[Charge(2, 2), Charge(3, 1), GiveBack(3, 2, 1)]),
     ];
     let steps = [
         Charge(3, 1),
@@ -134,10 +135,10 @@ fn any_two_steps_meet() {
         GiveBack(4, 3, 1),
         Look(4),
     ];
-    for first in starts {
+    for (limit, first) in starts {
         for (at, &one) in steps.iter().enumerate() {
             for &other in &steps[at..] {
-                explore(3, 3, first, &[&[one], &[other]]);
+                explore(3, limit, first, &[&[one], &[other]]);
             }
         }
     }
@@ -250,6 +251,37 @@ fn a_log_is_copied_after_a_full_turn_of_the_ring() {
     let turn = [4, 5, 6, 7].map(|now| Charge(now, 1));
     for stalled in [Charge(4, 2), Look(3)] {
         race(3, ROOMY, &LOGGED, &[&[stalled], &turn]);
+    }
+}
+
+#[test]
+fn a_log_is_copied_to_two_words() {
+    let first = [
+        Charge(2, 1),
+        Charge(3, 1),
+        Charge(3, 1),
+        GiveBack(3, 3, 1),
+        Charge(4, 1),
+    ];
+    for other in [Charge(4, 1), Charge(5, 1), Look(4)] {
+        race(3, ROOMY, &first, &[&[Charge(5, 1)], &[other]]);
+    }
+}
+
+#[test]
+fn a_light_roll_leaves_its_seal_for_a_walk() {
+    let first = [&LOGGED[..], &[GiveBack(3, 3, 1)]].concat();
+    for other in [Charge(3, 1), Look(3)] {
+        race(3, ROOMY, &first, &[&[Charge(5, 1)], &[other]]);
+    }
+}
+
+#[test]
+fn a_log_is_copied_after_the_window_has_started_afresh() {
+    read_stale_only_once();
+    let afresh = [Charge(6, 1), Charge(7, 1), Charge(7, 1)];
+    for stalled in [Charge(4, 1), Look(3)] {
+        race(3, ROOMY, &LOGGED, &[&[stalled], &afresh]);
     }
 }
 

@@ -124,7 +124,7 @@ impl Window {
         self.swap(seen, Head::of_light(next)).then_some(answer)
     }
 
-    /// For a light window whose log is full, or from which a count has left.
+    /// For a light window whose log or sum is full, or from which a count has left.
     #[inline(never)]
     fn try_roll_light(
         &self,
