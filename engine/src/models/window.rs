@@ -113,17 +113,8 @@ fn race(span: u32, limit: u32, first: &[Step], threads: &[&[Step]]) {
     assert!(outcomes > 1, "the threads do not race");
 }
 
-#[test]
-fn any_two_steps_meet() {
+fn any_two_steps(limit: u32, first: &[Step]) {
     read_stale_only_once();
-    let starts: [(u32, &[Step]); 6] = [
-        (3, &LOGGED),
-        (4, &LOGGED),
-        (3, &[Charge(2, 1), Charge(3, 1)]),
-        (3, &[Charge(1, 1), Charge(2, 1), Charge(3, 1)]),
-        (3, &[Charge(2, 2), Charge(3, 1)]),
-        (3, &[Charge(2, 2), Charge(3, 1), GiveBack(3, 2, 1)]),
-    ];
     let steps = [
         Charge(3, 1),
         Charge(4, 1),
@@ -135,13 +126,25 @@ fn any_two_steps_meet() {
         GiveBack(4, 3, 1),
         Look(4),
     ];
-    for (limit, first) in starts {
-        for (at, &one) in steps.iter().enumerate() {
-            for &other in &steps[at..] {
-                explore(3, limit, first, &[&[one], &[other]]);
-            }
+    for (at, &one) in steps.iter().enumerate() {
+        for &other in &steps[at..] {
+            explore(3, limit, first, &[&[one], &[other]]);
         }
     }
+}
+
+#[test]
+fn any_two_steps_meet() {
+    any_two_steps(3, &[Charge(2, 1), Charge(3, 1)]);
+    any_two_steps(3, &[Charge(1, 1), Charge(2, 1), Charge(3, 1)]);
+    any_two_steps(3, &[Charge(2, 2), Charge(3, 1)]);
+    any_two_steps(3, &[Charge(2, 2), Charge(3, 1), GiveBack(3, 2, 1)]);
+}
+
+#[test]
+fn any_two_steps_meet_in_a_log() {
+    any_two_steps(3, &LOGGED);
+    any_two_steps(4, &LOGGED);
 }
 
 #[test]
