@@ -134,11 +134,6 @@ impl Head {
         self.low() < LIGHT
     }
 
-    #[inline]
-    pub(super) fn is_open_inline_or_light(self) -> bool {
-        self.low() < WIDE
-    }
-
     #[inline(always)]
     pub(super) fn of_light(light: Light) -> Head {
         Head::new(light.tick, LIGHT + light.fields)

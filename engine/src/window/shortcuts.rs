@@ -54,10 +54,9 @@ impl Window {
                 return (self.head() == seen).then_some(present(refusal));
             }
         }
-        let charge = match (seen.is_open_inline(), seen.is_open_inline_or_light()) {
-            (true, _) => Window::try_charge_inline,
-            (_, true) => Window::try_add_light,
-            _ => Window::try_charge_rolling,
+        let charge = match seen.is_open_inline() {
+            true => Window::try_charge_inline,
+            false => Window::try_add_light,
         };
         let now = request.now.max(seen.tick());
         charge(self, seen, now, request.span, request.limit, request.cost).map(present)
@@ -106,7 +105,8 @@ impl Window {
         self.try_charge_any(seen, now, span, limit, cost)
     }
 
-    /// For the commonest request of real traffic: one that a light head has room for.
+    /// For the commonest request of real traffic: one that a light head has room for. The other
+    /// forms with a ring only pass through.
     #[inline(never)]
     fn try_add_light(
         &self,
@@ -117,7 +117,10 @@ impl Window {
         cost: u32,
     ) -> Option<WindowAnswer> {
         let request = WindowRequest::new(now, span, limit, cost);
-        let Some((next, total)) = seen.light().plus(request) else {
+        let Some(light) = seen.open_light() else {
+            return self.try_charge_rolling(seen, now, span, limit, cost);
+        };
+        let Some((next, total)) = light.plus(request) else {
             return self.try_roll_light(seen, now, span, limit, cost);
         };
         let answer = WindowAnswer::charged(request, total);
