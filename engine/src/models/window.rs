@@ -289,6 +289,14 @@ fn a_log_is_copied_after_the_window_has_started_afresh() {
 }
 
 #[test]
+fn a_light_roll_finds_only_a_count_later_than_its_own_time() {
+    read_stale_only_once();
+    let first = [Charge(2, 1), Charge(3, 1), Charge(3, 1), GiveBack(3, 3, 2)];
+    let later = [Charge(5, 1), Charge(6, 1), Charge(6, 1)];
+    race(2, ROOMY, &first, &[&[Charge(4, 1)], &later]);
+}
+
+#[test]
 fn a_logged_tick_is_given_back_while_it_is_copied() {
     race(
         3,
