@@ -202,6 +202,19 @@ fn an_evicted_address_starts_again_no_earlier_than_its_eviction() {
     .assert_atomic(|seen| seen[0] != seen[2]);
 }
 
+/// `A` asks once more while `B` makes three requests. If its old counts hold, it has `LEFT` left.
+fn inherit<const LEFT: u32>(setup: fn() -> Limiter, new_owner: fn(&Limiter) -> Saw) {
+    Race {
+        setup,
+        threads: vec![vec![|l| check(l, 2, A)], vec![new_owner]],
+        then: vec![|l| check(l, 4, B), overflowed],
+    }
+    .assert_always(|seen| {
+        let left = |remaining| Admitted { remaining };
+        [left(LEFT), left(8)].contains(&seen[0]) && seen[1..] == [left(6), left(5), Count(0)]
+    });
+}
+
 #[test]
 fn a_new_owner_inherits_a_ring_but_nothing_in_it() {
     let setup = || {
@@ -213,15 +226,7 @@ fn a_new_owner_inherits_a_ring_but_nothing_in_it() {
         let _ = [3, 3].map(|second| check(limiter, second, B));
         check(limiter, 4, B)
     };
-    Race {
-        setup,
-        threads: vec![vec![|l| check(l, 2, A)], vec![burst]],
-        then: vec![|l| check(l, 4, B), overflowed],
-    }
-    .assert_always(|seen| {
-        let left = |remaining| Admitted { remaining };
-        [left(7), left(8)].contains(&seen[0]) && seen[1..] == [left(6), left(5), Count(0)]
-    });
+    inherit::<7>(setup, burst);
 }
 
 #[test]
@@ -235,15 +240,7 @@ fn a_new_owner_inherits_nothing_of_a_log() {
         let _ = [3, 4].map(|second| check(limiter, second, B));
         check(limiter, 4, B)
     };
-    Race {
-        setup,
-        threads: vec![vec![|l| check(l, 2, A)], vec![steady]],
-        then: vec![|l| check(l, 4, B), overflowed],
-    }
-    .assert_always(|seen| {
-        let left = |remaining| Admitted { remaining };
-        [left(6), left(8)].contains(&seen[0]) && seen[1..] == [left(6), left(5), Count(0)]
-    });
+    inherit::<6>(setup, steady);
 }
 
 #[test]
