@@ -3,6 +3,7 @@
 mod billing;
 mod charge;
 mod context;
+mod id;
 mod registry;
 mod status;
 mod usage;
@@ -22,7 +23,7 @@ use crate::{
     window::{Window, WindowRequest},
 };
 use billing::{Billing, BillingSnapshot};
-use smol_str::SmolStr;
+use id::Id;
 use std::{fmt, sync::Arc};
 use windows::WindowTree;
 
@@ -33,8 +34,8 @@ pub(crate) struct State {
     billing: Billing,
     context: Arc<Context>,
     window: Window,
-    /// Short names are inline and beside the window, which spares a lookup by name a cache miss.
-    name: SmolStr,
+    /// Beside the window, so that a lookup by name mostly brings both in one cache line.
+    id: Id,
     others: WindowTree,
 }
 
@@ -42,7 +43,7 @@ pub(crate) struct State {
 #[cfg(all(target_pointer_width = "64", not(ringlimit_loom)))]
 const _: () = {
     let (counts, head) = (2 * size_of::<usize>(), std::mem::offset_of!(State, window));
-    assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 112);
+    assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 120);
 };
 
 impl State {
@@ -98,7 +99,7 @@ impl Account {
             context,
             window: Window::default(),
             others: WindowTree::default(),
-            name: name.into(),
+            id: Id::new(name),
         }))
     }
 
@@ -115,7 +116,7 @@ impl Account {
     /// The name under which the account was made.
     #[inline]
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.0.id.as_str()
     }
 
     /// Adds what a full or partial delivery retained, and returns the new total.

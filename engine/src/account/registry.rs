@@ -1,6 +1,6 @@
 //! Accounts by name. Finding one takes no lock; making or removing one locks briefly.
 
-use super::{Account, Context};
+use super::{Account, Context, id::Sought};
 use crate::{
     sync::keyed_hasher,
     table::{Edit, Found, Index},
@@ -14,6 +14,13 @@ use std::{
     ops::Deref,
     sync::{Arc, OnceLock},
 };
+
+#[inline(always)]
+fn is_named(name: &str) -> impl Fn(&Account) -> bool {
+    let sought = Sought::new(name);
+    #[inline(always)]
+    move |account| account.0.id.is(sought)
+}
 
 pub(crate) struct Registry {
     hasher: ahash::RandomState,
@@ -42,10 +49,11 @@ impl Registry {
 
     #[inline]
     pub(crate) fn find(&self, name: &str) -> Option<AccountRef> {
+        let is_it = is_named(name);
         let found = self.accounts.find(self.hash(name), |it| {
             // A decision follows. Read here, that cache line's miss overlaps the name's.
             black_box(it.0.skew());
-            it.name() == name
+            is_it(it)
         });
         found.map(AccountRef)
     }
@@ -62,7 +70,7 @@ impl Registry {
         edit: impl FnOnce(Option<&Account>) -> (Edit<Account>, T),
     ) -> T {
         let rehash = |account: &Account| self.hash(account.name());
-        index.edit(self.hash(name), |it| it.name() == name, rehash, edit)
+        index.edit(self.hash(name), is_named(name), rehash, edit)
     }
 
     /// A new account, which `create` will hand out. It replaces an earlier one of its name.
@@ -88,8 +96,7 @@ impl Registry {
     }
 
     fn restored(&self, name: &str) -> Option<Account> {
-        let is_it = |it: &Account| it.name() == name;
-        let found = self.set_aside.get()?.find(self.hash(name), is_it)?;
+        let found = (self.set_aside.get()?).find(self.hash(name), is_named(name))?;
         Some(found.get().clone())
     }
 
