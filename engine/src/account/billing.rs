@@ -1,7 +1,7 @@
 //! What a host sets on an account, and the limit that follows from it.
 
 use crate::{
-    Error, Money, Policy, Source,
+    Error, MAX_LIMIT, Money, Policy,
     policy::rules::{LiveRules, MAX_ACTION_SKEW, Rules},
     policy::{Extras, MAX_TIERS},
     sync::size::RING_BUCKETS,
@@ -18,7 +18,7 @@ const MAX_SKEW: u32 = 1 << 30;
 const _: () =
     assert!(LAST_SECOND < u32::MAX - MAX_SKEW - MAX_ACTION_SKEW - 2 * RING_BUCKETS as u32);
 
-/// [`EffectiveLimit`] as a word: a stamp (32 bits), the tier (7), the source (1) and the limit (24).
+/// An [`EffectiveLimit`] below a stamp (32 bits each).
 ///
 /// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
 /// so for a thread that reads them after this word, an equal sum means that neither has moved.
@@ -27,35 +27,17 @@ const _: () =
 #[derive(Clone, Copy)]
 pub(super) struct Cached(u64);
 
-const _: () = assert!(MAX_TIERS < 1 << 7);
+const _: () = assert!(MAX_TIERS <= EffectiveLimit::TIERS && MAX_LIMIT < EffectiveLimit::LIMITS);
 
 impl Cached {
-    fn new(
-        stamp: u32,
-        EffectiveLimit {
-            limit,
-            tier,
-            source,
-            ..
-        }: EffectiveLimit,
-    ) -> Cached {
-        let low = (u32::from(tier) << 25) + (u32::from(source == Source::Custom) << 24) + limit;
-        Cached((u64::from(stamp) << 32) + u64::from(low))
+    fn new(stamp: u32, granted: EffectiveLimit) -> Option<Cached> {
+        let granted = granted.to_bits()?;
+        Some(Cached((u64::from(stamp) << 32) + u64::from(granted)))
     }
 
     #[inline]
     fn at(self, stamp: u32) -> Option<EffectiveLimit> {
-        let low = self.0 as u32;
-        ((self.0 >> 32) as u32 == stamp).then_some(EffectiveLimit {
-            limit: low % (1 << 24),
-            tier: (low >> 25) as u8,
-            source: if low & (1 << 24) == 0 {
-                Source::Tier
-            } else {
-                Source::Custom
-            },
-            plan: None,
-        })
+        ((self.0 >> 32) as u32 == stamp).then_some(EffectiveLimit::from_bits(self.0 as u32))
     }
 }
 
@@ -101,8 +83,9 @@ impl Billing {
         // Under such limits it starts out of date.
         let generation =
             rules.generation - u64::from(rules.summary.has_any(Extras::ACCOUNT_LIMITS));
+        let cached = Cached::new(stamp(generation, 0), granted);
         Billing {
-            cached: AtomicU64::new(Cached::new(stamp(generation, 0), granted).0),
+            cached: AtomicU64::new(cached.expect("a new account is on no plan").0),
             skew: AtomicU32::new(0),
             revision: AtomicU32::new(0),
             custom: AtomicU32::new(NO_OVERRIDE),
@@ -229,9 +212,11 @@ impl Billing {
     #[inline(never)]
     fn work_out_and_cache(&self, stamp: u32, rules: &Rules) -> Option<EffectiveLimit> {
         let granted = self.work_out(rules)?;
-        if granted.plan.is_none() && !rules.summary.has_any(Extras::ACCOUNT_LIMITS) {
+        if let Some(cached) = Cached::new(stamp, granted)
+            && !rules.summary.has_any(Extras::ACCOUNT_LIMITS)
+        {
             // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
-            self.cached.store(Cached::new(stamp, granted).0, Release);
+            self.cached.store(cached.0, Release);
         }
         Some(granted)
     }

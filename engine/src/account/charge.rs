@@ -60,21 +60,24 @@ impl State {
                 return Some(decision);
             }
         }
-        (self.decide_by_rules(extras, now, action, cost)).map(Decision::in_registers)
+        (self.decide_by_rules(context, extras, now, action, cost)).map(Decision::in_registers)
     }
 
+    /// `context` is the account's own, as in `decide_if_in`.
     #[inline(never)]
     fn decide_by_rules(
         &self,
+        context: &Context,
         extras: Extras,
         now: u32,
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
         let cached = self.billing.cached();
-        let (granted, rule, has_limits) = self.context.rules.with(
+        self.others.touch();
+        let (granted, rule, has_limits) = context.rules.with(
             #[inline(always)]
-            |rules| {
+            move |rules| {
                 let has_limits = rules.summary.has_any(extras | Extras::ACCOUNT_LIMITS)
                     || action.is_some_and(|name| rules.policy.has_limit_for(name));
                 let rule = action.and_then(|name| rules.action(name));
@@ -98,7 +101,9 @@ impl State {
     ) -> Decision {
         let request = self.request(now, granted.limit, cost);
         match action {
-            None => Decision::of_account(granted, self.window.charge(request).of_seconds(), None),
+            None => self.window.charge_as(request, |it| {
+                Decision::of_account(granted, it.of_seconds(), None)
+            }),
             Some(rule) => self.charge_both(granted, request, rule),
         }
     }
@@ -126,11 +131,11 @@ impl State {
         if !action.fits() {
             return decision(self.window.look(request), Some(action.of_seconds()));
         }
-        let account = self.window.charge(request);
-        if !account.fits() {
+        let decided = self.window.charge_as(request, |it| decision(it, None));
+        if !decided.is_admitted() {
             window.give_back(of_action, action.tick(), request.cost);
         }
-        decision(account, None)
+        decided
     }
 
     pub(super) fn look_at_action(&self, request: WindowRequest, rule: ActionRule) -> LayerAnswer {

@@ -18,17 +18,17 @@ impl AccountStatus {
 
     /// The tier that the spend has earned, also under an override.
     pub fn tier(&self) -> u32 {
-        self.terms.tier.into()
+        self.terms.tier().into()
     }
 
     /// Where the limit comes from.
     pub fn source(&self) -> Source {
-        self.terms.source
+        self.terms.source()
     }
 
     /// The account's plan, if it is on one that the policy has.
     pub fn plan(&self) -> Option<&'static str> {
-        self.terms.plan.map(|name| name.as_str())
+        self.terms.plan().map(|name| name.as_str())
     }
 
     /// The account's limit, and how much of it is used.

@@ -21,6 +21,12 @@ pub(super) struct WindowTree {
 }
 
 impl WindowTree {
+    /// Starts to bring the first window from memory, so that this overlaps other work.
+    #[inline(always)]
+    pub(super) fn touch(&self) {
+        std::hint::black_box(self.window.head());
+    }
+
     pub(super) fn get(&self, id: u32) -> Option<&Window> {
         let (mut node, mut way) = (self, id as usize);
         while node.id.load(Relaxed) != id {

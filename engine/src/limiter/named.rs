@@ -54,7 +54,7 @@ impl Context {
             Some(None) => return Decision::UNAUTHORIZED,
             granted => granted.flatten(),
         };
-        let plan = granted.and_then(|granted| rules.policy.plan_by_id(granted.plan?));
+        let plan = granted.and_then(|granted| rules.policy.plan_by_id(granted.plan()?));
         let (now, cost) = (self.now_for(rules), bounded_cost(request.cost()));
 
         let mut parts = SmallVec::<[Part<'_>; INLINE_LIMITS + 2]>::new();

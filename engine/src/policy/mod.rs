@@ -242,12 +242,7 @@ impl Policy {
             (None, Some(limit)) => (limit, Source::Plan),
             (None, None) => (self.tiers[tier].1, Source::Tier),
         };
-        EffectiveLimit {
-            limit,
-            tier: tier as u8,
-            source,
-            plan: plan.map(Plan::name_id),
-        }
+        EffectiveLimit::new(limit, tier as u8, source, plan.map(Plan::name_id))
     }
 
     /// Refuses a successor under which the existing windows would mean something else.

@@ -178,7 +178,7 @@ impl Decision {
     /// The tier that the account has earned, also under an override.
     #[inline]
     pub fn tier(&self) -> Option<u32> {
-        self.facts.source().map(|_| self.facts.tier().into())
+        self.facts.tier().map(u32::from)
     }
 
     /// Where the account's limit comes from.

@@ -8,23 +8,111 @@ use super::{
     outcome::{Layer, Outcome, Source},
     usage::{LayerAnswer, Usage, Wait},
 };
-use std::num::NonZeroU64;
+use std::{
+    fmt,
+    num::{NonZeroU32, NonZeroU64},
+};
 
 const OUTCOME: u32 = 1;
-const MET_A_WINDOW: u64 = 1 << 7;
-const SOURCE: u32 = 8;
-const TIER: u32 = 16;
-const PLAN: u32 = 32;
-const NAMED: u32 = 48;
+const MET_A_WINDOW: u64 = 1 << 4;
+const PLAN: u32 = 7;
+const SOURCE: u32 = 23;
+const TIER: u32 = 25;
+const NAMED: u32 = 32;
+
+/// Where an account's limit comes from: its plan, source and tier, placed as in [`Facts`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Origin(NonZeroU32);
+
+impl Origin {
+    const FROM_TIER: NonZeroU32 = NonZeroU32::new(1 << SOURCE).unwrap();
+    const FROM_PLAN: NonZeroU32 = NonZeroU32::new(2 << SOURCE).unwrap();
+    const CUSTOM: NonZeroU32 = NonZeroU32::new(3 << SOURCE).unwrap();
+
+    #[inline]
+    fn source(self) -> Source {
+        match NonZeroU32::new(self.0.get() & Origin::CUSTOM.get()) {
+            Some(Origin::FROM_TIER) => Source::Tier,
+            Some(Origin::FROM_PLAN) => Source::Plan,
+            _ => Source::Custom,
+        }
+    }
+
+    #[inline]
+    fn tier(self) -> u8 {
+        (self.0.get() >> TIER) as u8
+    }
+
+    #[inline]
+    fn plan(self) -> Option<Name> {
+        Name::from_bits((self.0.get() >> PLAN) as u16)
+    }
+}
 
 /// What a policy grants an account.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct EffectiveLimit {
     pub(crate) limit: u32,
-    pub(crate) tier: u8,
-    pub(crate) source: Source,
+    origin: Origin,
+}
+
+impl EffectiveLimit {
+    /// The tiers and the limits that fit are below these.
+    pub(crate) const TIERS: usize = 1 << (u32::BITS - TIER);
+    pub(crate) const LIMITS: u32 = 1 << (SOURCE + 1);
+
+    #[inline]
+    pub(crate) fn new(limit: u32, tier: u8, source: Source, plan: Option<Name>) -> EffectiveLimit {
+        let source = match source {
+            Source::Tier => Origin::FROM_TIER,
+            Source::Plan => Origin::FROM_PLAN,
+            Source::Custom => Origin::CUSTOM,
+        };
+        let (tier, plan) = (u32::from(tier), u32::from(Name::to_bits(plan)));
+        let origin = Origin(source | tier << TIER | plan << PLAN);
+        EffectiveLimit { limit, origin }
+    }
+
+    /// As one word, unless the account is on a plan.
+    pub(crate) fn to_bits(self) -> Option<u32> {
+        let origin = self.origin.0.get() & !(Self::LIMITS - 1);
+        self.plan().is_none().then_some(origin | self.limit)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u32) -> EffectiveLimit {
+        let limit = bits % Self::LIMITS;
+        // Both sources without a plan have this bit, so the limit can take its place.
+        let origin = Origin(Origin::FROM_TIER | (bits - limit));
+        EffectiveLimit { limit, origin }
+    }
+
+    #[inline]
+    pub(crate) fn tier(self) -> u8 {
+        self.origin.tier()
+    }
+
+    #[inline]
+    pub(crate) fn source(self) -> Source {
+        self.origin.source()
+    }
+
     /// The account's plan, if the policy has it.
-    pub(crate) plan: Option<Name>,
+    #[inline]
+    pub(crate) fn plan(self) -> Option<Name> {
+        self.origin.plan()
+    }
+}
+
+impl fmt::Debug for EffectiveLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EffectiveLimit")
+            .field("limit", &self.limit)
+            .field("tier", &self.tier())
+            .field("source", &self.source())
+            .field("plan", &self.plan())
+            .finish()
+    }
 }
 
 /// A [`LayerAnswer`].
@@ -97,19 +185,13 @@ impl Facts {
 
     #[inline]
     pub(super) fn with_account(self, granted: EffectiveLimit) -> Facts {
-        let source: u64 = match granted.source {
-            Source::Tier => 1,
-            Source::Custom => 2,
-            Source::Plan => 3,
-        };
-        let (tier, plan) = (granted.tier, Name::to_bits(granted.plan));
-        Facts(self.0 | source << SOURCE | u64::from(tier) << TIER | u64::from(plan) << PLAN)
+        Facts(self.0 | u64::from(granted.origin.0.get()))
     }
 
     /// The same account, with a named limit as the window that is reported.
     #[inline]
     pub(super) fn reporting_limit(self, name: Name, fits: bool) -> Facts {
-        let account = self.0.get() & ((1 << NAMED) - (1 << SOURCE));
+        let account = self.0.get() & ((1 << NAMED) - (1 << PLAN));
         let named = u64::from(Name::to_bits(Some(name))) << NAMED;
         Facts(Facts::of_window(Layer::Limit, fits).0 | account | named)
     }
@@ -134,23 +216,24 @@ impl Facts {
 
     /// `None` unless the account's step ran.
     #[inline]
+    fn origin(self) -> Option<Origin> {
+        NonZeroU32::new(self.0.get() as u32 >> PLAN << PLAN).map(Origin)
+    }
+
+    /// `None` unless the account's step ran.
+    #[inline]
     pub(super) fn source(self) -> Option<Source> {
-        match (self.0.get() >> SOURCE) as u8 {
-            0 => None,
-            1 => Some(Source::Tier),
-            2 => Some(Source::Custom),
-            _ => Some(Source::Plan),
-        }
+        self.origin().map(Origin::source)
     }
 
     #[inline]
-    pub(super) fn tier(self) -> u8 {
-        (self.0.get() >> TIER) as u8
+    pub(super) fn tier(self) -> Option<u8> {
+        self.origin().map(Origin::tier)
     }
 
     #[inline]
     pub(super) fn plan(self) -> Option<Name> {
-        Name::from_bits((self.0.get() >> PLAN) as u16)
+        self.origin()?.plan()
     }
 
     /// The named limit whose window is reported.

@@ -7,6 +7,7 @@ use super::{
     ring::{MAX_NARROW_COUNT, Ring},
 };
 use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed, size::LOW_BITS};
+use std::convert::identity;
 
 /// A charge is made in the head, and moves to the ring after its tick has closed. To move it,
 /// a thread seals the head, copies the count, and swaps in the next head. Any
@@ -61,7 +62,28 @@ impl Window {
     /// Charges the cost if it fits.
     #[inline(always)]
     pub(crate) fn charge(&self, request: WindowRequest) -> WindowAnswer {
-        self.retry(|seen| self.try_charge(seen, request))
+        self.charge_as(request, identity)
+    }
+
+    /// `charge`, with a copy of `present` for each common case.
+    #[inline(always)]
+    pub(crate) fn charge_as<T>(
+        &self,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> T {
+        let again = || self.charge_again(request.now, request.span, request.limit, request.cost);
+        match self.try_charge_as(self.head(), request, &present) {
+            Some(presented) => presented,
+            None => present(again()),
+        }
+    }
+
+    /// Apart, since a loop would have the first attempt prepare for all its cases.
+    #[cold]
+    #[inline(never)]
+    fn charge_again(&self, now: u32, span: u32, limit: u32, cost: u32) -> WindowAnswer {
+        self.retry(|seen| self.try_charge(seen, WindowRequest::new(now, span, limit, cost)))
     }
 
     /// What `charge` would say, charging nothing.
