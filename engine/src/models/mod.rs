@@ -9,6 +9,7 @@ mod keyed;
 mod limits;
 mod plain;
 mod race;
+mod reach;
 mod table;
 #[cfg(feature = "wait")]
 mod waiters;

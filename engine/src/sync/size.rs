@@ -30,6 +30,8 @@ pub(crate) const HIGH_PER_WORD: usize = pick(3, 1);
 
 /// The slots in one cache line.
 pub(crate) const LINE_SLOTS: usize = pick(3, 2);
+/// The keys of one home fall into so many groups, and few new keys are in one that had to go far.
+pub(crate) const REACHES: usize = pick(4, 1);
 /// Lines that are allocated together: one page, because a decision waits for each page fault.
 pub(crate) const CHUNK_LINES: usize = pick(64, 1);
 /// Chunks whose pointers are allocated together.

@@ -4,7 +4,7 @@ use super::{key::Key, slot::Slot};
 use crate::{
     sync::{
         AtomicU8, AtomicU32, AtomicU64, OnceBox, Relaxed,
-        size::{CHUNK_LINES, LINE_SLOTS},
+        size::{CHUNK_LINES, LINE_SLOTS, REACHES},
     },
     window::{Head, Window, WindowRequest},
 };
@@ -21,9 +21,9 @@ pub(super) struct CacheLine {
     /// A ring stays when its key goes. What an earlier owner left in it has expired.
     pub(super) windows: [Window; LINE_SLOTS],
     pub(super) words: [AtomicU32; LINE_SLOTS],
-    /// The farthest probe at which a key with its home here has lived. Relaxed, because the gate
-    /// orders it before every search that must not miss.
-    reach: AtomicU8,
+    /// The farthest probe at which a key with its home here has lived; its hash says which is its
+    /// own. Relaxed, because the gate orders it before every search that must not miss.
+    reaches: [AtomicU8; REACHES],
 }
 
 /// The tails of one line's keys.
@@ -38,7 +38,7 @@ impl CacheLine {
         CacheLine {
             windows: array::from_fn(|_| Window::with_head(Head::vacant(0))),
             words: array::from_fn(|_| AtomicU32::new(0)),
-            reach: AtomicU8::new(0),
+            reaches: Default::default(),
         }
     }
 }
@@ -125,14 +125,16 @@ impl<'a> Line<'a> {
     }
 
     #[inline]
-    pub(super) fn reach(self) -> usize {
-        self.entries.reach.load(Relaxed).into()
+    pub(super) fn reach(self, hash: u64) -> usize {
+        self.entries.reaches[hash as usize % REACHES]
+            .load(Relaxed)
+            .into()
     }
 
     #[inline]
-    pub(super) fn extend_reach(self, probe: usize) {
-        if probe > self.reach() {
-            self.entries.reach.fetch_max(probe as u8, Relaxed);
+    pub(super) fn extend_reach(self, hash: u64, probe: usize) {
+        if probe > self.reach(hash) {
+            self.entries.reaches[hash as usize % REACHES].fetch_max(probe as u8, Relaxed);
         }
     }
 }

@@ -121,9 +121,14 @@ impl Table {
         hash: u64,
         meanwhile: impl FnOnce() -> T,
     ) -> (Option<(&Window, Head)>, T) {
-        let (slot, done) = (self.slots.guess(key, hash), meanwhile());
-        let found = slot.and_then(|slot| Some((slot.window(), slot.head_beside(key)?)));
-        (found, done)
+        let Some(slot) = self.slots.guess(key, hash) else {
+            return (None, meanwhile());
+        };
+        let done = meanwhile();
+        (
+            slot.head_beside(key).map(|head| (slot.window(), head)),
+            done,
+        )
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.

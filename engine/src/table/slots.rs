@@ -88,7 +88,7 @@ impl Slots {
             return found;
         }
         let mut number = home.number;
-        for probe in 0..home.reach() {
+        for probe in 0..home.reach(hash) {
             number = level.after(number, probe);
             if let found @ Some(_) = self.lines.get(number).and_then(|line| line.find(key)) {
                 return found;
@@ -155,7 +155,9 @@ impl Slots {
             if probe >= probes.start
                 && let Some(slot) = self.lines.get_or_make(line).claim(key, request)
             {
-                self.lines.get_or_make(level.home(hash)).extend_reach(probe);
+                self.lines
+                    .get_or_make(level.home(hash))
+                    .extend_reach(hash, probe);
                 return Some(slot);
             }
         }
