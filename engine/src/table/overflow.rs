@@ -26,11 +26,17 @@ impl Overflow {
         &self.shared(hash).window
     }
 
-    #[cold]
+    /// No call sees the request whole, which would take it out of its caller's registers.
+    #[inline(always)]
     pub(super) fn charge(&self, hash: u64, request: WindowRequest) -> WindowAnswer {
+        self.count_request(hash).charge(request)
+    }
+
+    #[cold]
+    fn count_request(&self, hash: u64) -> &Window {
         let shared = self.shared(hash);
         shared.requests.fetch_add(1, Relaxed);
-        shared.window.charge(request)
+        &shared.window
     }
 
     pub(super) fn requests(&self) -> u64 {
