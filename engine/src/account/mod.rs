@@ -34,7 +34,7 @@ pub(crate) struct State {
     billing: Billing,
     context: Arc<Context>,
     window: Window,
-    /// Beside the window, so that a lookup by name mostly brings both in one cache line.
+    /// Beside the window, so that a lookup by name often brings both in one cache line.
     id: Id,
     others: WindowTree,
 }

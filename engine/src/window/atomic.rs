@@ -65,7 +65,8 @@ impl Window {
         self.charge_as(request, identity)
     }
 
-    /// `charge`, with a copy of `present` for each common case.
+    /// `charge`, with a copy of `present` for each common case. That must have no effects, since
+    /// it also runs for an attempt that fails.
     #[inline(always)]
     pub(crate) fn charge_as<T>(
         &self,
