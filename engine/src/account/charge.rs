@@ -74,7 +74,9 @@ impl State {
         cost: u32,
     ) -> Option<Decision> {
         let cached = self.billing.cached();
-        self.others.touch();
+        if action.is_some() {
+            self.others.touch();
+        }
         let (granted, rule, has_limits) = context.rules.with(
             #[inline(always)]
             move |rules| {
