@@ -125,16 +125,19 @@ impl<'a> Line<'a> {
     }
 
     #[inline]
+    fn reach_of_group(self, hash: u64) -> &'a AtomicU8 {
+        &self.entries.reaches[hash as usize % REACHES]
+    }
+
+    #[inline]
     pub(super) fn reach(self, hash: u64) -> usize {
-        self.entries.reaches[hash as usize % REACHES]
-            .load(Relaxed)
-            .into()
+        self.reach_of_group(hash).load(Relaxed).into()
     }
 
     #[inline]
     pub(super) fn extend_reach(self, hash: u64, probe: usize) {
         if probe > self.reach(hash) {
-            self.entries.reaches[hash as usize % REACHES].fetch_max(probe as u8, Relaxed);
+            self.reach_of_group(hash).fetch_max(probe as u8, Relaxed);
         }
     }
 }
