@@ -44,22 +44,23 @@ impl Crowded {
     }
 }
 
-#[test]
-fn two_first_sights_past_a_full_home_share_a_window() {
+/// Two threads bring one new key: the first in second 1, while its home is full.
+fn first_sights(other: fn(&Crowded) -> Saw) -> Race<Crowded, Saw> {
     Race {
         setup: Crowded::new,
-        threads: vec![vec![|it| it.charge(1, 3)], vec![|it| it.charge(1, 3)]],
+        threads: vec![vec![|it| it.charge(1, 3)], vec![other]],
         then: vec![Crowded::tracked],
     }
-    .assert_atomic(|seen| admitted(seen) == 1 && seen[2] == Count(3));
+}
+
+#[test]
+fn two_first_sights_past_a_full_home_share_a_window() {
+    first_sights(|it| it.charge(1, 3))
+        .assert_atomic(|seen| admitted(seen) == 1 && seen[2] == Count(3));
 }
 
 #[test]
 fn a_key_goes_past_its_home_or_into_it_but_not_both() {
-    Race {
-        setup: Crowded::new,
-        threads: vec![vec![|it| it.charge(1, 3)], vec![|it| it.charge(2, 3)]],
-        then: vec![Crowded::tracked],
-    }
-    .assert_atomic(|seen| admitted(seen) == 1 && seen[2] == Count(1));
+    first_sights(|it| it.charge(2, 3))
+        .assert_atomic(|seen| admitted(seen) == 1 && seen[2] == Count(1));
 }
