@@ -1,9 +1,42 @@
-//! Secret 128-bit hashes, which stand for keys of any length.
+//! Secret hashes: those that place a key, and those of 128 bits that stand for one of any length.
 
 use super::Key;
 use crate::sync::keyed_hasher;
 use siphasher::sip128::SipHasher13;
 use std::hash::{BuildHasher, Hash, RandomState};
+
+/// Places keys that clients may choose.
+pub(super) struct Scatter {
+    secret: u64,
+    /// Odd, and secret too.
+    factor: u64,
+    long: ahash::RandomState,
+}
+
+impl Scatter {
+    pub(super) fn new() -> Scatter {
+        let secrets = keyed_hasher(1);
+        Scatter {
+            secret: secrets.hash_one(0),
+            factor: secrets.hash_one(1) | 1,
+            long: keyed_hasher(0),
+        }
+    }
+
+    /// A folded product breaks up runs of addresses. After a random odd factor, two different
+    /// values then share the top bits, which choose the line, at most twice as often as by chance.
+    /// It is done sooner than ahash, and the wait for the line begins only after it.
+    #[inline(always)]
+    pub(super) fn short(&self, word: u32) -> u64 {
+        let product = u128::from(u64::from(word) ^ self.secret) * 0x9e37_79b9_7f4a_7c15;
+        (product as u64 ^ (product >> 64) as u64).wrapping_mul(self.factor)
+    }
+
+    #[inline(always)]
+    pub(super) fn long(&self, bits: u128) -> u64 {
+        self.long.hash_one(bits)
+    }
+}
 
 /// For keys that live no longer than the process: two ahash, each with a secret of its own.
 pub(crate) struct FastHasher([ahash::RandomState; 2]);
@@ -38,5 +71,32 @@ impl StableHasher {
     #[inline]
     pub(crate) fn start(&self) -> SipHasher13 {
         SipHasher13::new_with_keys(self.secret[0], self.secret[1])
+    }
+}
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+    use crate::{sync::size::GATES, table::levels::home_among};
+
+    #[test]
+    fn runs_of_addresses_spread_over_lines_and_gates_by_a_secret() {
+        const KEYS: u32 = 1 << 14;
+        for step in (0..18)
+            .map(|shift| 1u32 << shift)
+            .chain([3, 257, 0x0001_0101])
+        {
+            let scatter = Scatter::new();
+            let (mut lines, mut gates) = (vec![0; KEYS as usize], [0; GATES]);
+            for number in 0..KEYS {
+                let hash = scatter.short((number * step).swap_bytes());
+                lines[home_among(KEYS as usize, hash)] += 1;
+                gates[hash as usize % GATES] += 1;
+            }
+            // By chance the fullest line has about 7 keys, and the fullest gate 90.
+            assert!(lines.iter().all(|&keys| keys < 20), "{step}");
+            assert!(gates.iter().all(|&keys| keys < 200), "{step}");
+            assert_ne!(scatter.short(step), Scatter::new().short(step));
+        }
     }
 }

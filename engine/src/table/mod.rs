@@ -25,11 +25,12 @@ pub(crate) use together::{Part, Place, charge_all};
 
 use crate::{
     Error,
-    sync::{OnceBox, keyed_hasher, size::GATES},
+    sync::{OnceBox, size::GATES},
     time::{ticks::Ticks, timer::Timer},
     window::{Head, Settlement, Window, WindowAnswer, WindowRequest},
 };
 use gate::{Claim, Gate};
+use hashing::Scatter;
 use overflow::Overflow;
 use slot::Slot;
 use slots::Slots;
@@ -61,7 +62,7 @@ pub(crate) struct Receipt {
 /// The windows of one period. Every request to it has the span of its [`Ticks`].
 pub(crate) struct Table {
     keys: Keys,
-    hasher: ahash::RandomState,
+    scatter: Scatter,
     slots: Slots,
     ticks: Ticks,
     gates: OnceBox<[Gate; GATES]>,
@@ -72,7 +73,7 @@ impl Table {
     pub(crate) fn new(keys: Keys, ticks: Ticks, ceiling: usize, memory: Memory) -> Table {
         Table {
             keys,
-            hasher: keyed_hasher(0),
+            scatter: Scatter::new(),
             slots: Slots::new(ceiling, memory),
             ticks,
             gates: OnceBox::default(),
@@ -89,9 +90,9 @@ impl Table {
     #[inline(always)]
     pub(crate) fn place(&self, key: Key) -> u64 {
         match key.tail {
-            None => self.hasher.hash_one(key.word),
+            None => self.scatter.short(key.word),
             Some([_, high]) if self.keys == Keys::SecretHashes => high,
-            Some(_) => self.hasher.hash_one(key.to_hash()),
+            Some(_) => self.scatter.long(key.to_hash()),
         }
     }
 
