@@ -78,14 +78,16 @@ impl KeyedLimiterBuilder {
     /// billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<KeyedLimiter, Error> {
         let ceiling = check_ceiling(self.max_keys, "keys")?;
-        let timer = Timer::new(self.time)?;
-        Ok(KeyedLimiter(Arc::new(Shared {
+        let timer = Timer::unstarted(self.time, None);
+        let shared = Arc::new(Shared {
             hasher: FastHasher::new(),
             quotas: Quotas::new(&self.quotas, ceiling, self.memory, &timer)?,
             timer,
             #[cfg(feature = "wait")]
             queues: super::queues::Queues::new(),
-        })))
+        });
+        Timer::start(&shared, |shared| &shared.timer)?;
+        Ok(KeyedLimiter(shared))
     }
 }
 

@@ -108,7 +108,7 @@ impl LimiterBuilder {
         let hasher = header.map_or_else(StableHasher::new, |it| StableHasher { secret: it.secret });
         let limiter = Limiter::assemble(Context::new(self.policy, timer, hasher), ceiling, memory);
         self.saved.inspect(|saved| limiter.restore(saved));
-        limiter.context.timer.start()?;
+        Timer::start(&limiter.context, |context| &context.timer)?;
         Ok(limiter)
     }
 }

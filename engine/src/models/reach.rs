@@ -11,13 +11,13 @@ use Saw::{Admitted, Count, Full};
 
 struct Crowded {
     table: Table,
-    timer: Timer,
+    timer: std::sync::Arc<Timer>,
 }
 
 impl Crowded {
     /// Two keys fill the home until second 2.
     fn new() -> Crowded {
-        let timer = Timer::new(TimeSource::of(ThreadClock)).unwrap();
+        let timer = Timer::unstarted(TimeSource::of(ThreadClock), None).started();
         let ticks = timer.ticks(Period::MINUTE, false);
         let table = Table::new(Keys::SecretHashes, ticks, 2, Memory::UpFront);
         let crowded = Crowded { table, timer };

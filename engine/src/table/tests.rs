@@ -23,8 +23,8 @@ fn key(number: u128) -> Key {
     Key::of_hash((number << 72) + number)
 }
 
-fn timer() -> Timer {
-    Timer::new(TimeSource::of(ManualClock::new())).unwrap()
+fn timer() -> std::sync::Arc<Timer> {
+    Timer::unstarted(TimeSource::of(ManualClock::new()), None).started()
 }
 
 fn table(ceiling: usize) -> Table {

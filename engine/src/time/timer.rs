@@ -10,10 +10,9 @@ use super::{
 };
 use crate::{
     Error,
-    sync::{Acquire, AtomicU64, Relaxed, Release},
+    sync::{Acquire, AtomicU64, Relaxed, Release, unlikely},
     value::period::{LONGEST_PERIOD, Period},
 };
-use crossbeam_utils::CachePadded;
 use std::{
     any::Any,
     sync::Arc,
@@ -111,7 +110,7 @@ fn wall_clock() -> Duration {
 
 /// The latest time that any thread has read. It never falls. Relaxed: a thread that has seen a
 /// window's tick, with Acquire, reads no earlier time here.
-struct Latest(CachePadded<AtomicU64>);
+struct Latest(AtomicU64);
 
 impl Latest {
     #[inline]
@@ -143,8 +142,9 @@ impl Stopwatch {
 
 pub(crate) struct Timer {
     source: TimeSource,
-    is_ticking: bool,
-    latest: Arc<Latest>,
+    /// The time that a ticking clock has stored, or else 0, so that one read tells both.
+    ticked: AtomicU64,
+    latest: Latest,
     /// The host's manual clock, or else one that stays at zero, which spares a match on `source`.
     manual: ManualClock,
     /// `latest` is current while the manual clock is below this.
@@ -183,13 +183,16 @@ fn left_of(unit: Duration, elapsed: Duration) -> Duration {
 }
 
 impl Timer {
+    /// It needs no start.
     pub(crate) fn system() -> Timer {
         Timer::unstarted(TimeSource::System, None)
     }
 
-    pub(crate) fn new(source: TimeSource) -> Result<Timer, Error> {
-        let timer = Timer::unstarted(source, None);
-        timer.start().map(|()| timer)
+    #[cfg(test)]
+    pub(crate) fn started(self) -> Arc<Timer> {
+        let timer = Arc::new(self);
+        Timer::start(&timer, |timer| timer).unwrap();
+        timer
     }
 
     /// It is to be read only after [`start`](Self::start).
@@ -203,13 +206,13 @@ impl Timer {
         };
         let first = AtomicU64::new(Now::at(Duration::ZERO).0);
         Timer {
-            is_ticking: matches!(source, TimeSource::Ticking),
+            ticked: AtomicU64::new(0),
             manual: match &source {
                 TimeSource::Manual(clock) => clock.clone(),
                 _ => ManualClock::new(),
             },
             source,
-            latest: Arc::new(Latest(first.into())),
+            latest: Latest(first),
             manual_holds_until: AtomicU64::new(0),
             second_holds_until: AtomicU64::new(0),
             tenth_holds_until: AtomicU64::new(0),
@@ -219,13 +222,36 @@ impl Timer {
         }
     }
 
-    pub(crate) fn start(&self) -> Result<(), Error> {
-        // After a restore this is far on, and a ticking clock's thread may be slow to say so.
-        self.latest.raise(self.at_start());
-        match self.source {
-            TimeSource::Ticking => start_ticking(&self.latest, self.stopwatch),
-            _ => Ok(()),
+    /// A ticking clock's thread ends within a tenth of a second of the timer's `owner`.
+    pub(crate) fn start<T: Send + Sync + 'static>(
+        owner: &Arc<T>,
+        timer_of: fn(&T) -> &Timer,
+    ) -> Result<(), Error> {
+        let timer = timer_of(owner);
+        timer.latest.raise(timer.at_start());
+        if !matches!(timer.source, TimeSource::Ticking) {
+            return Ok(());
         }
+        // After a restore the time is far on, and the thread may be slow to say so.
+        timer.tick();
+        let owner = Arc::downgrade(owner);
+        let keep_time = move || {
+            while let Some(left) = owner.upgrade().map(|owner| timer_of(&owner).tick()) {
+                thread::sleep(left);
+            }
+        };
+        let started = thread::Builder::new().name("ringlimit-clock".into());
+        let started = started.spawn(keep_time).map(drop);
+        started
+            .map_err(|error| Error::conflict(format!("the clock's thread cannot start: {error}")))
+    }
+
+    /// Stores the time, and gives what is left of its tenth.
+    fn tick(&self) -> Duration {
+        let elapsed = self.stopwatch.elapsed();
+        // Release: pairs with the Acquire in `read`.
+        (self.ticked).store(self.latest.raise(Now::at(elapsed)).0, Release);
+        left_of(TENTH, elapsed)
     }
 
     pub(crate) fn at_start(&self) -> Now {
@@ -280,8 +306,13 @@ impl Timer {
 
     #[inline(always)]
     fn read(&self, holds_until: &AtomicU64) -> Now {
-        // Acquire, here and below: pairs with the Release in `hold`, and brings `latest` with it.
-        match self.is_ticking || self.manual.nanos() < self.manual_holds_until.load(Acquire) {
+        // Acquire, here and below: pairs with the Release in `tick` or `hold`, and brings `latest`
+        // with it.
+        if let ticked @ 1.. = self.ticked.load(Acquire) {
+            return Now(ticked);
+        }
+        unlikely();
+        match self.manual.nanos() < self.manual_holds_until.load(Acquire) {
             true => self.latest(),
             false => self.read_source(holds_until),
         }
@@ -373,22 +404,6 @@ fn hold(holds_until: &AtomicU64, until: u64) {
     }
 }
 
-/// The thread ends within a tenth of a second of its timer.
-fn start_ticking(latest: &Arc<Latest>, stopwatch: Stopwatch) -> Result<(), Error> {
-    let latest = Arc::downgrade(latest);
-    let tick = move || {
-        while let Some(latest) = latest.upgrade() {
-            let elapsed = stopwatch.elapsed();
-            latest.raise(Now::at(elapsed));
-            drop(latest);
-            thread::sleep(left_of(TENTH, elapsed));
-        }
-    };
-    let started = thread::Builder::new().name("ringlimit-clock".into());
-    let started = started.spawn(tick).map(drop);
-    started.map_err(|error| Error::conflict(format!("the clock's thread cannot start: {error}")))
-}
-
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
@@ -429,8 +444,8 @@ mod tests {
 
     #[test]
     fn a_ticking_clock_moves_by_itself_and_its_thread_lets_go() {
-        let timer = Timer::new(TimeSource::Ticking).unwrap();
-        let (first, latest) = (timer.now(), Arc::downgrade(&timer.latest));
+        let timer = Timer::unstarted(TimeSource::Ticking, None).started();
+        let (first, weak) = (timer.now(), Arc::downgrade(&timer));
         let within_a_minute = |done: &dyn Fn() -> bool| {
             (0..6000).any(|_| {
                 thread::sleep(Duration::from_millis(10));
@@ -440,7 +455,7 @@ mod tests {
         assert!(within_a_minute(&|| timer.now().tenth() >= first.tenth() + 2));
         assert!(timer.now() <= Now::at(timer.stopwatch.elapsed()));
         drop(timer);
-        assert!(within_a_minute(&|| latest.strong_count() == 0));
+        assert!(within_a_minute(&|| weak.strong_count() == 0));
     }
 
     #[test]
@@ -448,8 +463,7 @@ mod tests {
         let (own, wall, host) = (Duration::from_secs(3600), wall_clock(), None);
         for _ in 0..20 {
             let timer = Timer::unstarted(TimeSource::Ticking, Some(Moment { own, wall, host }));
-            timer.start().unwrap();
-            assert!(timer.second() > 3600);
+            assert!(timer.started().second() > 3600);
         }
     }
 
@@ -463,7 +477,7 @@ mod tests {
         {
             let mut timer = Timer::system();
             (timer.host_at_start, timer.stopwatch.at_start) = (start, own.min(millis(7_777_777)));
-            timer.start().unwrap();
+            let timer = timer.started();
             let steps = (0..3000).flat_map(|it| [millis(it), millis(it + 1) - nano(1)]);
             for since in steps.chain([nano(0), Duration::from_secs(1 << 32)]) {
                 let exact = Now::at(timer.stopwatch.at_start + since).max(timer.latest());
@@ -481,8 +495,7 @@ mod tests {
             let [by_tenth, by_second] = [(); 2].map(|()| {
                 let mut timer = Timer::unstarted(TimeSource::of(clock.clone()), None);
                 timer.stopwatch.at_start = millis(own);
-                timer.start().unwrap();
-                timer
+                timer.started()
             });
             clock.set(Duration::ZERO);
             assert_eq!(by_tenth.now(), Now::at(millis(own)));
@@ -500,7 +513,7 @@ mod tests {
     #[test]
     fn a_manual_clock_that_goes_back_stands_at_the_latest_tenth_read() {
         let clock = ManualClock::new();
-        let timer = Timer::new(TimeSource::of(clock.clone())).unwrap();
+        let timer = Timer::unstarted(TimeSource::of(clock.clone()), None).started();
         for millis in [50, 950, 150] {
             clock.set(Duration::from_millis(millis));
             timer.second();
