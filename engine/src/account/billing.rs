@@ -2,8 +2,8 @@
 
 use crate::{
     Error, MAX_LIMIT, Money, Policy,
-    policy::rules::{LiveRules, MAX_ACTION_SKEW, Rules},
-    policy::{Extras, MAX_TIERS},
+    policy::rules::{MAX_ACTION_SKEW, Rules},
+    policy::{Extras, MAX_TIERS, Summary},
     sync::size::RING_BUCKETS,
     sync::{Acquire, AtomicU32, AtomicU64, Relaxed, Release},
     time::timer::LAST_SECOND,
@@ -18,32 +18,41 @@ const MAX_SKEW: u32 = 1 << 30;
 const _: () =
     assert!(LAST_SECOND < u32::MAX - MAX_SKEW - MAX_ACTION_SKEW - 2 * RING_BUCKETS as u32);
 
-/// An [`EffectiveLimit`] below a stamp (32 bits each).
+/// An [`EffectiveLimit`] below the stamp of the rules that grant it (32 bits each).
 ///
-/// The stamp is the sum of the policy's generation and the account's revision. Both only rise,
-/// so for a thread that reads them after this word, an equal sum means that neither has moved.
-///
-/// It is kept only for an account on no plan, while no named limit applies to all its requests.
+/// Any change to the account *withdraws* it. It is then a revision below the stamp 0, which no rules
+/// have, so it never repeats and a limit that was worked out before the change cannot replace it.
 #[derive(Clone, Copy)]
-pub(super) struct Cached(u64);
+struct Cached(u64);
 
 const _: () = assert!(MAX_TIERS <= EffectiveLimit::TIERS && MAX_LIMIT < EffectiveLimit::LIMITS);
 
 impl Cached {
-    fn new(stamp: u32, granted: EffectiveLimit) -> Option<Cached> {
-        let granted = granted.to_bits()?;
-        Some(Cached((u64::from(stamp) << 32) + u64::from(granted)))
+    fn withdrawn(revision: u32) -> Cached {
+        Cached(revision.into())
+    }
+
+    /// `None` for an account on a plan, and while a named limit applies to all its requests.
+    fn new(summary: Summary, granted: EffectiveLimit) -> Option<Cached> {
+        let granted = (granted.to_bits()).filter(|_| !summary.has_any(Extras::ACCOUNT_LIMITS))?;
+        Some(Cached(
+            (u64::from(summary.stamp()) << 32) + u64::from(granted),
+        ))
     }
 
     #[inline]
-    fn at(self, stamp: u32) -> Option<EffectiveLimit> {
-        ((self.0 >> 32) as u32 == stamp).then_some(EffectiveLimit::from_bits(self.0 as u32))
+    fn stamp(self) -> u32 {
+        (self.0 >> 32) as u32
     }
-}
 
-#[inline]
-fn stamp(generation: u64, revision: u32) -> u32 {
-    (generation as u32).wrapping_add(revision)
+    fn is_withdrawn(self) -> bool {
+        self.stamp() == 0
+    }
+
+    #[inline]
+    fn under(self, summary: Summary) -> Option<EffectiveLimit> {
+        (self.stamp() == summary.stamp()).then_some(EffectiveLimit::from_bits(self.0 as u32))
+    }
 }
 
 /// What a host has set on an account, at one moment.
@@ -62,7 +71,7 @@ impl BillingSnapshot {
     }
 }
 
-/// What every decision reads comes last, next to the account's head.
+/// The cached limit comes last, next to the account's head.
 #[repr(C)]
 pub(super) struct Billing {
     spend: AtomicU64,
@@ -74,18 +83,16 @@ pub(super) struct Billing {
     /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
     /// so everything expires at once and no head ever repeats. Relaxed: it publishes nothing.
     skew: AtomicU32,
+    /// Every write is a swap of some kind, so a read comes with all the changes before it.
     cached: AtomicU64,
 }
 
 impl Billing {
     pub(super) fn new(rules: &Rules) -> Billing {
         let granted = BillingSnapshot::default().limit_under(&rules.policy);
-        // Under such limits it starts out of date.
-        let generation =
-            rules.generation - u64::from(rules.summary.has_any(Extras::ACCOUNT_LIMITS));
-        let cached = Cached::new(stamp(generation, 0), granted);
+        let cached = Cached::new(rules.summary, granted).unwrap_or(Cached::withdrawn(0));
         Billing {
-            cached: AtomicU64::new(cached.expect("a new account is on no plan").0),
+            cached: AtomicU64::new(cached.0),
             skew: AtomicU32::new(0),
             revision: AtomicU32::new(0),
             custom: AtomicU32::new(NO_OVERRIDE),
@@ -102,7 +109,7 @@ impl Billing {
     pub(super) fn move_time_on(&self) -> Result<(), Error> {
         let later = |skew| Some(skew + RING_BUCKETS as u32).filter(|&skew| skew < MAX_SKEW);
         let moved = self.skew.fetch_update(Relaxed, Relaxed, later);
-        moved.map(drop).map_err(|_| {
+        moved.map(|_| self.revise()).map_err(|_| {
             Error::conflict("this account cannot be cleared again; remove it and make it anew")
         })
     }
@@ -168,10 +175,12 @@ impl Billing {
         self.revise();
     }
 
-    /// Also after a write of the same value: whoever wrote it first may not have got this far.
+    /// Withdraws the cached limit. Also after a write of the same value: whoever wrote it first may not have got this far.
     fn revise(&self) {
         // Release: pairs with the Acquire in `revision`.
-        self.revision.fetch_add(1, Release);
+        let revision = self.revision.fetch_add(1, Release).wrapping_add(1);
+        // Release: pairs with the Acquire in `cached`.
+        self.cached.swap(Cached::withdrawn(revision).0, Release);
     }
 
     #[inline]
@@ -180,43 +189,37 @@ impl Billing {
         self.revision.load(Acquire)
     }
 
-    /// To be read before the rules that it will be checked against.
     #[inline]
-    pub(super) fn cached(&self) -> Cached {
-        // Acquire: pairs with the Release in `limit_under`.
+    fn cached(&self) -> Cached {
+        // Acquire: pairs with the Release in `revise`.
         Cached(self.cached.load(Acquire))
     }
 
-    /// The limit, if nothing has changed since it was last worked out, and the policy has none
-    /// of these extras.
+    /// The limit, if nothing has changed since it was worked out under these rules. They are then
+    /// the account's own, and its time has no skew.
     #[inline]
-    pub(super) fn unchanged_limit(
-        &self,
-        rules: &LiveRules,
-        extras: Extras,
-    ) -> Option<EffectiveLimit> {
-        let (cached, summary) = (self.cached(), rules.summary());
-        (cached.at(stamp(summary.generation(), self.revision())))
-            .filter(|_| !summary.has_any(extras))
+    pub(super) fn unchanged_limit(&self, summary: Summary) -> Option<EffectiveLimit> {
+        self.cached().under(summary)
     }
 
     /// `None` once the account has been removed.
     #[inline]
-    pub(super) fn limit_under(&self, cached: Cached, rules: &Rules) -> Option<EffectiveLimit> {
-        let stamp = stamp(rules.generation, self.revision());
-        cached
-            .at(stamp)
-            .or_else(|| self.work_out_and_cache(stamp, rules))
+    pub(super) fn limit_under(&self, rules: &Rules) -> Option<EffectiveLimit> {
+        (self.unchanged_limit(rules.summary)).or_else(|| self.work_out_and_cache(rules))
     }
 
     #[inline(never)]
-    fn work_out_and_cache(&self, stamp: u32, rules: &Rules) -> Option<EffectiveLimit> {
+    fn work_out_and_cache(&self, rules: &Rules) -> Option<EffectiveLimit> {
+        let seen = self.cached();
         let granted = self.work_out(rules)?;
-        if let Some(cached) = Cached::new(stamp, granted)
-            && !rules.summary.has_any(Extras::ACCOUNT_LIMITS)
+        if !seen.is_withdrawn() {
+            // A limit may come back after a change, so a swap from one would prove nothing.
+            self.revise();
+        } else if let Some(cached) = Cached::new(rules.summary, granted)
+            && self.skew() == 0
         {
-            // Release: pairs with the Acquire in `cached`. A late store has an old stamp.
-            self.cached.store(cached.0, Release);
+            // Relaxed: it publishes nothing.
+            let _ = (self.cached).compare_exchange(seen.0, cached.0, Relaxed, Relaxed);
         }
         Some(granted)
     }

@@ -27,63 +27,106 @@ impl State {
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
-        self.decide_in(self.context(), extras, action, cost)
+        // The key's lookup may have taken any time, so the clock is read again.
+        self.decide_at(self.context.timer.second(), extras, action, cost)
     }
 
-    /// As [`decide`](Self::decide), and `None` too unless this is the account's own context. With
-    /// that at hand, nothing of it has to wait for the account to arrive from memory.
+    /// As [`decide`](Self::decide) at a second of this context, and `None` too unless that is the
+    /// account's own.
     #[inline(always)]
-    pub(crate) fn decide_if_in(&self, context: &Context, action: Option<&str>) -> Option<Decision> {
-        if !std::ptr::eq(context, self.context()) {
-            return None;
-        }
-        self.decide_in(context, Extras::NONE, action, 1)
-    }
-
-    #[inline(always)]
-    fn decide_in(
+    pub(crate) fn decide_if_in(
         &self,
         context: &Context,
+        now: u32,
+        action: Option<&str>,
+    ) -> Option<Decision> {
+        std::ptr::eq(context, self.context())
+            .then(|| self.decide_at(now, Extras::NONE, action, 1))?
+    }
+
+    #[inline(always)]
+    fn decide_at(
+        &self,
+        now: u32,
         extras: Extras,
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
-        // The key's lookup may have taken any time, so the clock is read again.
-        let now = context.timer.second();
+        let summary = self.context.rules.summary();
         if action.is_none()
-            && let Some(granted) = self.billing.unchanged_limit(&context.rules, extras)
+            && !summary.has_any(extras)
+            && let Some(granted) = self.billing.unchanged_limit(summary)
         {
-            let request = context.request(now + self.skew(), granted.limit, cost);
+            let request = summary.request(now, granted.limit, cost);
             let present = |it: WindowAnswer| Decision::of_account(granted, it.of_seconds(), None);
             let seen = self.window.head();
             if let Some(decision) = self.window.try_charge_as(seen, request, present) {
                 return Some(decision);
             }
         }
-        (self.decide_by_rules(context, extras, now, action, cost)).map(Decision::in_registers)
+        (self.decide_by_rules(extras, now, action, cost)).map(Decision::in_registers)
     }
 
-    /// `context` is the account's own, as in `decide_if_in`.
+    /// A quicker `decide_if_in`, for busy windows that have room. After `None`, nothing has been
+    /// charged.
+    ///
+    /// Of the account it reads only the head and the limit beside it, which is never unchanged
+    /// under another limiter's rules.
+    #[inline(always)]
+    pub(crate) fn try_admit(
+        &self,
+        context: &Context,
+        now: u32,
+        action: Option<&str>,
+    ) -> Option<Decision> {
+        let summary = context.rules.summary();
+        let granted = self.billing.unchanged_limit(summary)?;
+        let request = summary.request(now, granted.limit, 1);
+        let room = self.window.room(self.window.head(), request)?;
+        let answer = match action {
+            None => room.take()?,
+            Some(name) => {
+                let rule = ActionRule::recall(summary, name)?;
+                let window = self.others.first(rule.id)?;
+                let of_action = window.room(window.head(), rule.request(request))?;
+                let tick = of_action.take()?.tick();
+                match room.take() {
+                    Some(answer) => answer,
+                    None => self.charge_again(now, granted.limit, window, tick),
+                }
+            }
+        };
+        Some(Decision::of_account(granted, answer.of_seconds(), None))
+    }
+
+    /// Starts from plain values, so that `try_admit` keeps nothing in memory for it.
+    #[cold]
+    #[inline(never)]
+    fn charge_again(&self, now: u32, limit: u32, action: &Window, tick: u32) -> WindowAnswer {
+        self.charge_after_action(self.context.request(now, limit, 1), action, tick)
+    }
+
     #[inline(never)]
     fn decide_by_rules(
         &self,
-        context: &Context,
         extras: Extras,
         now: u32,
         action: Option<&str>,
         cost: u32,
     ) -> Option<Decision> {
-        let cached = self.billing.cached();
         if action.is_some() {
             self.others.touch();
         }
-        let (granted, rule, has_limits) = context.rules.with(
+        let (granted, rule, has_limits) = self.context.rules.with(
             #[inline(always)]
             move |rules| {
                 let has_limits = rules.summary.has_any(extras | Extras::ACCOUNT_LIMITS)
                     || action.is_some_and(|name| rules.policy.has_limit_for(name));
                 let rule = action.and_then(|name| rules.action(name));
-                (self.billing.limit_under(cached, rules), rule, has_limits)
+                if let (Some(name), Some(rule), false) = (action, rule, has_limits) {
+                    rule.remember(rules.summary, name);
+                }
+                (self.billing.limit_under(rules), rule, has_limits)
             },
         );
         match granted {
@@ -133,11 +176,25 @@ impl State {
         if !action.fits() {
             return decision(self.window.look(request), Some(action.of_seconds()));
         }
-        let decided = self.window.charge_as(request, |it| decision(it, None));
-        if !decided.is_admitted() {
-            window.give_back(of_action, action.tick(), request.cost);
+        decision(
+            self.charge_after_action(request, window, action.tick()),
+            None,
+        )
+    }
+
+    /// The action has been charged in `tick` of its window, and gets that back if the account refuses.
+    #[inline]
+    fn charge_after_action(
+        &self,
+        request: WindowRequest,
+        action: &Window,
+        tick: u32,
+    ) -> WindowAnswer {
+        let answer = self.window.charge(request);
+        if !answer.fits() {
+            action.give_back(request.not_before(tick), tick, request.cost);
         }
-        decided
+        answer
     }
 
     pub(super) fn look_at_action(&self, request: WindowRequest, rule: ActionRule) -> LayerAnswer {
@@ -179,7 +236,32 @@ impl State {
 
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
-    use crate::Limiter;
+    use crate::{Limiter, ManualClock};
+
+    #[test]
+    fn busy_windows_take_the_shortcut_but_not_under_another_limiter() {
+        let build = || {
+            Limiter::builder()
+                .clock(ManualClock::new())
+                .build()
+                .unwrap()
+        };
+        let (limiter, other) = (build(), build());
+        let policy = crate::Policy::builder().actions([("cancel", 1000)]);
+        limiter.set_policy(policy.build().unwrap()).unwrap();
+        let account = limiter.account("acme");
+        account.set_override(Some(1000)).unwrap();
+        for _ in 0..100 {
+            assert!(account.0.decide(Some("cancel"), 1).unwrap().is_admitted());
+        }
+        let now = limiter.context.timer.second();
+        for (action, remaining) in [(None, 899), (Some("cancel"), 898)] {
+            assert_eq!(account.0.try_admit(&other.context, now, action), None);
+            let decision = account.0.try_admit(&limiter.context, now, action);
+            assert_eq!(decision.unwrap().remaining(), Some(remaining));
+        }
+        assert_eq!(account.action_usage("cancel").unwrap().used(), 101);
+    }
 
     #[test]
     fn a_full_account_leaves_the_action_untouched() {

@@ -3,7 +3,6 @@
 mod billing;
 mod charge;
 mod context;
-mod id;
 mod registry;
 mod status;
 mod usage;
@@ -19,11 +18,10 @@ pub(crate) use windows::OWN_WINDOW;
 use crate::{
     Error, Money,
     policy::check_limit,
-    value::name::Name,
+    value::{id::Id, name::Name},
     window::{Window, WindowRequest},
 };
 use billing::{Billing, BillingSnapshot};
-use id::Id;
 use std::{fmt, sync::Arc};
 use windows::WindowTree;
 
@@ -31,12 +29,12 @@ use windows::WindowTree;
 /// more than twice the pages, which cost a fifth of the throughput at 10,000 accounts.
 #[repr(C)]
 pub(crate) struct State {
-    billing: Billing,
     context: Arc<Context>,
+    billing: Billing,
     window: Window,
-    /// Beside the window, so that a lookup by name often brings both in one cache line.
-    id: Id,
+    /// Beside the window, so that an action and its account are mostly in one cache line.
     others: WindowTree,
+    id: Id,
 }
 
 // However the allocation falls, the line of the head that threads fight over lies inside it.
@@ -44,6 +42,8 @@ pub(crate) struct State {
 const _: () = {
     let (counts, head) = (2 * size_of::<usize>(), std::mem::offset_of!(State, window));
     assert!(counts + head >= 56 && size_of::<State>() - head >= 64 && size_of::<State>() == 120);
+    // With 16-byte alignment, the cached limit just before the head is always in that line too.
+    assert!((counts + head) % 16 == 8);
 };
 
 impl State {
@@ -56,6 +56,11 @@ impl State {
     #[inline]
     pub(crate) fn skew(&self) -> u32 {
         self.billing.skew()
+    }
+
+    #[cfg(all(test, ringlimit_loom))]
+    pub(crate) fn cached_limit(&self, rules: &crate::policy::rules::Rules) -> u32 {
+        self.billing.limit_under(rules).unwrap().limit
     }
 
     pub(crate) fn window(&self, id: u32) -> &Window {

@@ -1,9 +1,10 @@
 //! Accounts by name. Finding one takes no lock; making or removing one locks briefly.
 
-use super::{Account, Context, id::Sought};
+use super::{Account, Context};
 use crate::{
     sync::keyed_hasher,
     table::{Edit, Found, Index},
+    value::id::Sought,
 };
 use std::{
     borrow::Borrow,
@@ -52,7 +53,7 @@ impl Registry {
         let is_it = is_named(name);
         let found = self.accounts.find(self.hash(name), |it| {
             // A decision follows. Read here, that cache line's miss overlaps the name's.
-            black_box(it.0.skew());
+            black_box(it.0.window.head());
             is_it(it)
         });
         found.map(AccountRef)

@@ -13,10 +13,11 @@ pub(crate) const OWN_WINDOW: u32 = UNUSED;
 /// A tree that only grows, with its root inside the account: one action needs no allocation.
 /// The bits of an id spell the way down, so the tree stays shallow.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct WindowTree {
+    window: Window,
     /// Set once. Relaxed, because the window is ready before it has an owner.
     id: AtomicU32,
-    window: Window,
     below: OnceBox<CachePadded<[WindowTree; 2]>>,
 }
 
@@ -25,6 +26,12 @@ impl WindowTree {
     #[inline(always)]
     pub(super) fn touch(&self) {
         std::hint::black_box(self.window.head());
+    }
+
+    /// The window inside the account, if it has this id.
+    #[inline(always)]
+    pub(super) fn first(&self, id: u32) -> Option<&Window> {
+        (self.id.load(Relaxed) == id).then_some(&self.window)
     }
 
     pub(super) fn get(&self, id: u32) -> Option<&Window> {

@@ -4,12 +4,16 @@ use super::Limiter;
 use crate::{
     Decision,
     account::Context,
-    policy::Extras,
+    policy::{Extras, Summary},
+    sync::unlikely,
     table::{Key, ShortKey, Table},
     value::address::Address,
     window::{WindowAnswer, WindowRequest},
 };
-use std::{convert::identity, net::IpAddr};
+use std::{
+    convert::identity,
+    net::{IpAddr, Ipv4Addr},
+};
 
 pub(super) struct Addresses {
     pub(super) table: Table,
@@ -24,8 +28,8 @@ impl Addresses {
 
     /// `None` if the address is exempt.
     pub(super) fn request(&self, address: Address, context: &Context) -> Option<WindowRequest> {
-        let limit = context.rules.ip_limit(address)?;
-        Some(context.request(context.timer.second(), limit, 1))
+        let summary = context.rules.summary_unless_exempt(address)?;
+        Some(summary.address_request(context.timer.second()))
     }
 }
 
@@ -39,24 +43,32 @@ pub(super) fn decision(answer: WindowAnswer) -> Decision {
     Decision::of_address(answer.of_seconds())
 }
 
-#[cold]
-fn unlikely() {}
-
 impl Limiter {
     /// Step 1 for IPv4, with no trace of prefixes in it. After `None` nothing has been charged:
-    /// the address is another, the policy has one of these extras, or it takes a second attempt.
+    /// the address is reserved, the policy has one of these extras, or it takes a second attempt.
     #[inline(always)]
     pub(super) fn try_charge_v4<T>(
         &self,
-        address: &Option<IpAddr>,
+        address: Ipv4Addr,
         extras: Extras,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
         let summary = self.context.rules.summary();
+        if summary.has_any(extras | Extras::EXEMPTIONS) {
+            return None;
+        }
+        self.try_charge_short(ShortKey::new(address)?, summary, present)
+    }
+
+    /// As `try_charge_v4`, and `None` too for any other address.
+    #[inline(always)]
+    pub(super) fn try_decide_v4(
+        &self,
+        address: &Option<IpAddr>,
+        extras: Extras,
+    ) -> Option<Decision> {
         match address {
-            Some(IpAddr::V4(v4)) if !summary.has_any(extras | Extras::EXEMPTIONS) => {
-                self.try_charge_short(ShortKey::new(*v4)?, summary.ip_limit(), present)
-            }
+            Some(IpAddr::V4(v4)) => self.try_charge_v4(*v4, extras, decision),
             _ => None,
         }
     }
@@ -64,43 +76,38 @@ impl Limiter {
     /// Step 1 for any address.
     #[inline(always)]
     pub(super) fn charge_any_address(&self, address: Option<Address>) -> Decision {
-        let limited = |it| Some((it, self.context.rules.ip_limit(it)?));
-        let Some((address, limit)) = address.and_then(limited) else {
+        let limited = |it| Some((it, self.context.rules.summary_unless_exempt(it)?));
+        let Some((address, summary)) = address.and_then(limited) else {
             return Decision::UNLIMITED;
         };
         decision(match address.v4() {
-            None => self.charge_long(address.masked(self.tables.addresses.ipv6_mask), limit),
+            None => self.charge_long(address.masked(self.tables.addresses.ipv6_mask), summary),
             Some(v4) => match ShortKey::new(v4.into()) {
-                Some(key) => self.charge_short(key, limit),
-                None => self.charge_long(address.prefix(128), limit),
+                Some(key) => self.charge_short(key, summary),
+                None => self.charge_long(address.prefix(128), summary),
             },
         })
     }
 
     #[inline(never)]
-    fn charge_short(&self, key: ShortKey, limit: u32) -> WindowAnswer {
-        let quickly = self.try_charge_short(key, limit, identity);
-        quickly.unwrap_or_else(|| self.charge_slowly(key.key(), limit))
+    fn charge_short(&self, key: ShortKey, summary: Summary) -> WindowAnswer {
+        let quickly = self.try_charge_short(key, summary, identity);
+        quickly.unwrap_or_else(|| self.charge_slowly(key.key(), summary))
     }
 
     /// For the bits of a key that has a tail.
     #[inline(never)]
-    fn charge_long(&self, bits: u128, limit: u32) -> WindowAnswer {
-        let request = self.request(self.context.timer.second(), limit);
+    fn charge_long(&self, bits: u128, summary: Summary) -> WindowAnswer {
+        let request = summary.address_request(self.context.timer.second());
         let quickly =
             (self.tables.addresses.table).try_charge(Key::of_hash(bits), request, identity);
-        quickly.unwrap_or_else(|| self.charge_slowly(Key::of_hash(bits), limit))
+        quickly.unwrap_or_else(|| self.charge_slowly(Key::of_hash(bits), summary))
     }
 
     #[inline(always)]
-    fn charge_slowly(&self, key: Key, limit: u32) -> WindowAnswer {
+    fn charge_slowly(&self, key: Key, summary: Summary) -> WindowAnswer {
         let timer = &self.context.timer;
-        (self.tables.addresses.table).charge(key, self.request(timer.second(), limit), timer)
-    }
-
-    #[inline(always)]
-    fn request(&self, now: u32, limit: u32) -> WindowRequest {
-        self.context.request(now, limit, 1)
+        (self.tables.addresses.table).charge(key, summary.address_request(timer.second()), timer)
     }
 
     /// It does not try again, which would keep more in registers.
@@ -108,27 +115,34 @@ impl Limiter {
     fn try_charge_short<T>(
         &self,
         key: ShortKey,
-        limit: u32,
+        summary: Summary,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        let table = &self.tables.addresses.table;
+        let (table, timer) = (&self.tables.addresses.table, &self.context.timer);
         let hash = table.place(key.key());
         let (at_home, now) = table.at_home(
             key.key(),
             hash,
             #[inline(always)]
-            || self.context.timer.second(),
+            || timer.second(),
         );
-        match at_home {
-            Some((window, seen)) => window.try_charge_as(seen, self.request(now, limit), present),
-            None => Some(present(self.charge_anywhere(key, hash, now, limit))),
-        }
+        let Some((window, seen)) = at_home else {
+            unlikely();
+            return Some(present(self.charge_anywhere(key, hash, now, summary)));
+        };
+        window.try_charge_as(seen, summary.address_request(now), present)
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.
     #[inline(never)]
-    fn charge_anywhere(&self, key: ShortKey, hash: u64, now: u32, limit: u32) -> WindowAnswer {
-        let (table, request) = (&self.tables.addresses.table, self.request(now, limit));
+    fn charge_anywhere(
+        &self,
+        key: ShortKey,
+        hash: u64,
+        now: u32,
+        summary: Summary,
+    ) -> WindowAnswer {
+        let (table, request) = (&self.tables.addresses.table, summary.address_request(now));
         (table.charge_anywhere(key.key(), hash, request, &self.context.timer, |_| ())).0
     }
 }

@@ -82,27 +82,69 @@ impl Limiter {
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
+        // Only four bytes of the address are kept for later, which leaves registers for the rest.
         let address = address.into();
+        let Some(IpAddr::V4(v4)) = address else {
+            return (self.check_any(Address::of(&address), action, find_account)).in_registers();
+        };
+        let address = || Some(Address::new(&v4.into()));
         let refusal = |answer: WindowAnswer| (!answer.fits()).then_some(answer);
-        match self.try_charge_v4(&address, Extras::NONE, refusal) {
-            Some(None) => {}
-            Some(Some(refusal)) => return addresses::decision(refusal),
-            None => match self.take_any_address_step(Address::of(&address)) {
-                step if step.is_admitted() => {}
-                refusal => return refusal.in_registers(),
-            },
+        match self.try_charge_v4(v4, Extras::NONE, refusal) {
+            Some(None) => self.check_admitted(address, action, find_account),
+            Some(Some(refusal)) => addresses::decision(refusal),
+            None => (self.check_any(address(), action, find_account)).in_registers(),
         }
+    }
+
+    /// Cold only so that the IPv4 path is laid out straight.
+    #[cold]
+    #[inline(never)]
+    fn check_any<A: Borrow<Account>>(
+        &self,
+        address: Option<Address>,
+        action: Option<&str>,
+        find_account: impl FnOnce() -> Option<A>,
+    ) -> Decision {
+        match self.charge_any_address(address) {
+            step if step.is_admitted() => self.check_admitted(|| address, action, find_account),
+            refusal => refusal,
+        }
+    }
+
+    /// Steps 2 and 3.
+    #[inline(always)]
+    fn check_admitted<A: Borrow<Account>>(
+        &self,
+        address: impl FnOnce() -> Option<Address>,
+        action: Option<&str>,
+        find_account: impl FnOnce() -> Option<A>,
+    ) -> Decision {
         let Some(account) = find_account() else {
             return Decision::UNAUTHORIZED;
         };
         #[cfg(debug_assertions)]
         account.borrow().assert_belongs_to(self.id());
-        match account.borrow().0.decide_if_in(&self.context, action) {
+        // The lookup may have taken any time, so the clock is read again.
+        let (account, now) = (account.borrow(), self.context.timer.second());
+        match account.0.try_admit(&self.context, now, action) {
             Some(decision) => decision,
-            None => {
-                admitted::charge_with_limits(account.borrow(), Address::of(&address), action, 1)
-                    .in_registers()
-            }
+            None => (self.charge_account(account, now, action, address())).in_registers(),
+        }
+    }
+
+    /// Step 3. Cold only so that its callers keep their values in registers.
+    #[cold]
+    #[inline(never)]
+    fn charge_account(
+        &self,
+        account: &Account,
+        now: u32,
+        action: Option<&str>,
+        address: Option<Address>,
+    ) -> Decision {
+        match account.0.decide_if_in(&self.context, now, action) {
+            Some(decision) => decision,
+            None => admitted::charge_with_limits(account, address, action, 1),
         }
     }
 
@@ -111,7 +153,7 @@ impl Limiter {
     #[inline(always)]
     pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
         let address = address.into();
-        match self.try_charge_v4(&address, Extras::ADDRESS_LIMITS, addresses::decision) {
+        match self.try_decide_v4(&address, Extras::ADDRESS_LIMITS) {
             Some(decision) => decision,
             None => self.check_any_ip(Address::of(&address)).in_registers(),
         }
@@ -136,7 +178,7 @@ impl Limiter {
     /// Step 1 alone.
     #[inline(always)]
     pub(crate) fn take_address_step(&self, address: Option<IpAddr>) -> (Decision, Option<Address>) {
-        let quickly = self.try_charge_v4(&address, Extras::NONE, addresses::decision);
+        let quickly = self.try_decide_v4(&address, Extras::NONE);
         let address = Address::of(&address);
         let otherwise = || self.take_any_address_step(address).in_registers();
         (quickly.unwrap_or_else(otherwise), address)

@@ -1,8 +1,9 @@
 //! The account's step, through the public API.
 
 use super::{Race, Saw, admitted, at, limiter};
-use crate::{Account, Layer, Limiter, Money, Policy};
+use crate::{Account, Layer, Limiter, Money, Policy, policy::rules::Rules};
 use Saw::{Admitted, Denied, Done, Unauthorized, Used};
+use std::sync::Arc;
 
 const TEN: Money = Money::dollars(10);
 const LAST: Saw = Admitted { remaining: 0 };
@@ -161,7 +162,6 @@ fn of_two_refunds_of_the_whole_total_one_is_refused() {
 
 #[test]
 fn a_swap_and_a_delivery_do_not_hide_each_other() {
-    // Each moves the stamp of the cached terms by one.
     Race {
         setup: || Host::new(1, 1),
         threads: vec![
@@ -172,6 +172,80 @@ fn a_swap_and_a_delivery_do_not_hide_each_other() {
         then: vec![Host::plain],
     }
     .assert_atomic(|seen| seen[3] == Admitted { remaining: 18 });
+}
+
+/// A host after a swap, with the rules before and after it.
+struct Swapped(Host, [Arc<Rules>; 2]);
+
+#[test]
+fn a_limit_that_comes_back_lets_no_stale_one_in() {
+    // Under the first policy the delivery changes nothing, so the same limit may be cached again.
+    let setup = || {
+        let policy = Policy::builder().tiers([(Money::ZERO, 3)]);
+        let limiter = limiter(policy.build().unwrap(), 1);
+        let (account, before) = (limiter.account("acme"), limiter.context.rules.load());
+        let host = Host { limiter, account };
+        host.swap(3, 1);
+        let after = host.limiter.context.rules.load();
+        Swapped(host, [before, after])
+    };
+    fn limit<const RULES: usize>(Swapped(host, rules): &Swapped) -> Saw {
+        Saw::Count(host.account.0.cached_limit(&rules[RULES]).into())
+    }
+    Race {
+        setup,
+        threads: vec![
+            vec![limit::<0>],
+            vec![limit::<1>],
+            vec![|it| it.0.deliver()],
+        ],
+        then: vec![limit::<1>],
+    }
+    .assert_atomic(|seen| seen[3] == Saw::Count(30));
+}
+
+/// Both windows are narrow, and the action has been looked up.
+fn busy(rpm: u32, cancels: u32) -> Host {
+    let host = Host::new(rpm, cancels);
+    host.cancel();
+    host.cancel();
+    host
+}
+
+#[test]
+fn a_busy_action_is_given_back_when_the_account_loses() {
+    Race {
+        setup: || busy(3, 3),
+        threads: vec![vec![Host::cancel], vec![Host::plain]],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_outcomes(&[
+        [LAST, Denied(Layer::Account), Used(3), Used(3)],
+        [Denied(Layer::Account), LAST, Used(3), Used(2)],
+    ]);
+}
+
+#[test]
+fn a_busy_action_is_charged_once_when_the_account_is_contended() {
+    Race {
+        setup: || busy(9, 4),
+        threads: vec![vec![Host::cancel], vec![Host::cancel]],
+        then: vec![Host::used, Host::cancels],
+    }
+    .assert_atomic(|seen| admitted(seen) == 2 && seen[2..] == [Used(4), Used(4)]);
+}
+
+#[test]
+fn a_busy_account_that_was_cleared_counts_from_nothing() {
+    Race {
+        setup: || busy(9, 9),
+        threads: vec![
+            vec![Host::plain],
+            vec![|host| host.account.clear().map(|()| Done).unwrap()],
+        ],
+        then: vec![Host::plain, Host::plain, Host::used],
+    }
+    .assert_atomic(|seen| [Used(2), Used(3)].contains(&seen[4]));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod builder;
 mod fault;
 #[cfg(feature = "toml")]
 mod file;
+mod last_action;
 mod limit;
 pub(crate) mod limit_windows;
 mod limits;
@@ -22,7 +23,11 @@ pub use limit::{By, Limit};
 pub use plan::Plan;
 pub use resolved::{Applying, Resolved};
 pub use route::Route;
-pub(crate) use {attributes::Sources, route::Routed, summary::Extras};
+pub(crate) use {
+    attributes::Sources,
+    route::Routed,
+    summary::{Extras, Summary},
+};
 
 use crate::{
     Error, Money, Network, Source, sync::size::WINDOW, value::address::Address, value::name::Name,

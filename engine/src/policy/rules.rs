@@ -70,6 +70,17 @@ impl Rules {
     }
 }
 
+fn next_generation() -> u64 {
+    static GENERATIONS: atomic::AtomicU64 = atomic::AtomicU64::new(0);
+    loop {
+        // Its low half is a stamp, and 0 stands for none.
+        let generation = GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed);
+        if generation as u32 != 0 {
+            return generation;
+        }
+    }
+}
+
 /// Every window that a policy has asked accounts to keep.
 #[derive(Default)]
 struct History {
@@ -100,7 +111,6 @@ impl History {
     }
 
     fn compile(&mut self, policy: Policy, previous: Option<&Rules>, timer: &Timer) -> Rules {
-        static GENERATIONS: atomic::AtomicU64 = atomic::AtomicU64::new(1);
         let rule = |(name, limit): (&str, u32)| {
             let kept = previous.is_some_and(|previous| previous.action(name).is_some());
             let (id, skew) = match self.actions.get(name) {
@@ -126,7 +136,7 @@ impl History {
             kept.unwrap_or_else(|| self.new_windows(limit, policy.is_strict(), timer))
         };
         let limits = policy.limits().iter().map(windows).collect();
-        let generation = GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed);
+        let generation = next_generation();
         Rules {
             summary: Summary::of(&policy, generation),
             policy,
@@ -185,21 +195,18 @@ impl LiveRules {
         self.summary().generation()
     }
 
-    /// `None` if the address is exempt.
     #[inline(always)]
-    pub(crate) fn ip_limit(&self, address: Address) -> Option<u32> {
+    pub(crate) fn summary_unless_exempt(&self, address: Address) -> Option<Summary> {
         let summary = self.summary();
         match summary.has_any(Extras::EXEMPTIONS) {
-            false => Some(summary.ip_limit()),
-            true => self.ip_limit_unless_exempt(address),
+            false => Some(summary),
+            true => self.check_exemptions(address),
         }
     }
 
     #[inline(never)]
-    fn ip_limit_unless_exempt(&self, address: Address) -> Option<u32> {
-        self.with(|Rules { policy, .. }| {
-            (!policy.exempts(address.whole())).then_some(policy.ip_limit())
-        })
+    fn check_exemptions(&self, address: Address) -> Option<Summary> {
+        self.with(|rules| (!rules.policy.exempts(address.whole())).then_some(rules.summary))
     }
 
     /// Runs `read` on the rules in force. It must not call the host's code.

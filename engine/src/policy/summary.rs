@@ -1,7 +1,7 @@
 //! What most decisions need of the policy in force, in one word.
 
 use super::{Policy, limits::Has};
-use crate::Request;
+use crate::{Request, sync::size::WINDOW, window::WindowRequest};
 use std::ops::BitOr;
 
 /// A set of the things that a policy may have, and that take a decision off its shortest path.
@@ -54,20 +54,33 @@ impl BitOr for Extras {
     }
 }
 
-/// A policy's IP limit (the high 24 bits), its generation (34), and its [`Extras`] (the low 6).
+/// A policy's IP limit (the high 24 bits), its generation (33), whether it is strict (1), and its
+/// [`Extras`] (the low 6).
 #[derive(Clone, Copy)]
 pub(crate) struct Summary(pub(super) u64);
 
 impl Summary {
     pub(super) fn of(policy: &Policy, generation: u64) -> Summary {
-        Summary(
-            (u64::from(policy.ip_limit()) << 40) + (generation << 30 >> 24) + Extras::of(policy).0,
-        )
+        let (limit, strict) = (policy.ip_limit(), policy.span() - WINDOW);
+        let high = (u64::from(limit) << 40) + (generation << 31 >> 24);
+        Summary(high + (u64::from(strict) << 6) + Extras::of(policy).0)
     }
 
     #[inline]
     pub(crate) fn generation(self) -> u64 {
-        self.0 << 24 >> 30
+        self.0 << 24 >> 31
+    }
+
+    /// A request to a window of one of the built-in layers.
+    #[inline(always)]
+    pub(crate) fn request(self, second: u32, limit: u32, cost: u32) -> WindowRequest {
+        WindowRequest::new(second, WINDOW + (self.0 as u32 >> 6 & 1), limit, cost)
+    }
+
+    /// The generation's low half, which is never 0.
+    #[inline]
+    pub(crate) fn stamp(self) -> u32 {
+        self.generation() as u32
     }
 
     #[inline]
@@ -75,8 +88,8 @@ impl Summary {
         self.0 & extras.0 != 0
     }
 
-    #[inline]
-    pub(crate) fn ip_limit(self) -> u32 {
-        (self.0 >> 40) as u32
+    #[inline(always)]
+    pub(crate) fn address_request(self, second: u32) -> WindowRequest {
+        self.request(second, (self.0 >> 40) as u32, 1)
     }
 }

@@ -66,6 +66,12 @@ macro_rules! preemptible {
                 self.newest.store(value, Relaxed);
             }
 
+            pub(crate) fn swap(&self, value: $value, order: Ordering) -> $value {
+                let old = self.atomic.swap(value, order);
+                self.newest.store(value, Relaxed);
+                old
+            }
+
             pub(crate) fn compare_exchange(
                 &self,
                 old: $value,

@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod decision;
 pub(crate) mod error;
 pub(crate) mod headers;
+pub(crate) mod id;
 pub(crate) mod money;
 pub(crate) mod name;
 pub(crate) mod outcome;

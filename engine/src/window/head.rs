@@ -213,10 +213,16 @@ impl Head {
         is_it.then_some(Total::empty(self.tick()).plus(count))
     }
 
-    /// For a narrow head that is known to have room.
-    #[inline]
-    pub(super) fn narrow_plus(self, cost: u32) -> Head {
-        Head(self.0 + (u64::from(cost) << FIELD_BITS))
+    /// A narrow head after the request's charge, with its total. `None` unless this head is narrow,
+    /// open and of the request's tick, and the charge fits it and the limit.
+    #[inline(always)]
+    pub(super) fn narrow_plus(self, request: WindowRequest) -> Option<(Head, Total)> {
+        let sum = self.narrow_sum_with_room(request.cost)?;
+        if !request.fits(sum) || request.now != self.tick() {
+            return None;
+        }
+        let next = Head(self.0 + (u64::from(request.cost) << FIELD_BITS));
+        Some((next, self.narrow_total_of(sum).plus(request.cost)))
     }
 
     /// An inline head with up to `amount` less in this tick.

@@ -11,7 +11,35 @@ use super::{
 };
 use std::convert::identity;
 
+/// A charge that fitted a busy window in its current tick, and has not been made yet.
+pub(crate) struct Room<'a> {
+    window: &'a Window,
+    seen: Head,
+    next: Head,
+    answer: WindowAnswer,
+}
+
+impl Room<'_> {
+    /// `None` if another thread came between.
+    #[inline(always)]
+    pub(crate) fn take(self) -> Option<WindowAnswer> {
+        (self.window.swap(self.seen, self.next)).then_some(self.answer)
+    }
+}
+
 impl Window {
+    /// `None` in every other case, whether or not the cost fits.
+    #[inline(always)]
+    pub(crate) fn room(&self, seen: Head, request: WindowRequest) -> Option<Room<'_>> {
+        let (next, total) = seen.narrow_plus(request)?;
+        Some(Room {
+            window: self,
+            seen,
+            next,
+            answer: WindowAnswer::charged(request, total),
+        })
+    }
+
     /// True only if the cost fits. It is false too if finding out would take more than a glance.
     #[inline]
     pub(crate) fn plainly_fits(&self, request: WindowRequest) -> bool {
@@ -40,19 +68,14 @@ impl Window {
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        if let Some(sum) = seen.narrow_sum_with_room(request.cost) {
-            let total = || seen.narrow_total_of(sum);
-            if request.fits(sum) {
-                if request.now == seen.tick() {
-                    let charged = self.swap(seen, seen.narrow_plus(request.cost));
-                    let answer = WindowAnswer::charged(request, total().plus(request.cost));
-                    return charged.then_some(present(answer));
-                }
-            } else if request.now >= seen.tick()
-                && let Some(refusal) = WindowAnswer::if_just_full(request, total())
-            {
-                return (self.head() == seen).then_some(present(refusal));
-            }
+        if let Some(room) = self.room(seen, request) {
+            return Some(present(room.take()?));
+        }
+        if let Some(sum) = seen.narrow_sum_with_room(request.cost)
+            && request.now >= seen.tick()
+            && let Some(refusal) = WindowAnswer::if_just_full(request, seen.narrow_total_of(sum))
+        {
+            return (self.head() == seen).then_some(present(refusal));
         }
         let charge = match seen.is_open_inline() {
             true => Window::try_charge_inline,

@@ -7,6 +7,7 @@ mod model;
 
 mod accounts;
 mod addresses;
+mod busy;
 mod counting;
 mod keyed;
 mod limits;

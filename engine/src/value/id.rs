@@ -1,4 +1,4 @@
-//! An account's name, in a form that is quick to compare.
+//! The name of an account or an action, in a form that is quick to compare.
 //!
 //! A lookup compares it while the account is still on its way from memory, and each instruction
 //! that waits for it keeps the processor from getting on with later ones.
@@ -9,15 +9,22 @@ use smol_str::SmolStr;
 const SHORT: usize = 7;
 
 #[repr(C)]
-pub(super) struct Id {
+pub(crate) struct Id {
     outline: u64,
     /// Inline up to 23 bytes, which spares a lookup a cache miss.
     text: SmolStr,
 }
 
+/// An [`Id`] that needs no memory of its own.
+#[derive(Clone, Copy)]
+pub(crate) struct ShortId {
+    outline: u64,
+    ends: Option<([u8; 8], [u8; 8])>,
+}
+
 /// A name that is being looked for.
 #[derive(Clone, Copy)]
-pub(super) struct Sought<'a> {
+pub(crate) struct Sought<'a> {
     outline: u64,
     text: &'a [u8],
 }
@@ -42,7 +49,7 @@ fn outline(text: &[u8]) -> u64 {
 
 impl<'a> Sought<'a> {
     #[inline(always)]
-    pub(super) fn new(name: &'a str) -> Sought<'a> {
+    pub(crate) fn new(name: &'a str) -> Sought<'a> {
         let text = name.as_bytes();
         let outline = outline(text);
         Sought { outline, text }
@@ -50,7 +57,7 @@ impl<'a> Sought<'a> {
 }
 
 impl Id {
-    pub(super) fn new(name: &str) -> Id {
+    pub(crate) fn new(name: &str) -> Id {
         Id {
             outline: outline(name.as_bytes()),
             text: name.into(),
@@ -58,12 +65,12 @@ impl Id {
     }
 
     #[inline]
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.text
     }
 
     #[inline(always)]
-    pub(super) fn is(&self, Sought { outline, text }: Sought<'_>) -> bool {
+    pub(crate) fn is(&self, Sought { outline, text }: Sought<'_>) -> bool {
         let own = || self.text.as_bytes();
         self.outline == outline
             && match text.len() {
@@ -72,6 +79,25 @@ impl Id {
                 17..=32 => ends::<16>(own()) == ends(text),
                 _ => own() == text,
             }
+    }
+}
+
+impl ShortId {
+    pub(crate) const EMPTY: ShortId = ShortId {
+        outline: 0,
+        ends: None,
+    };
+
+    /// `None` for a name of more than 16 bytes.
+    #[inline]
+    pub(crate) fn new(Sought { outline, text }: Sought<'_>) -> Option<ShortId> {
+        let ends = ends(text);
+        (text.len() <= 16).then_some(ShortId { outline, ends })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(self, Sought { outline, text }: Sought<'_>) -> bool {
+        self.outline == outline && (text.len() <= SHORT || self.ends == ends(text))
     }
 }
 
@@ -91,8 +117,11 @@ mod tests {
         for name in &names {
             let id = Id::new(name);
             assert_eq!(id.as_str(), name);
+            let short = ShortId::new(Sought::new(name));
+            assert_eq!(short.is_some(), name.len() <= 16);
             for other in &names {
                 assert_eq!(id.is(Sought::new(other)), name == other, "{other:?}");
+                assert!(short.is_none_or(|it| it.is(Sought::new(other)) == (name == other)));
             }
         }
     }
