@@ -77,7 +77,10 @@ impl StableHasher {
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
-    use crate::{sync::size::GATES, table::levels::home_among};
+    use crate::{
+        sync::size::{GATES, OVERFLOW_WINDOWS},
+        table::levels::{group_among, home_among},
+    };
 
     #[test]
     fn runs_of_addresses_spread_over_lines_and_gates_by_a_secret() {
@@ -91,12 +94,23 @@ mod tests {
             for number in 0..KEYS {
                 let hash = scatter.short((number * step).swap_bytes());
                 lines[home_among(KEYS as usize, hash)] += 1;
-                gates[hash as usize % GATES] += 1;
+                gates[group_among(GATES, hash)] += 1;
             }
             // By chance the fullest line has about 7 keys, and the fullest gate 90.
             assert!(lines.iter().all(|&keys| keys < 20), "{step}");
             assert!(gates.iter().all(|&keys| keys < 200), "{step}");
             assert_ne!(scatter.short(step), Scatter::new().short(step));
+        }
+    }
+
+    #[test]
+    fn neighbours_share_an_overflow_window_only_by_chance() {
+        let scatters = Vec::from_iter((0..2000).map(|_| Scatter::new()));
+        for (one, other) in (0..32).flat_map(|one| (0..=one).map(move |other| (one, other))) {
+            let group = |it: &Scatter, word| group_among(OVERFLOW_WINDOWS, it.short(word));
+            let shares = |it: &&Scatter| group(it, 7) == group(it, 7 ^ (1 << one | 1 << other));
+            // By chance about 8 do.
+            assert!(scatters.iter().filter(shares).count() < 50, "{one} {other}");
         }
     }
 }

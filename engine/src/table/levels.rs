@@ -17,6 +17,12 @@ pub(super) fn home_among(lines: usize, hash: u64) -> usize {
     ((u128::from(hash) * lines as u128) >> 64) as usize
 }
 
+/// One of a few groups, such as the gates. The bits below these owe too little to the secret.
+#[inline(always)]
+pub(super) fn group_among(groups: usize, hash: u64) -> usize {
+    (hash >> 32) as usize % groups
+}
+
 impl Level {
     /// One level with room for the whole ceiling.
     pub(super) fn whole(ceiling: usize) -> Level {

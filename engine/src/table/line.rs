@@ -1,6 +1,6 @@
 //! The slots of one cache line, and what lies beside them.
 
-use super::{key::Key, slot::Slot};
+use super::{key::Key, levels::group_among, slot::Slot};
 use crate::{
     sync::{
         AtomicU8, AtomicU32, AtomicU64, OnceBox, Relaxed,
@@ -126,7 +126,7 @@ impl<'a> Line<'a> {
 
     #[inline]
     fn reach_of_group(self, hash: u64) -> &'a AtomicU8 {
-        &self.entries.reaches[hash as usize % REACHES]
+        &self.entries.reaches[group_among(REACHES, hash)]
     }
 
     #[inline]

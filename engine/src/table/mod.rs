@@ -31,6 +31,7 @@ use crate::{
 };
 use gate::{Claim, Gate};
 use hashing::Scatter;
+use levels::group_among;
 use overflow::Overflow;
 use slot::Slot;
 use slots::Slots;
@@ -230,7 +231,7 @@ impl Table {
     #[inline(always)]
     fn gate(&self, hash: u64) -> &Gate {
         let open = || Box::new(std::array::from_fn(|_| Gate::default()));
-        &self.gates.get_or_init(open)[hash as usize % GATES]
+        &self.gates.get_or_init(open)[group_among(GATES, hash)]
     }
 
     /// Takes a step on the key's window until it succeeds. `None` if the key has no slot.

@@ -1,5 +1,6 @@
 //! The windows shared by keys that find no room.
 
+use super::levels::group_among;
 use crate::{
     sync::{AtomicU64, OnceBox, Relaxed, size::OVERFLOW_WINDOWS},
     window::{Window, WindowAnswer, WindowRequest},
@@ -19,7 +20,7 @@ pub(super) struct Overflow(OnceBox<[OnceBox<CachePadded<Shared>>; OVERFLOW_WINDO
 impl Overflow {
     fn shared(&self, hash: u64) -> &Shared {
         let all = (self.0).get_or_init(|| Box::new(array::from_fn(|_| OnceBox::default())));
-        all[hash as usize % OVERFLOW_WINDOWS].get_or_init(Box::default)
+        all[group_among(OVERFLOW_WINDOWS, hash)].get_or_init(Box::default)
     }
 
     pub(super) fn window(&self, hash: u64) -> &Window {
