@@ -11,7 +11,10 @@ use crate::{
 };
 
 const NO_OVERRIDE: u32 = u32::MAX;
+const PLAN: u32 = 0xffff;
 const REMOVED: u32 = 1 << 16;
+/// Set before the account's time first moves on. Its limit is then cached no more.
+const CLEARED: u32 = 1 << 17;
 /// How far an account's time may be moved on: 17 million clears.
 const MAX_SKEW: u32 = 1 << 30;
 
@@ -21,7 +24,7 @@ const _: () =
 /// An [`EffectiveLimit`] below the stamp of the rules that grant it (32 bits each).
 ///
 /// Any change to the account *withdraws* it. It is then a revision below the stamp 0, which no rules
-/// have, so it never repeats and a limit that was worked out before the change cannot replace it.
+/// have. That is a new value, so a limit that was worked out before the change cannot replace it.
 #[derive(Clone, Copy)]
 struct Cached(u64);
 
@@ -76,12 +79,12 @@ impl BillingSnapshot {
 pub(super) struct Billing {
     spend: AtomicU64,
     custom: AtomicU32,
-    /// The plan's name (the low 16 bits), and [`REMOVED`].
+    /// The plan's name (the low 16 bits), [`REMOVED`] and [`CLEARED`].
     plan: AtomicU32,
-    /// Rises after each change to the fields above, and publishes them.
+    /// Rises after each change to the fields above, and publishes them. Each withdrawal has its own.
     revision: AtomicU32,
     /// Added to the time of all the account's windows. Clearing moves it on by a whole window,
-    /// so everything expires at once and no head ever repeats. Relaxed: it publishes nothing.
+    /// so everything expires at once and no head ever repeats.
     skew: AtomicU32,
     /// Every write is a swap of some kind, so a read comes with all the changes before it.
     cached: AtomicU64,
@@ -103,13 +106,16 @@ impl Billing {
 
     #[inline]
     pub(super) fn skew(&self) -> u32 {
-        self.skew.load(Relaxed)
+        // Acquire: pairs with the Release in `move_time_on`, and brings the withdrawal before it.
+        self.skew.load(Acquire)
     }
 
     pub(super) fn move_time_on(&self) -> Result<(), Error> {
+        // First, since a decision that finds a cached limit adds no skew.
+        self.change_plan(|word| word | CLEARED);
         let later = |skew| Some(skew + RING_BUCKETS as u32).filter(|&skew| skew < MAX_SKEW);
-        let moved = self.skew.fetch_update(Relaxed, Relaxed, later);
-        moved.map(|_| self.revise()).map_err(|_| {
+        let moved = self.skew.fetch_update(Release, Relaxed, later);
+        moved.map(drop).map_err(|_| {
             Error::conflict("this account cannot be cleared again; remove it and make it anew")
         })
     }
@@ -167,7 +173,7 @@ impl Billing {
     }
 
     pub(super) fn set_plan(&self, plan: Option<Name>) {
-        self.change_plan(|word| word & REMOVED | u32::from(Name::to_bits(plan)));
+        self.change_plan(|word| word & !PLAN | u32::from(Name::to_bits(plan)));
     }
 
     fn change_plan(&self, change: impl Fn(u32) -> u32) {
@@ -211,12 +217,15 @@ impl Billing {
     #[inline(never)]
     fn work_out_and_cache(&self, rules: &Rules) -> Option<EffectiveLimit> {
         let seen = self.cached();
+        if let cached_meanwhile @ Some(_) = seen.under(rules.summary) {
+            return cached_meanwhile;
+        }
         let granted = self.work_out(rules)?;
         if !seen.is_withdrawn() {
             // A limit may come back after a change, so a swap from one would prove nothing.
             self.revise();
         } else if let Some(cached) = Cached::new(rules.summary, granted)
-            && self.skew() == 0
+            && self.plan.load(Relaxed) & CLEARED == 0
         {
             // Relaxed: it publishes nothing.
             let _ = (self.cached).compare_exchange(seen.0, cached.0, Relaxed, Relaxed);

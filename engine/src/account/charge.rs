@@ -70,8 +70,7 @@ impl State {
     /// A quicker `decide_if_in`, for busy windows that have room. After `None`, nothing has been
     /// charged.
     ///
-    /// Of the account it reads only the head and the limit beside it, which is never unchanged
-    /// under another limiter's rules.
+    /// It need not check the context: no limit is unchanged under another limiter's rules.
     #[inline(always)]
     pub(crate) fn try_admit(
         &self,

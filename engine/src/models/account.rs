@@ -249,6 +249,22 @@ fn a_busy_account_that_was_cleared_counts_from_nothing() {
 }
 
 #[test]
+fn a_clear_that_stalls_leaves_the_account_one_time() {
+    // An action always adds the skew, and a plain request only if it finds no cached limit.
+    Race {
+        setup: || busy(9, 9),
+        threads: vec![
+            vec![|host| host.account.clear().map(|()| Done).unwrap()],
+            vec![|host| host.request(0, Some("list")), |host| {
+                host.request(2, None)
+            }],
+        ],
+        then: vec![],
+    }
+    .assert_atomic(|seen| seen[2] == Admitted { remaining: 8 });
+}
+
+#[test]
 fn a_decision_uses_a_spend_and_an_override_that_held_together() {
     // The old spend without the override would admit.
     let setup = || {
