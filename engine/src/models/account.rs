@@ -251,17 +251,17 @@ fn a_busy_account_that_was_cleared_counts_from_nothing() {
 #[test]
 fn a_clear_that_stalls_leaves_the_account_one_time() {
     // An action always adds the skew, and a plain request only if it finds no cached limit.
+    // Two actions make the window busy, so that the plain request needs no second attempt.
+    let list: fn(&Host) -> Saw = |host| host.request(0, Some("list"));
     Race {
         setup: || busy(9, 9),
         threads: vec![
             vec![|host| host.account.clear().map(|()| Done).unwrap()],
-            vec![|host| host.request(0, Some("list")), |host| {
-                host.request(2, None)
-            }],
+            vec![list, list, |host| host.request(2, None)],
         ],
         then: vec![],
     }
-    .assert_atomic(|seen| seen[2] == Admitted { remaining: 8 });
+    .assert_atomic(|seen| seen[3] == Admitted { remaining: 8 });
 }
 
 #[test]
