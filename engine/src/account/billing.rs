@@ -181,8 +181,9 @@ impl Billing {
         self.revise();
     }
 
-    /// Withdraws the cached limit. Also after a write of the same value: whoever wrote it first may not have got this far.
-    fn revise(&self) {
+    /// Withdraws the cached limit. Also after a write of the same value: whoever wrote it first
+    /// may not have got this far.
+    pub(super) fn revise(&self) {
         // Release: pairs with the Acquire in `revision`.
         let revision = self.revision.fetch_add(1, Release).wrapping_add(1);
         // Release: pairs with the Acquire in `cached`.
@@ -225,6 +226,7 @@ impl Billing {
             // A limit may come back after a change, so a swap from one would prove nothing.
             self.revise();
         } else if let Some(cached) = Cached::new(rules.summary, granted)
+            // Relaxed: a clear's flag has come with `seen`, or its withdrawal is still to come.
             && self.plan.load(Relaxed) & CLEARED == 0
         {
             // Relaxed: it publishes nothing.

@@ -179,6 +179,20 @@ impl Account {
         Ok(())
     }
 
+    /// `set_stored_plan` for a plan that comes with each request. A name that no plan could have
+    /// counts as none.
+    #[inline]
+    pub(crate) fn bring_plan(&self, plan: Option<&str>) {
+        // Compared first, since a name is looked up under a lock.
+        if self.plan() != plan {
+            let name = plan.and_then(|plan| Name::undeclared(plan).ok());
+            self.0.billing.set_plan(name);
+        } else if plan.is_some() {
+            // A cached limit is one for no plan, and this plan's writer may have stalled.
+            self.0.billing.revise();
+        }
+    }
+
     /// The plan that was set, whether or not the policy has it now.
     pub fn plan(&self) -> Option<&'static str> {
         self.billing().plan.map(Name::as_str)

@@ -1,7 +1,7 @@
 //! The account's step, through the public API.
 
 use super::{Race, Saw, admitted, at, limiter};
-use crate::{Account, Layer, Limiter, Money, Policy, policy::rules::Rules};
+use crate::{Account, Layer, Limiter, Money, Plan, Policy, policy::rules::Rules};
 use Saw::{Admitted, Denied, Done, Unauthorized, Used};
 use std::sync::Arc;
 
@@ -262,6 +262,29 @@ fn a_clear_that_stalls_leaves_the_account_one_time() {
         then: vec![],
     }
     .assert_atomic(|seen| seen[3] == Admitted { remaining: 8 });
+}
+
+#[test]
+fn a_request_is_held_to_its_plan_while_another_that_brought_it_stalls() {
+    let setup = || {
+        let host = Host::new(9, 9);
+        let small = Policy::builder().plan(Plan::new("small").rpm(1));
+        host.limiter.set_policy(small.build().unwrap()).unwrap();
+        // The first withdraws the old policy's limit, and the second caches this one's.
+        host.plain();
+        host.plain();
+        host
+    };
+    let bring: fn(&Host) -> Saw = |host| {
+        host.account.bring_plan(Some("small"));
+        Done
+    };
+    Race {
+        setup,
+        threads: vec![vec![bring], vec![bring, Host::plain]],
+        then: vec![],
+    }
+    .assert_only(|seen| seen[2] == Denied(Layer::Account));
 }
 
 #[test]

@@ -191,12 +191,8 @@ impl Known {
             // It cannot fail: `with_override` has bounded it.
             let _ = account.set_override(custom);
         }
-        // Compared first, since a name is looked up under a lock.
-        if let Some(plan) = self.plan
-            && account.plan() != plan.as_deref()
-            && account.set_stored_plan(plan.as_deref()).is_err()
-        {
-            let _ = account.set_stored_plan(None);
+        if let Some(plan) = self.plan {
+            account.bring_plan(plan.as_deref());
         }
         account
     }

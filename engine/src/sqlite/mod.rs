@@ -273,10 +273,7 @@ impl SqliteStore {
         account
             .set_override(row.custom)
             .expect("a row's override has been checked");
-        // A name that no policy of this process could have counts as no plan.
-        if account.set_stored_plan(row.plan.as_deref()).is_err() {
-            let _ = account.set_stored_plan(None);
-        }
+        account.bring_plan(row.plan.as_deref());
         account
     }
 

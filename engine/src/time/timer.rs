@@ -399,7 +399,7 @@ impl Timer {
 fn hold(holds_until: &AtomicU64, until: u64) {
     // Looking first spares the other threads' caches.
     if until > holds_until.load(Relaxed) {
-        // Release: pairs with the Acquire in `read`.
+        // Release: pairs with the Acquire in `read` and `read_source`.
         holds_until.fetch_max(until, Release);
     }
 }
