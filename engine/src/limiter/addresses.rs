@@ -126,11 +126,11 @@ impl Limiter {
             #[inline(always)]
             || timer.second(),
         );
-        let Some((window, seen)) = at_home else {
+        let Some((slot, seen)) = at_home else {
             unlikely();
             return Some(present(self.charge_anywhere(key, hash, now, summary)));
         };
-        window.try_charge_as(seen, summary.address_request(now), present)
+        slot.try_charge_from(seen, summary.address_request(now), present)
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.

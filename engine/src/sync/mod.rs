@@ -3,6 +3,7 @@
 
 pub(crate) mod size;
 
+pub(crate) use prefetch_index::prefetch_index;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 #[cfg(not(ringlimit_loom))]
@@ -43,6 +44,13 @@ pub(crate) type Guard<T> = std::sync::Arc<T>;
 #[cold]
 #[inline]
 pub(crate) fn unlikely() {}
+
+/// Starts to bring words that span at most two cache lines from memory, and does not wait.
+#[inline(always)]
+pub(crate) fn prefetch_ends(words: &[AtomicU64]) {
+    prefetch_index(words, 0);
+    prefetch_index(words, words.len() - 1);
+}
 
 /// A hasher with a secret key, since clients choose what is hashed. A model must repeat, so
 /// there the key is `model_seed`.

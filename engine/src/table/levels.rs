@@ -12,6 +12,9 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Level(pub(super) u64);
 
+/// How far from its home are the two lines that a key tries next: see [`Level::after`].
+pub(super) const FIRST_STEPS: [usize; 2] = [1, 3];
+
 #[inline(always)]
 pub(super) fn home_among(lines: usize, hash: u64) -> usize {
     ((u128::from(hash) * lines as u128) >> 64) as usize
@@ -92,5 +95,16 @@ impl Level {
             next = self.after(line, probe);
             line
         })
+    }
+}
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lines_that_are_prefetched_are_those_tried_next() {
+        let probes = Level::whole(1000).probes(0).skip(1);
+        assert_eq!(Vec::from_iter(probes.take(2)), FIRST_STEPS);
     }
 }

@@ -1,17 +1,18 @@
 //! The slots of one cache line, and what lies beside them.
 
-use super::{key::Key, levels::group_among, slot::Slot};
+use super::{
+    key::Key,
+    levels::{FIRST_STEPS, group_among},
+    slot::Slot,
+};
 use crate::{
     sync::{
-        AtomicU8, AtomicU32, AtomicU64, OnceBox, Relaxed,
+        AtomicU8, AtomicU32, AtomicU64, OnceBox, Relaxed, prefetch_ends, prefetch_index,
         size::{CHUNK_LINES, LINE_SLOTS, REACHES},
     },
     window::{Head, Window, WindowRequest},
 };
-use std::{
-    array,
-    hint::{black_box, select_unpredictable},
-};
+use std::{array, hint::select_unpredictable, slice};
 
 const CHUNK_SLOTS: usize = CHUNK_LINES * LINE_SLOTS;
 
@@ -95,16 +96,25 @@ impl<'a> Line<'a> {
     /// The slot that is worth trying first, chosen without a branch.
     #[inline(always)]
     pub(super) fn guess(self, key: Key) -> Slot<'a> {
-        // Relaxed: the slot reads both again. Read here, the tail's miss overlaps the word's.
+        // Asked for here, the tail's miss overlaps the word's.
         if let Some(tails) = key.tail.and_then(|_| self.annex.tails(self.number)) {
-            let [[first, _], .., [_, last]] = &tails.0;
-            black_box(first.load(Relaxed) | last.load(Relaxed));
+            prefetch_ends(tails.0.as_flattened());
         }
+        // Relaxed: the slot reads the word again.
         let better = |later, place: usize| {
             let is_it = self.entries.words[place].load(Relaxed) == key.word;
             select_unpredictable(is_it, place, later)
         };
         self.slot((0..LINE_SLOTS - 1).rfold(LINE_SLOTS - 1, better))
+    }
+
+    /// Asks for the lines that a key with this home tries next, and does not wait. At the end of a
+    /// chunk it asks for the wrong memory, which does no harm.
+    #[inline(always)]
+    pub(super) fn prefetch_next(self) {
+        for ahead in FIRST_STEPS {
+            prefetch_index(slice::from_ref(self.entries), ahead);
+        }
     }
 
     /// The key's live slot and its head.

@@ -27,7 +27,7 @@ use crate::{
     Error,
     sync::{OnceBox, size::GATES},
     time::{ticks::Ticks, timer::Timer},
-    window::{Head, Settlement, Window, WindowAnswer, WindowRequest},
+    window::{Head, Settlement, WindowAnswer, WindowRequest},
 };
 use gate::{Claim, Gate};
 use hashing::Scatter;
@@ -114,7 +114,7 @@ impl Table {
         self.guess(key)?.try_charge(key, request, present)
     }
 
-    /// The key's window and its head, if it is in its home line. The head may be of no window.
+    /// The key's slot and its head, if it is in its home line. The head may be of no window.
     /// `meanwhile` runs while that line is on its way from memory.
     #[inline(always)]
     pub(crate) fn at_home<T>(
@@ -122,15 +122,12 @@ impl Table {
         key: Key,
         hash: u64,
         meanwhile: impl FnOnce() -> T,
-    ) -> (Option<(&Window, Head)>, T) {
+    ) -> (Option<(Slot<'_>, Head)>, T) {
         let Some(slot) = self.slots.guess(key, hash) else {
             return (None, meanwhile());
         };
         let done = meanwhile();
-        (
-            slot.head_beside(key).map(|head| (slot.window(), head)),
-            done,
-        )
+        (slot.head_beside(key).map(|head| (slot, head)), done)
     }
 
     /// Charges the cost if it fits. A key that is refused takes no slot.

@@ -84,8 +84,30 @@ impl<'a> Slot<'a> {
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        self.window()
-            .try_charge_as(self.head_beside(key)?, request, present)
+        self.try_charge_from(self.head_beside(key)?, request, present)
+    }
+
+    /// For a slot in its key's home line, and the head that was seen beside that key.
+    ///
+    /// Where most windows are quiet, the processor gets to the prefetch by guessing, while the line
+    /// is still on its way. If the key is not in it after all, the next lines are then coming too.
+    #[inline(always)]
+    pub(crate) fn try_charge_from<T>(
+        self,
+        seen: Head,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        self.window().try_charge_busy_or(
+            seen,
+            request,
+            present,
+            #[inline(always)]
+            |present| {
+                self.line.prefetch_next();
+                self.window().try_charge_quiet(seen, request, present)
+            },
+        )
     }
 
     /// Like `head_for`, but reads the head only of a slot that may be the key's.

@@ -80,11 +80,14 @@ impl Light {
     #[inline(always)]
     pub(super) fn plus(self, request: WindowRequest) -> Option<(Light, Total)> {
         let (passed, cost, total) = (request.now - self.tick, request.cost, self.total());
-        let fits = request.counts(total.oldest)
-            && request.fits(total.sum)
-            && total.plus(cost).sum <= MAX_LIGHT_SUM.into();
-        let log = (fits && passed + cost <= LOG_BITS)
-            .then(|| (((self.log() << passed) + 1) << cost) - 1)?;
+        let limit = request.limit.min(MAX_LIGHT_SUM);
+        if passed + cost > LOG_BITS
+            || !request.counts(total.oldest)
+            || !(WindowRequest { limit, ..request }).fits(total.sum)
+        {
+            return None;
+        }
+        let log = (((self.log() << passed) + 1) << cost) - 1;
         let next = Light {
             tick: request.now,
             fields: self.fields - self.log() + (passed << AGE) + (cost << SUM) + log,

@@ -1,6 +1,6 @@
 //! A rolling window of any period, shared by threads without a lock.
 //!
-//! A quiet window is wholly inside its head word. A busier one keeps the ticks before its newest
+//! The quietest are wholly inside their head word. A busier one keeps the ticks before its newest
 //! in a ring. `docs/internals.md` argues each race.
 
 mod arithmetic;
@@ -9,6 +9,7 @@ mod digits;
 mod head;
 mod history;
 mod light;
+mod quiet;
 mod ring;
 mod shortcuts;
 #[cfg(all(test, not(ringlimit_loom)))]

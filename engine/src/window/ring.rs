@@ -60,6 +60,11 @@ pub(super) struct Ring {
 const _: () = assert!(size_of::<Ring>() == 88 && size_of::<HighDigits>() == 168);
 
 impl Ring {
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        self.low.prefetch();
+    }
+
     #[inline]
     pub(super) fn wide(&self) -> Option<&WideRing> {
         self.wide.get()
