@@ -81,9 +81,9 @@ impl Light {
     pub(super) fn plus(self, request: WindowRequest) -> Option<(Light, Total)> {
         let (passed, cost, total) = (request.now - self.tick, request.cost, self.total());
         let limit = request.limit.min(MAX_LIGHT_SUM);
-        if passed + cost > LOG_BITS
-            || !request.counts(total.oldest)
+        if !request.counts(total.oldest)
             || !(WindowRequest { limit, ..request }).fits(total.sum)
+            || passed + cost > LOG_BITS
         {
             return None;
         }
@@ -93,5 +93,19 @@ impl Light {
             fields: self.fields - self.log() + (passed << AGE) + (cost << SUM) + log,
         };
         (log < 1 << LOG_BITS).then_some((next, total.plus(cost)))
+    }
+}
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_time_and_the_highest_cost_do_not_overflow() {
+        let light = Light::new(5, Total::empty(5), 1).unwrap();
+        for (now, cost) in [(u32::MAX - 100, 1000), (6, u32::MAX)] {
+            let request = WindowRequest::new(now, 60, WindowRequest::NO_LIMIT, cost);
+            assert!(light.plus(request).is_none());
+        }
     }
 }
