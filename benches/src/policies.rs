@@ -1,6 +1,8 @@
 //! One request under policies with more and more in them, to show what each part costs.
 
-use ringlimit::{Account, Limit, Limiter, MAX_LIMIT, MAX_QUOTA, Money, Policy, Request, Route};
+use ringlimit::{
+    Account, Limit, Limiter, LimiterBuilder, MAX_LIMIT, MAX_QUOTA, Money, Policy, Request, Route,
+};
 use std::{hint::black_box, net::Ipv4Addr, time::Duration};
 
 const CLIENTS: u32 = 16;
@@ -28,7 +30,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn new(sections: Sections) -> Result<Trial, ringlimit::Error> {
+    pub fn new(sections: Sections, builder: LimiterBuilder) -> Result<Trial, ringlimit::Error> {
         let limits = |kind: &'static str, count: u32| {
             (0..count).map(move |at| Limit::new(&format!("{kind}-{at}"), MAX_QUOTA, DAY))
         };
@@ -46,7 +48,7 @@ impl Trial {
         for at in 0..sections.routes {
             policy = policy.route(Route::new(&path(at, "{id}")).methods(["GET"]).cost(2));
         }
-        let limiter = Limiter::new(policy.build()?);
+        let limiter = builder.policy(policy.build()?).build()?;
         let scattered = (0..sections.routes).map(|at| at * 769 % sections.routes);
         Ok(Trial {
             account: limiter.account("acme"),

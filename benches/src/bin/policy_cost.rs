@@ -5,7 +5,7 @@
 //! The policies take turns in short rounds, so that drift in the machine meets them all alike.
 
 use anyhow::{Result, ensure};
-use ringlimit::{KeyedLimiter, MAX_QUOTA, Quota};
+use ringlimit::{KeyedLimiter, Limiter, MAX_QUOTA, Quota};
 use ringlimit_benches::policies::{Sections, Trial};
 use std::{hint::black_box, time::Instant};
 
@@ -42,7 +42,7 @@ fn main() -> Result<()> {
             by_text,
             routes,
         };
-        trials.push((name, Trial::new(sections)?, Vec::new()));
+        trials.push((name, Trial::new(sections, Limiter::builder())?, Vec::new()));
     }
     let keyed = (KeyedLimiter::builder().quota(Quota::per_minute(MAX_QUOTA))).build()?;
     let keys = Vec::from_iter((0..16).map(|client| format!("{client:032}")));

@@ -102,7 +102,8 @@ fn count_visits(limiter: &Limiter, clock: &ManualClock) -> u32 {
 fn count_requests(fill: impl FnOnce(&mut Sections)) -> anyhow::Result<u32> {
     let mut sections = Sections::default();
     fill(&mut sections);
-    let trial = Trial::new(sections)?;
+    // With time passing, the one account's window would widen or not by the machine's speed.
+    let trial = Trial::new(sections, Limiter::builder().clock(ManualClock::new()))?;
     Ok(counted(|turn| trial.decide(turn)))
 }
 
