@@ -82,20 +82,20 @@ impl State {
         let granted = self.billing.unchanged_limit(summary)?;
         let request = summary.request(now, granted.limit, 1);
         let room = self.window.room(self.window.head(), request)?;
-        let answer = match action {
-            None => room.take()?,
-            Some(name) => {
-                let rule = ActionRule::recall(summary, name)?;
-                let window = self.others.first(rule.id)?;
-                let of_action = window.room(window.head(), rule.request(request))?;
-                let tick = of_action.take()?.tick();
-                match room.take() {
-                    Some(answer) => answer,
-                    None => self.charge_again(now, granted.limit, window, tick),
-                }
-            }
+        // A copy for each way out, since the compiler can work out most of an admission.
+        let decision =
+            |answer: WindowAnswer| Decision::of_account(granted, answer.of_seconds(), None);
+        let Some(name) = action else {
+            return room.take().map(decision);
         };
-        Some(Decision::of_account(granted, answer.of_seconds(), None))
+        let rule = ActionRule::recall(summary, name)?;
+        let window = self.others.first(rule.id)?;
+        let of_action = window.room(window.head(), rule.request(request))?;
+        let tick = of_action.take()?.tick();
+        Some(match room.take() {
+            Some(answer) => decision(answer),
+            None => decision(self.charge_again(now, granted.limit, window, tick)),
+        })
     }
 
     /// Starts from plain values, so that `try_admit` keeps nothing in memory for it.

@@ -6,9 +6,10 @@ use crate::{
     account::Context,
     policy::{Extras, Summary},
     sync::unlikely,
-    table::{Key, ShortKey, Table},
+    table::{Key, ShortKey, Slot, Table},
+    time::timer::Timer,
     value::address::Address,
-    window::{WindowAnswer, WindowRequest},
+    window::{Head, Window, WindowAnswer, WindowRequest},
 };
 use std::{
     convert::identity,
@@ -20,7 +21,32 @@ pub(super) struct Addresses {
     pub(super) ipv6_mask: u128,
 }
 
+/// What a look at an IPv4 address's home line found.
+struct Lookup<'a> {
+    key: ShortKey,
+    hash: u64,
+    now: u32,
+    at_home: Option<(Slot<'a>, Head)>,
+}
+
 impl Addresses {
+    #[inline(always)]
+    fn look_up(&self, key: ShortKey, timer: &Timer) -> Lookup<'_> {
+        let hash = self.table.place(key.key());
+        let (at_home, now) = self.table.at_home(
+            key.key(),
+            hash,
+            #[inline(always)]
+            || timer.second(),
+        );
+        Lookup {
+            key,
+            hash,
+            now,
+            at_home,
+        }
+    }
+
     #[inline(always)]
     pub(super) fn key(&self, address: Address) -> Key {
         Key::of_masked(address, self.ipv6_mask)
@@ -47,30 +73,59 @@ impl Limiter {
     /// Step 1 for IPv4, with no trace of prefixes in it. After `None` nothing has been charged:
     /// the address is reserved, the policy has one of these extras, or it takes a second attempt.
     #[inline(always)]
-    pub(super) fn try_charge_v4<T>(
-        &self,
-        address: Ipv4Addr,
-        extras: Extras,
-        present: impl Fn(WindowAnswer) -> T,
-    ) -> Option<T> {
-        let summary = self.context.rules.summary();
-        if summary.has_any(extras | Extras::EXEMPTIONS) {
-            return None;
-        }
-        self.try_charge_short(ShortKey::new(address)?, summary, present)
-    }
-
-    /// As `try_charge_v4`, and `None` too for any other address.
-    #[inline(always)]
     pub(super) fn try_decide_v4(
         &self,
         address: &Option<IpAddr>,
         extras: Extras,
     ) -> Option<Decision> {
-        match address {
-            Some(IpAddr::V4(v4)) => self.try_charge_v4(*v4, extras, decision),
-            _ => None,
-        }
+        let Some(IpAddr::V4(v4)) = address else {
+            return None;
+        };
+        let (lookup, summary) = self.look_up_v4(*v4, extras)?;
+        self.try_charge_short(lookup, summary, decision)
+    }
+
+    /// As `try_decide_v4`, but `Some(None)` for an admission. More steps follow it, so it keeps few
+    /// values alive: all but a busy window with room is left to a call.
+    #[inline(always)]
+    pub(super) fn try_refuse_v4(&self, address: Ipv4Addr) -> Option<Option<WindowAnswer>> {
+        let (lookup, summary) = self.look_up_v4(address, Extras::NONE)?;
+        let now = lookup.now;
+        let answer = if let Some((slot, seen)) = lookup.at_home {
+            if let Some(room) = slot.window().room(seen, summary.address_request(now)) {
+                return room.take().map(|_| None);
+            }
+            unlikely();
+            slot.prefetch_next_lines();
+            self.try_charge_at_home(slot.window(), seen, now)
+        } else {
+            unlikely();
+            self.try_charge_elsewhere(lookup.key, now)
+        };
+        answer.map(|answer| (!answer.fits()).then_some(answer))
+    }
+
+    /// It reads the policy anew, which spares a register. That may have exemptions by now.
+    #[inline(never)]
+    fn try_charge_at_home(&self, window: &Window, seen: Head, now: u32) -> Option<WindowAnswer> {
+        let summary = self.context.rules.summary_without(Extras::EXEMPTIONS)?;
+        window.try_charge_in_place(seen, summary.address_request(now), identity)
+    }
+
+    /// The same for an address that is not in its home line.
+    #[inline(never)]
+    fn try_charge_elsewhere(&self, key: ShortKey, now: u32) -> Option<WindowAnswer> {
+        let summary = self.context.rules.summary_without(Extras::EXEMPTIONS)?;
+        let hash = self.tables.addresses.table.place(key.key());
+        Some(self.charge_anywhere(key, hash, now, summary))
+    }
+
+    #[inline(always)]
+    fn look_up_v4(&self, address: Ipv4Addr, extras: Extras) -> Option<(Lookup<'_>, Summary)> {
+        let Context { rules, timer, .. } = &*self.context;
+        let summary = rules.summary_without(extras | Extras::EXEMPTIONS)?;
+        let key = ShortKey::new(address)?;
+        Some((self.tables.addresses.look_up(key, timer), summary))
     }
 
     /// Step 1 for any address.
@@ -91,7 +146,8 @@ impl Limiter {
 
     #[inline(never)]
     fn charge_short(&self, key: ShortKey, summary: Summary) -> WindowAnswer {
-        let quickly = self.try_charge_short(key, summary, identity);
+        let lookup = self.tables.addresses.look_up(key, &self.context.timer);
+        let quickly = self.try_charge_short(lookup, summary, identity);
         quickly.unwrap_or_else(|| self.charge_slowly(key.key(), summary))
     }
 
@@ -114,23 +170,17 @@ impl Limiter {
     #[inline(always)]
     fn try_charge_short<T>(
         &self,
-        key: ShortKey,
+        lookup: Lookup<'_>,
         summary: Summary,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        let (table, timer) = (&self.tables.addresses.table, &self.context.timer);
-        let hash = table.place(key.key());
-        let (at_home, now) = table.at_home(
-            key.key(),
-            hash,
-            #[inline(always)]
-            || timer.second(),
-        );
-        let Some((slot, seen)) = at_home else {
+        let Lookup { key, hash, now, .. } = lookup;
+        let Some((slot, seen)) = lookup.at_home else {
             unlikely();
             return Some(present(self.charge_anywhere(key, hash, now, summary)));
         };
-        slot.try_charge_from(seen, summary.address_request(now), present)
+        slot.prefetch_next_lines();
+        (slot.window()).try_charge_in_place(seen, summary.address_request(now), present)
     }
 
     /// Starts from plain values, so that the common case keeps nothing in memory for it.

@@ -15,7 +15,7 @@ use crate::{
     table::{DEFAULT_CEILING, Keys, Memory, StableHasher, Table},
     time::timer::Timer,
     value::{address::Address, period::Period},
-    window::{WindowAnswer, WindowRequest},
+    window::WindowRequest,
 };
 use addresses::Addresses;
 use std::{borrow::Borrow, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
@@ -88,8 +88,7 @@ impl Limiter {
             return (self.check_any(Address::of(&address), action, find_account)).in_registers();
         };
         let address = || Some(Address::new(&v4.into()));
-        let refusal = |answer: WindowAnswer| (!answer.fits()).then_some(answer);
-        match self.try_charge_v4(v4, Extras::NONE, refusal) {
+        match self.try_refuse_v4(v4) {
             Some(None) => self.check_admitted(address, action, find_account),
             Some(Some(refusal)) => addresses::decision(refusal),
             None => (self.check_any(address(), action, find_account)).in_registers(),

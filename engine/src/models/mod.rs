@@ -4,6 +4,7 @@
 //! is forbidden, and also if an outcome that must be possible is never reached.
 
 mod account;
+mod address;
 mod index;
 mod keyed;
 mod limits;

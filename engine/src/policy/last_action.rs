@@ -36,6 +36,6 @@ impl ActionRule {
     #[inline(always)]
     pub(crate) fn recall(summary: Summary, name: &str) -> Option<ActionRule> {
         let last = LAST.get();
-        (last.summary.0 == summary.0 && last.name.is(Sought::new(name))).then_some(last.rule)
+        (last.summary == summary && last.name.is(Sought::new(name))).then_some(last.rule)
     }
 }

@@ -47,8 +47,7 @@ impl ActionRule {
 /// One policy, as decisions use it.
 pub(crate) struct Rules {
     pub(crate) policy: Policy,
-    /// Unique in the process, and rising with each swap.
-    pub(crate) generation: u64,
+    /// No other rules in the process have the same.
     pub(crate) summary: Summary,
     /// In the order of [`Policy::actions`].
     actions: Box<[ActionRule]>,
@@ -140,7 +139,6 @@ impl History {
         Rules {
             summary: Summary::of(&policy, generation),
             policy,
-            generation,
             actions,
             limits,
             lineage: previous.map_or(generation, |previous| previous.lineage),
@@ -190,9 +188,11 @@ impl LiveRules {
         Summary(self.summary.load(Acquire))
     }
 
-    #[inline]
-    pub(crate) fn generation(&self) -> u64 {
-        self.summary().generation()
+    /// `None` if the policy has one of these extras.
+    #[inline(always)]
+    pub(crate) fn summary_without(&self, extras: Extras) -> Option<Summary> {
+        let summary = self.summary();
+        (!summary.has_any(extras)).then_some(summary)
     }
 
     #[inline(always)]
@@ -212,13 +212,13 @@ impl LiveRules {
     /// Runs `read` on the rules in force. It must not call the host's code.
     #[inline]
     pub(crate) fn with<T>(&self, read: impl Fn(&Rules) -> T) -> T {
-        let generation = self.generation();
+        let summary = self.summary();
         let cached = RECENT.try_with(|recent| {
             let recent = recent.try_borrow().ok()?;
             recent
                 .iter()
                 .flatten()
-                .find(|rules| rules.generation == generation)
+                .find(|rules| rules.summary == summary)
                 .map(|rules| read(rules))
         });
         cached.ok().flatten().unwrap_or_else(|| read(&self.load()))

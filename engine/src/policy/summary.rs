@@ -54,42 +54,37 @@ impl BitOr for Extras {
     }
 }
 
-/// A policy's IP limit (the high 24 bits), its generation (33), whether it is strict (1), and its
-/// [`Extras`] (the low 6).
-#[derive(Clone, Copy)]
+/// From the top: a policy's stamp (32 bits), its IP limit (24), the bit of its generation above the
+/// stamp (1), its [`Extras`] (6), and whether it is strict (1).
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Summary(pub(super) u64);
 
 impl Summary {
     pub(super) fn of(policy: &Policy, generation: u64) -> Summary {
         let (limit, strict) = (policy.ip_limit(), policy.span() - WINDOW);
-        let high = (u64::from(limit) << 40) + (generation << 31 >> 24);
-        Summary(high + (u64::from(strict) << 6) + Extras::of(policy).0)
-    }
-
-    #[inline]
-    pub(crate) fn generation(self) -> u64 {
-        self.0 << 24 >> 31
+        let flags = ((generation >> 32 & 1) << 7) + (Extras::of(policy).0 << 1) + u64::from(strict);
+        Summary((generation << 32) + (u64::from(limit) << 8) + flags)
     }
 
     /// A request to a window of one of the built-in layers.
     #[inline(always)]
     pub(crate) fn request(self, second: u32, limit: u32, cost: u32) -> WindowRequest {
-        WindowRequest::new(second, WINDOW + (self.0 as u32 >> 6 & 1), limit, cost)
+        WindowRequest::new(second, WINDOW + (self.0 as u32 & 1), limit, cost)
     }
 
     /// The generation's low half, which is never 0.
     #[inline]
     pub(crate) fn stamp(self) -> u32 {
-        self.generation() as u32
+        (self.0 >> 32) as u32
     }
 
     #[inline]
     pub(crate) fn has_any(self, extras: Extras) -> bool {
-        self.0 & extras.0 != 0
+        self.0 & (extras.0 << 1) != 0
     }
 
     #[inline(always)]
     pub(crate) fn address_request(self, second: u32) -> WindowRequest {
-        self.request(second, (self.0 >> 40) as u32, 1)
+        self.request(second, self.0 as u32 >> 8, 1)
     }
 }

@@ -21,6 +21,7 @@ pub(crate) use hashing::{FastHasher, StableHasher};
 pub(crate) use index::{Edit, Found, Index};
 pub(crate) use key::{Key, Keys, ShortKey};
 pub(crate) use memory::Memory;
+pub(crate) use slot::Slot;
 pub(crate) use together::{Part, Place, charge_all};
 
 use crate::{
@@ -33,7 +34,6 @@ use gate::{Claim, Gate};
 use hashing::Scatter;
 use levels::group_among;
 use overflow::Overflow;
-use slot::Slot;
 use slots::Slots;
 use std::convert::identity;
 

@@ -32,7 +32,7 @@ impl<'a> Slot<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn window(self) -> &'a Window {
+    pub(crate) fn window(self) -> &'a Window {
         &self.line.entries.windows[self.place]
     }
 
@@ -76,7 +76,8 @@ impl<'a> Slot<'a> {
         self.head_beside(key).filter(|head| head.is_window())
     }
 
-    /// `None` if the slot is not this key's, or another thread came between.
+    /// For a slot in its key's home line. `None` if it is not this key's, or another thread came
+    /// between.
     #[inline(always)]
     pub(super) fn try_charge<T>(
         self,
@@ -84,30 +85,24 @@ impl<'a> Slot<'a> {
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        self.try_charge_from(self.head_beside(key)?, request, present)
-    }
-
-    /// For a slot in its key's home line, and the head that was seen beside that key.
-    ///
-    /// Where most windows are quiet, the processor gets to the prefetch by guessing, while the line
-    /// is still on its way. If the key is not in it after all, the next lines are then coming too.
-    #[inline(always)]
-    pub(crate) fn try_charge_from<T>(
-        self,
-        seen: Head,
-        request: WindowRequest,
-        present: impl Fn(WindowAnswer) -> T,
-    ) -> Option<T> {
+        let seen = self.head_beside(key)?;
         self.window().try_charge_busy_or(
             seen,
             request,
             present,
             #[inline(always)]
             |present| {
-                self.line.prefetch_next();
+                self.prefetch_next_lines();
                 self.window().try_charge_quiet(seen, request, present)
             },
         )
+    }
+
+    /// For where the key has been found at home. The processor gets there by guessing, while that
+    /// line is still on its way. If the key is not in it after all, the next are then coming too.
+    #[inline(always)]
+    pub(crate) fn prefetch_next_lines(self) {
+        self.line.prefetch_next();
     }
 
     /// Like `head_for`, but reads the head only of a slot that may be the key's.

@@ -142,7 +142,8 @@ impl Stopwatch {
 
 pub(crate) struct Timer {
     source: TimeSource,
-    /// The time that a ticking clock has stored, or else 0, so that one read tells both.
+    /// The time that a ticking clock has stored, or else 0, so that one read tells both. Its halves
+    /// are swapped, which has the second ready for use.
     ticked: AtomicU64,
     latest: Latest,
     /// The host's manual clock, or else one that stays at zero, which spares a match on `source`.
@@ -249,8 +250,9 @@ impl Timer {
     /// Stores the time, and gives what is left of its tenth.
     fn tick(&self) -> Duration {
         let elapsed = self.stopwatch.elapsed();
+        let now = self.latest.raise(Now::at(elapsed));
         // Release: pairs with the Acquire in `read`.
-        (self.ticked).store(self.latest.raise(Now::at(elapsed)).0, Release);
+        (self.ticked).store(now.0.rotate_left(32), Release);
         left_of(TENTH, elapsed)
     }
 
@@ -289,13 +291,13 @@ impl Timer {
     /// The time, to a tenth of a second.
     #[inline(always)]
     pub(crate) fn now(&self) -> Now {
-        self.read(&self.tenth_holds_until)
+        self.read(&self.tenth_holds_until, |now| now)
     }
 
     /// The number of the current second. It needs the precise clock less often than `now`.
     #[inline(always)]
     pub(crate) fn second(&self) -> u32 {
-        self.read(&self.second_holds_until).second()
+        self.read(&self.second_holds_until, Now::second)
     }
 
     /// At least every time that a thread had read before it wrote something this one has seen.
@@ -304,18 +306,20 @@ impl Timer {
         self.latest.get()
     }
 
+    /// Each way out takes its own `part`, so that a ticked second needs no shift.
     #[inline(always)]
-    fn read(&self, holds_until: &AtomicU64) -> Now {
+    fn read<T>(&self, holds_until: &AtomicU64, part: impl Fn(Now) -> T) -> T {
         // Acquire, here and below: pairs with the Release in `tick` or `hold`, and brings `latest`
         // with it.
         if let ticked @ 1.. = self.ticked.load(Acquire) {
-            return Now(ticked);
+            return part(Now(ticked.rotate_left(32)));
         }
         unlikely();
-        match self.manual.nanos() < self.manual_holds_until.load(Acquire) {
+        let now = match self.manual.nanos() < self.manual_holds_until.load(Acquire) {
             true => self.latest(),
             false => self.read_source(holds_until),
-        }
+        };
+        part(now)
     }
 
     /// Cold only so that its callers keep their values in registers.

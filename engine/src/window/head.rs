@@ -222,7 +222,8 @@ impl Head {
             return None;
         }
         let next = Head(self.0 + (u64::from(request.cost) << FIELD_BITS));
-        Some((next, self.narrow_total_of(sum).plus(request.cost)))
+        let oldest = request.now - (self.low() & FIELD);
+        Some((next, Total { sum, oldest }.plus(request.cost)))
     }
 
     /// An inline head with up to `amount` less in this tick.

@@ -81,6 +81,23 @@ impl Window {
         )
     }
 
+    /// `try_charge_as`, with no call for the common cases of a quiet window either.
+    #[inline(always)]
+    pub(crate) fn try_charge_in_place<T>(
+        &self,
+        seen: Head,
+        request: WindowRequest,
+        present: impl Fn(WindowAnswer) -> T,
+    ) -> Option<T> {
+        self.try_charge_busy_or(
+            seen,
+            request,
+            present,
+            #[inline(always)]
+            |present| self.try_charge_quiet(seen, request, present),
+        )
+    }
+
     /// A busy window's two common cases need no more than its head: room in the current tick, and
     /// a full window that waits for its oldest charge.
     #[inline(always)]

@@ -1,0 +1,51 @@
+//! The address's step as `check` takes it. No key is known, so an admission shows as unauthorized.
+
+use super::{Race, Saw, limiter};
+use crate::{Account, Layer, Limiter, Policy};
+use Saw::{Denied, Done, Unauthorized, Used};
+use std::net::{IpAddr, Ipv4Addr};
+
+const CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1));
+
+/// With a limit of 3. Two requests make the window a busy one.
+fn after<const REQUESTS: usize>() -> Limiter {
+    let limiter = limiter(Policy::builder().ip_limit(3).build().unwrap(), 1);
+    for _ in 0..REQUESTS {
+        assert_eq!(check(&limiter), Unauthorized);
+    }
+    limiter
+}
+
+fn check(limiter: &Limiter) -> Saw {
+    limiter.check(CLIENT, None, || None::<Account>).into()
+}
+
+#[test]
+fn one_request_gets_the_last_room_of_a_busy_address() {
+    Race {
+        setup: after::<2>,
+        threads: vec![vec![check], vec![check]],
+        then: vec![|it| it.address_usage(CLIENT).unwrap().into()],
+    }
+    .assert_outcomes(&[
+        [Unauthorized, Denied(Layer::Ip), Used(3)],
+        [Denied(Layer::Ip), Unauthorized, Used(3)],
+    ]);
+}
+
+#[test]
+fn an_address_is_not_held_to_the_limit_of_a_policy_that_exempts_it() {
+    let exempt_and_close = |limiter: &Limiter| {
+        let policy = Policy::builder().exempt(["10.0.0.0/8".parse().unwrap()]);
+        (limiter.set_policy(policy.ip_limit(0).build().unwrap())).unwrap();
+        Done
+    };
+    for setup in [after::<0>, after::<1>, after::<2>] {
+        Race {
+            setup,
+            threads: vec![vec![check], vec![exempt_and_close]],
+            then: vec![],
+        }
+        .assert_outcomes(&[[Unauthorized, Done]]);
+    }
+}
