@@ -1,6 +1,6 @@
 //! The address's step as `check` takes it. No key is known, so an admission shows as unauthorized.
 
-use super::{Race, Saw, limiter};
+use super::{Race, Saw, at, limiter};
 use crate::{Account, Layer, Limiter, Policy};
 use Saw::{Denied, Done, Unauthorized, Used};
 use std::net::{IpAddr, Ipv4Addr};
@@ -48,4 +48,24 @@ fn an_address_is_not_held_to_the_limit_of_a_policy_that_exempts_it() {
         }
         .assert_outcomes(&[[Unauthorized, Done]]);
     }
+}
+
+/// Two charges give the new owner a head that takes a third in one attempt.
+#[test]
+fn a_check_that_stalls_does_not_charge_its_slots_new_owner() {
+    const NEW_OWNER: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 2));
+    let stalls = |limiter: &Limiter| {
+        at(1);
+        check(limiter)
+    };
+    let takes_over = |limiter: &Limiter| {
+        at(2);
+        limiter.check(NEW_OWNER, None, || None::<Account>).into()
+    };
+    Race {
+        setup: after::<1>,
+        threads: vec![vec![stalls], vec![takes_over; 2]],
+        then: vec![|it| it.address_usage(NEW_OWNER).unwrap().into()],
+    }
+    .assert_outcomes(&[[Unauthorized, Unauthorized, Unauthorized, Used(2)]]);
 }

@@ -28,7 +28,7 @@ pub(crate) struct Key {
 pub(crate) struct ShortKey(u32);
 
 impl ShortKey {
-    /// `None` for the few addresses, all reserved, that would pass for a key with a tail.
+    /// `None` for the reserved addresses that would pass for a key with a tail.
     #[inline(always)]
     pub(crate) fn new(address: Ipv4Addr) -> Option<ShortKey> {
         let octets = address.octets();
