@@ -6,8 +6,8 @@ use super::{
     history::History,
     ring::{MAX_NARROW_COUNT, Ring},
 };
-use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed, size::LOW_BITS};
-use std::convert::identity;
+use crate::sync::{AcqRel, Acquire, AtomicU64, OnceBox, Relaxed, prefetch_ends, size::LOW_BITS};
+use std::{convert::identity, hint::select_unpredictable, slice};
 
 /// A charge is made in the head, and moves to the ring after its tick has closed. To move it,
 /// a thread seals the head, copies the count, and swaps in the next head. Any
@@ -48,6 +48,15 @@ impl Window {
     pub(crate) fn swap(&self, seen: Head, next: Head) -> bool {
         let swapped = self.head.compare_exchange(seen.0, next.0, AcqRel, Relaxed);
         swapped.is_ok()
+    }
+
+    /// Otherwise it asks for the head, which is at hand. A branch would often be guessed wrongly.
+    #[inline(always)]
+    pub(super) fn prefetch_ring_if(&self, wanted: bool) {
+        if let Some(ring) = self.ring.get() {
+            let at_hand = slice::from_ref(&self.head);
+            prefetch_ends(select_unpredictable(wanted, ring.low_words(), at_hand));
+        }
     }
 
     #[inline(always)]

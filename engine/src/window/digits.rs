@@ -1,6 +1,6 @@
 //! Some bits of each closed tick's count, several ticks to a word.
 
-use crate::sync::{Acquire, AtomicU64, Release, prefetch_ends, size::RING_BUCKETS};
+use crate::sync::{Acquire, AtomicU64, Release, size::RING_BUCKETS};
 use std::{num::NonZeroU64, ops::Range};
 
 /// The bits of a word that hold digits. The 28 above them count the turns of the ring.
@@ -31,8 +31,8 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Default
 
 impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, PER_WORD, WORDS> {
     #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        prefetch_ends(&self.0);
+    pub(super) fn words(&self) -> &[AtomicU64] {
+        &self.0
     }
 
     /// A tick's group, which has a word to itself, and its place in that.

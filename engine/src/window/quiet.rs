@@ -66,10 +66,9 @@ impl Window {
         request: WindowRequest,
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
-        // Asked for now, since the processor is slow to find out whether this is a roll.
-        if let Some(ring) = self.ring.get() {
-            ring.prefetch();
-        }
+        // Asked for now, since the processor is slow to find out whether this is a roll. Within a
+        // tick it is none, and a ring that is not needed would crowd the cache.
+        self.prefetch_ring_if(request.now > light.tick);
         let Some((next, total)) = light.plus(request) else {
             let WindowRequest {
                 now,

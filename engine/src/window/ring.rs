@@ -60,9 +60,10 @@ pub(super) struct Ring {
 const _: () = assert!(size_of::<Ring>() == 88 && size_of::<HighDigits>() == 168);
 
 impl Ring {
+    /// All that a light window uses, to be prefetched.
     #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        self.low.prefetch();
+    pub(super) fn low_words(&self) -> &[AtomicU64] {
+        self.low.words()
     }
 
     #[inline]
