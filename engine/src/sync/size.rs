@@ -45,7 +45,7 @@ pub(crate) const LAST_LEVEL_STRETCH: usize = pick(4, 2);
 /// In one level that is filled to the ceiling, most keys are then in their first line.
 pub(crate) const SLOTS_PER_EIGHT_KEYS: usize = pick(13, 16);
 /// The bits of its word that tell a key with a tail from most others. A model's keys all collide.
-pub(crate) const TELLING_BITS: u32 = pick(0xffff_ff00, 0) as u32;
+pub(crate) const TELLING_BITS: u32 = pick(0xffff_0000, 0) as u32;
 /// Evens out the luck of the hash under a small ceiling.
 pub(crate) const SPARE_LINES: usize = pick(4, 0);
 /// The lines of one level in which a key may live.

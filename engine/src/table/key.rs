@@ -3,8 +3,8 @@
 use crate::{sync::size::TELLING_BITS, value::address::Address};
 use std::net::Ipv4Addr;
 
-/// The lowest byte of the word of a key that has a tail, and so of the addresses in 255.0.0.0/8.
-const HAS_TAIL: u8 = 0xff;
+/// The lower half of the word of a key that has a tail, and so of the addresses in 255.255.0.0/16.
+const HAS_TAIL: u16 = 0xffff;
 
 /// What the keys of a table are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,11 +28,11 @@ pub(crate) struct Key {
 pub(crate) struct ShortKey(u32);
 
 impl ShortKey {
-    /// `None` for the reserved addresses that would pass for a key with a tail.
+    /// `None` for the few addresses, all reserved, that would pass for a key with a tail.
     #[inline(always)]
     pub(crate) fn new(address: Ipv4Addr) -> Option<ShortKey> {
-        let octets = address.octets();
-        (octets[0] != HAS_TAIL).then_some(ShortKey(u32::from_le_bytes(octets)))
+        let word = u32::from_le_bytes(address.octets());
+        (word as u16 != HAS_TAIL).then_some(ShortKey(word))
     }
 
     #[inline(always)]
@@ -72,7 +72,7 @@ impl Key {
 
     /// The key in a slot. It ignores a tail that an earlier owner left behind.
     pub(super) fn stored(word: u32, tail: Option<[u64; 2]>) -> Key {
-        let tail = tail.filter(|_| word as u8 == HAS_TAIL);
+        let tail = tail.filter(|_| word as u16 == HAS_TAIL);
         Key { word, tail }
     }
 

@@ -176,14 +176,7 @@ fn keys_with_one_word_are_told_apart_by_each_half_of_their_tails() {
 #[test]
 fn every_address_comes_back_from_its_slot() {
     let (table, timer) = (table(1), timer());
-    let addresses = [
-        "0.0.0.0",
-        "254.255.0.1",
-        "255.0.0.1",
-        "255.255.0.1",
-        "2001:db8::",
-        "::",
-    ];
+    let addresses = ["0.0.0.0", "255.254.0.1", "255.255.0.1", "2001:db8::", "::"];
     let addresses = addresses.map(|text| Address::new(&text.parse().unwrap()));
     // Each takes the slot of one before it, with whatever that left behind.
     for (turn, address) in (1..100).zip(addresses.into_iter().cycle()) {

@@ -50,6 +50,12 @@ const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COU
 const _: () = assert!((WINDOW + 1) << (4 * FIELD_BITS) <= LIGHT);
 const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < PENDING - 1 - SEALED);
 
+/// A head stays narrow with `cost` more if it is less than this above the lowest narrow one.
+#[inline(always)]
+fn narrow_room(cost: u32) -> u32 {
+    (MAX_NARROW_SUM + 1).saturating_sub(cost) << FIELD_BITS
+}
+
 impl Head {
     #[inline]
     fn new(tick: u32, low: u32) -> Head {
@@ -195,8 +201,15 @@ impl Head {
     #[inline(always)]
     pub(super) fn narrow_sum_with_room(self, cost: u32) -> Option<u64> {
         let fields = self.low().wrapping_sub(NARROW);
-        let room = (MAX_NARROW_SUM + 1).saturating_sub(cost);
-        (fields < room << FIELD_BITS).then_some((fields >> FIELD_BITS).into())
+        (fields < narrow_room(cost)).then_some((fields >> FIELD_BITS).into())
+    }
+
+    /// The same, for a head that must be of this tick too. It is quicker if all of that holds.
+    #[inline(always)]
+    pub(super) fn narrow_sum_with_room_in(self, tick: u32, cost: u32) -> Option<u64> {
+        // Another tick, another form and a seal each put this out of range.
+        let fields = self.0.wrapping_sub(Head::new(tick, NARROW).0);
+        (fields < narrow_room(cost).into()).then_some((fields as u32 >> FIELD_BITS).into())
     }
 
     /// `narrow_total`, for a caller that has the sum.
@@ -213,12 +226,11 @@ impl Head {
         is_it.then_some(Total::empty(self.tick()).plus(count))
     }
 
-    /// A narrow head after the request's charge, with its total. `None` unless this head is narrow,
-    /// open and of the request's tick, and the charge fits it and the limit.
+    /// An open narrow head of the request's tick after its charge, with its total. `None` unless the
+    /// charge fits the limit. `sum` is the head's, and has room for it.
     #[inline(always)]
-    pub(super) fn narrow_plus(self, request: WindowRequest) -> Option<(Head, Total)> {
-        let sum = self.narrow_sum_with_room(request.cost)?;
-        if !request.fits(sum) || request.now != self.tick() {
+    pub(super) fn narrow_plus(self, sum: u64, request: WindowRequest) -> Option<(Head, Total)> {
+        if !request.fits(sum) {
             return None;
         }
         let next = Head(self.0 + (u64::from(request.cost) << FIELD_BITS));

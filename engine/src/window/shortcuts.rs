@@ -28,7 +28,13 @@ impl Window {
     /// `None` in every other case, whether or not the cost fits.
     #[inline(always)]
     pub(crate) fn room(&self, seen: Head, request: WindowRequest) -> Option<Room<'_>> {
-        let (next, total) = seen.narrow_plus(request)?;
+        let sum = seen.narrow_sum_with_room_in(request.now, request.cost)?;
+        self.room_beside(seen, sum, request)
+    }
+
+    #[inline(always)]
+    fn room_beside(&self, seen: Head, sum: u64, request: WindowRequest) -> Option<Room<'_>> {
+        let (next, total) = seen.narrow_plus(sum, request)?;
         Some(Room {
             window: self,
             seen,
@@ -108,7 +114,11 @@ impl Window {
         present: Present,
         otherwise: impl FnOnce(Present) -> Option<T>,
     ) -> Option<T> {
-        if let Some(room) = self.room(seen, request) {
+        // Not by `room`: the form comes first here, since most windows are quiet.
+        if let Some(sum) = seen.narrow_sum_with_room(request.cost)
+            && request.now == seen.tick()
+            && let Some(room) = self.room_beside(seen, sum, request)
+        {
             return Some(present(room.take()?));
         }
         if let Some(sum) = seen.narrow_sum_with_room(request.cost)

@@ -138,8 +138,7 @@ fn memory_that_is_taken_up_front_is_filled_to_its_end_and_used_again() {
 #[test]
 fn every_spelling_of_an_ipv4_address_meets_its_own_window() {
     let rig = Rig::with_ceiling(Policy::builder(), 100);
-    let reserved = ["255.0.0.1", "255.255.0.1", "255.255.0.2"];
-    for text in ["0.0.0.0", "1.2.255.255"].into_iter().chain(reserved) {
+    for text in ["0.0.0.0", "1.2.255.255", "255.255.0.1", "255.255.0.2"] {
         let v4: Ipv4Addr = text.parse().unwrap();
         for (used, spelled) in [(1, v4.into()), (2, v4.to_ipv6_mapped().into())] {
             assert_eq!(visit(&rig, [spelled].into_iter(), used), 0, "{spelled}");
