@@ -302,3 +302,29 @@ impl Head {
         Some((Head::inline(request.now, count, entries), total))
     }
 }
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_open_narrow_head_of_the_tick_has_room_in_it() {
+        let narrow = |sum: u32| NARROW + (sum << FIELD_BITS);
+        let nearly_full = narrow(MAX_NARROW_SUM - 1) + WINDOW;
+        let others = [0, LIGHT, WIDE, NARROW - 1, PENDING, VACANT];
+        let ticks = [0, 1, 7, 8, u32::MAX];
+        for (tick, now) in ticks.iter().flat_map(|&it| ticks.map(|now| (it, now))) {
+            let sum = |low, cost| Head::new(tick, low).narrow_sum_with_room_in(now, cost);
+            let if_now = |sum: u32| (tick == now).then_some(u64::from(sum));
+            assert_eq!(sum(narrow(0), MAX_NARROW_SUM), if_now(0));
+            assert_eq!(sum(nearly_full, 1), if_now(MAX_NARROW_SUM - 1));
+            assert_eq!(sum(nearly_full, 2), None);
+            assert_eq!(sum(narrow(MAX_NARROW_SUM), 1), None);
+            assert_eq!(sum(narrow(0), u32::MAX), None);
+            for low in others {
+                assert_eq!((sum(low, 1), sum(low | SEALED, 0)), (None, None));
+            }
+            assert_eq!(sum(narrow(1) | SEALED, 1), None);
+        }
+    }
+}

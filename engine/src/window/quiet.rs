@@ -67,7 +67,7 @@ impl Window {
         present: impl Fn(WindowAnswer) -> T,
     ) -> Option<T> {
         // Asked for now, since the processor is slow to find out whether this is a roll. Within a
-        // tick it is none, and a ring that is not needed would crowd the cache.
+        // tick the ring is seldom needed, and would crowd the cache.
         self.prefetch_ring_if(request.now > light.tick);
         let Some((next, total)) = light.plus(request) else {
             let WindowRequest {

@@ -60,7 +60,7 @@ pub(super) struct Ring {
 const _: () = assert!(size_of::<Ring>() == 88 && size_of::<HighDigits>() == 168);
 
 impl Ring {
-    /// All that a light window uses, to be prefetched.
+    /// What a light window's roll uses, to be prefetched.
     #[inline(always)]
     pub(super) fn low_words(&self) -> &[AtomicU64] {
         self.low.words()
