@@ -236,6 +236,31 @@ fn a_busy_action_is_charged_once_when_the_account_is_contended() {
 }
 
 #[test]
+fn the_last_room_of_a_busy_account_is_raced_for_across_a_roll() {
+    let used_once_second_0_has_left = |host: &Host| {
+        at(2);
+        host.used()
+    };
+    Race {
+        setup: || busy(3, 4),
+        threads: vec![
+            vec![Host::cancel],
+            vec![|host| host.request(1, Some("cancel"))],
+        ],
+        then: vec![
+            Host::used,
+            Host::cancels,
+            used_once_second_0_has_left,
+            Host::cancels,
+        ],
+    }
+    .assert_always(|seen| {
+        let later_is_in_its_second = seen[1] != LAST || seen[4..] == [Used(1), Used(1)];
+        admitted(seen) == 1 && seen[2..4] == [Used(3), Used(3)] && later_is_in_its_second
+    });
+}
+
+#[test]
 fn a_busy_account_that_was_cleared_counts_from_nothing() {
     Race {
         setup: || busy(9, 9),

@@ -20,16 +20,41 @@ fn check(limiter: &Limiter) -> Saw {
     limiter.check(CLIENT, None, || None::<Account>).into()
 }
 
+fn check_at<const SECOND: u64>(limiter: &Limiter) -> Saw {
+    at(SECOND);
+    check(limiter)
+}
+
+fn used_at<const SECOND: u64>(limiter: &Limiter) -> Saw {
+    at(SECOND);
+    limiter.address_usage(CLIENT).unwrap().into()
+}
+
 #[test]
 fn one_request_gets_the_last_room_of_a_busy_address() {
     Race {
         setup: after::<2>,
         threads: vec![vec![check], vec![check]],
-        then: vec![|it| it.address_usage(CLIENT).unwrap().into()],
+        then: vec![used_at::<0>],
     }
     .assert_outcomes(&[
         [Unauthorized, Denied(Layer::Ip), Used(3)],
         [Denied(Layer::Ip), Unauthorized, Used(3)],
+    ]);
+}
+
+/// What still counts at second 2 was charged at second 1. A late charge may land there too.
+#[test]
+fn the_last_room_of_a_busy_address_is_raced_for_across_a_roll() {
+    Race {
+        setup: after::<2>,
+        threads: vec![vec![check], vec![check_at::<1>]],
+        then: vec![used_at::<1>, used_at::<2>],
+    }
+    .assert_outcomes(&[
+        [Unauthorized, Denied(Layer::Ip), Used(3), Used(0)],
+        [Unauthorized, Denied(Layer::Ip), Used(3), Used(1)],
+        [Denied(Layer::Ip), Unauthorized, Used(3), Used(1)],
     ]);
 }
 
@@ -54,17 +79,13 @@ fn an_address_is_not_held_to_the_limit_of_a_policy_that_exempts_it() {
 #[test]
 fn a_check_that_stalls_does_not_charge_its_slots_new_owner() {
     const NEW_OWNER: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 2));
-    let stalls = |limiter: &Limiter| {
-        at(1);
-        check(limiter)
-    };
     let takes_over = |limiter: &Limiter| {
         at(2);
         limiter.check(NEW_OWNER, None, || None::<Account>).into()
     };
     Race {
         setup: after::<1>,
-        threads: vec![vec![stalls], vec![takes_over; 2]],
+        threads: vec![vec![check_at::<1>], vec![takes_over; 2]],
         then: vec![|it| it.address_usage(NEW_OWNER).unwrap().into()],
     }
     .assert_outcomes(&[[Unauthorized, Unauthorized, Unauthorized, Used(2)]]);
