@@ -1,7 +1,7 @@
 //! The path reader and the tree of routes, against the rules followed word for word.
 //!
 //! The first line of an input is a request, and each further line a route. Either may begin with a
-//! method and a space, and a route that begins with `+` is public.
+//! method and a space, a route that begins with `+` is public, and one with a method sets an action.
 
 #![no_main]
 
@@ -30,9 +30,20 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let mut routes = routes.iter().enumerate();
         routes.find_map(|(at, route)| Some((at, matches(route, method, &segments)?)))
     });
-    let is_ambiguous = matches!((&first, &second), (Some(one), Some(other)) if one.0 != other.0);
+    let climbs = (decode(path).split('/')).any(|it| before_semicolon(it) == "..");
+    let (right, is_ambiguous) = match (first, second) {
+        (Some(one), Some(other)) if one.0 != other.0 => {
+            let (earlier, later) = (&routes[one.0.min(other.0)], &routes[one.0.max(other.0)]);
+            let escapes = one.0 > other.0 && climbs && later.action_name().is_some();
+            match is_catch_all(later, earlier) && !escapes {
+                true => (Some(one.min(other)), false),
+                false => (Some(one), true),
+            }
+        }
+        (first, second) => (first.or(second), false),
+    };
     assert_eq!(resolved.is_ambiguous(), is_ambiguous);
-    assert_eq!(found, first.or(second));
+    assert_eq!(found, right);
     let is_public = found.is_some_and(|(at, _)| is_public(&routes[at], path));
     assert_eq!(resolved.is_public(), is_public);
 });
@@ -40,10 +51,28 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 fn route(line: &str) -> Route {
     let rest = line.trim_start_matches('+');
     let route = match rest.split_once(' ') {
-        Some((method, path)) => Route::new(path).methods([method]),
+        Some((method, path)) => Route::new(path).methods([method]).action("a"),
         None => Route::new(rest),
     };
     route.public(rest != line)
+}
+
+fn pieces(route: &Route) -> Vec<&str> {
+    Vec::from_iter(route.pattern().split('/').filter(|it| !it.is_empty()))
+}
+
+fn is_catch_all(route: &Route, other: &Route) -> bool {
+    let sets_nothing = route.action_name().is_none() && !route.pattern().contains('{');
+    match &pieces(route)[..] {
+        ["*"] => true,
+        [above @ .., "*"] => sets_nothing && pieces(other).starts_with(above),
+        _ => false,
+    }
+}
+
+/// The name and the suffix.
+fn attribute(wanted: &str) -> Option<(&str, &str)> {
+    wanted.strip_prefix('{')?.split_once('}')
 }
 
 fn decode(text: &str) -> String {
@@ -73,7 +102,7 @@ fn split_first(path: &str) -> Vec<String> {
 
 /// A route's segments beside the path's, if there are as many as it needs.
 fn pair<'a, T>(route: &'a Route, segments: &'a [T]) -> Option<Vec<(&'a str, &'a T)>> {
-    let mut wanted = Vec::from_iter(route.pattern().split('/').filter(|it| !it.is_empty()));
+    let mut wanted = pieces(route);
     let takes_rest = wanted.pop_if(|last| *last == "*").is_some();
     (segments.len() == wanted.len() || takes_rest && segments.len() > wanted.len())
         .then(|| wanted.into_iter().zip(segments).collect())
@@ -87,9 +116,14 @@ fn matches(route: &Route, method: &str, segments: &[String]) -> Option<Attribute
     }
     let mut attributes = Attributes::new();
     for (wanted, segment) in pair(route, segments)? {
-        if wanted.starts_with('{') {
-            let name = wanted.trim_matches(['{', '}']);
-            attributes.push((name.into(), segment.trim_ascii().into()));
+        if let Some((name, suffix)) = attribute(wanted) {
+            let suffix = decode(suffix);
+            let (value, end) =
+                segment.split_at_checked(segment.len().checked_sub(suffix.len())?)?;
+            if value.is_empty() || !end.eq_ignore_ascii_case(&suffix) {
+                return None;
+            }
+            attributes.push((name.into(), value.trim_ascii().into()));
         } else if !decode(wanted).eq_ignore_ascii_case(segment) {
             return None;
         }
@@ -101,9 +135,9 @@ fn matches(route: &Route, method: &str, segments: &[String]) -> Option<Attribute
 
 fn is_public(route: &Route, path: &str) -> bool {
     let sent = Vec::from_iter(path.strip_suffix('/').unwrap_or(path).split('/').skip(1));
-    let is_same = |(wanted, sent): (&str, &&str)| match wanted.starts_with('{') {
-        true => !sent.is_empty(),
-        false => wanted == *sent,
+    let is_same = |(wanted, sent): (&str, &&str)| match attribute(wanted) {
+        Some((_, suffix)) => sent.len() > suffix.len() && sent.ends_with(suffix),
+        None => wanted == *sent,
     };
     let (lower, decoded) = (path.to_ascii_lowercase(), decode(path));
     route.is_public()

@@ -103,7 +103,7 @@ fn a_fault_is_named_with_its_line_its_field_and_what_is_right() {
         (28, r#"path = "orders""#, "path", "slash"),
         (28, r#"path = "/orders/:id""#, "path", "{name}"),
         (28, r#"path = "/*/items""#, "path", "last segment"),
-        (28, r#"path = "/{id}.json""#, "path", "whole segment"),
+        (28, r#"path = "/v{id}""#, "path", "begin a segment"),
         (28, r#"path = "/{id}/{id}""#, "path", "only once"),
         (28, r#"path = "/a?b=c""#, "path", "what follows"),
         (29, r#"action = """#, "action", "name"),

@@ -67,6 +67,109 @@ fn other_spellings_meet_the_route_but_are_not_public() {
     assert_all(&policy, "0!", "/docs/../auth/login");
 }
 
+fn attribute(policy: &Policy, path: &str) -> String {
+    let request = Request::new().path(path);
+    let mut attributes = Resolved::new(policy, &request).attributes();
+    attributes.pop().unwrap_or_default().1
+}
+
+#[test]
+fn a_catch_all_gives_way_to_the_route_that_the_other_reading_meets() {
+    let catch_alls = [
+        Route::new("/*"),
+        Route::new("/*").methods(["GET"]).action("other"),
+        Route::new("/*").public(true),
+        Route::new("/v1/*"),
+    ];
+    for catch_all in catch_alls {
+        let policy = policy([
+            Route::new("/v1/models/{model}/run"),
+            Route::new("/v1/login").public(true),
+            Route::new("/v1/models/a/b/run"),
+            catch_all,
+        ]);
+        assert_all(&policy, "0", "/v1/models/org%2Fbig/run /v1/models/./run");
+        assert_eq!(attribute(&policy, "/v1/models/org%2Fbig/run"), "org/big");
+        assert_all(&policy, "1", "/v1/x/../login /v1/./login /v1/%2Flogin");
+        assert_all(&policy, "2!", "/v1/models/a%2Fb/run");
+    }
+}
+
+#[test]
+fn no_spelling_leads_round_what_a_wider_route_charges() {
+    let cheap = || Route::new("/files/{name}").public(true);
+    let climbing = "/files/..%2Fexport /files/%2e%2e%2fexport /files/..;x%2Fexport /files/..";
+    let charging = policy([cheap(), Route::new("/*").cost(50)]);
+    assert_all(
+        &charging,
+        "1!",
+        "/files/..%2Fexport /files/%2e%2e%2fexport /files/..",
+    );
+    let free = policy([cheap(), Route::new("/*").public(true)]);
+    assert_all(&free, "0", climbing);
+    let below = policy([cheap(), Route::new("/files/*").cost(50)]);
+    assert_all(&below, "1!", "/files/a%2Fcontent");
+}
+
+#[test]
+fn text_may_follow_an_attribute() {
+    let policy = policy([
+        Route::new("/models/{model}:generate").public(true),
+        Route::new("/models/{model}:stream/{part}.json"),
+        Route::new("/models/{model}é+"),
+        Route::new("/models/{model}"),
+    ]);
+    for (path, right, value) in [
+        ("/models/big:generate?a=b", "0+", "big"),
+        ("/models/a:generate:generate", "0+", "a:generate"),
+        ("/models/b%69g%3AGenerat%65;v=1", "0", "big"),
+        ("/models/org%2Fbig:generate", "0", "org/big"),
+        ("/models/big:stream/7.json", "1", "7"),
+        ("/models/é%C3%A9%2B", "2", "é"),
+        ("/models/:generate", "3", ":generate"),
+        ("/models/big:generated", "3", "big:generated"),
+        ("/models/big:stream/.json", "-", ""),
+    ] {
+        assert_eq!(matched(&policy, "GET", path), right, "{path}");
+        assert_eq!(attribute(&policy, path), value, "{path}");
+    }
+}
+
+#[test]
+fn another_routers_way_to_name_a_segment_is_refused_with_ours() {
+    for path in ["/users/<id>", "/users/<int:id>/x", "/users/:id", "/{a}.{b}"] {
+        let error = Policy::builder().route(Route::new(path)).build();
+        assert!(error.unwrap_err().to_string().contains("{name}"), "{path}");
+    }
+}
+
+#[test]
+fn uncommon_methods_are_told_apart() {
+    let policy = policy([
+        Route::new("/a").methods(["PURGE"]),
+        Route::new("/a").methods(["link", "PUT"]),
+        Route::new("/a"),
+    ]);
+    let found = ["purge", "LINK", "put", "MOVE", "HEAD", ""].map(|it| matched(&policy, it, "/a"));
+    assert_eq!(found, ["0", "1", "1", "2", "2", "2"]);
+}
+
+#[test]
+fn every_byte_of_a_segment_counts_at_every_length() {
+    let text = "abcdefghijklmnopqrstuvwxyz";
+    for length in 1..=text.len() {
+        let path = format!("/{}", &text[..length]);
+        let policy = policy([Route::new(&path)]);
+        let upper = path.to_uppercase();
+        assert_all(&policy, "0", &format!("{path} {upper}/ {path}?a {path};a"));
+        assert_all(&policy, "-", &format!("{path}a {path}\0 {path}/a"));
+        for at in 1..=length {
+            let (before, after) = (&path[..at], &path[at + 1..]);
+            assert_all(&policy, "-", &format!("{before}_{after} {before}+{after}"));
+        }
+    }
+}
+
 #[test]
 fn what_a_route_sets_replaces_what_the_request_brought_name_by_name() {
     let route = Route::new("/users/{user}")

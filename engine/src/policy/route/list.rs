@@ -3,7 +3,9 @@
 use super::{
     Route,
     path::{self, Reading},
-    tree::Tree,
+    pattern::Place,
+    plain::{self, Rewritten},
+    tree::{NotPlain, Tree},
 };
 use crate::policy::fault::{Fault, ensure};
 use std::{
@@ -25,7 +27,9 @@ pub(in crate::policy) struct Routes {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Routed {
     serial: u64,
-    found: Option<(u32, Reading)>,
+    route: Option<u32>,
+    /// The reading that matched. None for a path that is plain as it was sent.
+    reading: Option<Reading>,
     /// The route is public, and so is this spelling of the path.
     pub(crate) is_public: bool,
     /// The other reading matches another route.
@@ -35,15 +39,17 @@ pub(crate) struct Routed {
 impl Routed {
     #[inline]
     pub(crate) fn index(self) -> Option<usize> {
-        self.found.map(|(at, _)| at as usize)
+        self.route.map(|at| at as usize)
     }
 
-    /// The segment at this place of the path that was matched, still encoded.
-    pub(in crate::policy) fn segment(self, target: &str, at: usize) -> Option<&str> {
-        let (_, reading) = self.found?;
-        let segments = path::plain_segments(target, at + 1)
-            .unwrap_or_else(|| path::segments(path::of_target(target), reading, at + 1));
-        segments.get(at).copied()
+    /// The attribute at this place of the path that was matched, still encoded.
+    #[inline]
+    pub(in crate::policy) fn segment(self, target: &str, place: Place) -> Option<&str> {
+        let segment = match self.reading {
+            None => plain::segment(target, place)?,
+            Some(reading) => path::segment(target, reading, place.segment)?,
+        };
+        path::without_last(segment, place.suffix_bytes)
     }
 }
 
@@ -54,7 +60,8 @@ impl Routes {
         ensure(self.list.len() < MAX_ROUTES, "path", || {
             format!("a policy has at most {MAX_ROUTES} routes")
         })?;
-        self.tree.add(self.list.len(), pattern);
+        self.tree
+            .add(self.list.len() as u32, pattern, route.methods.as_deref());
         self.list.push(route);
         // Relaxed: the number only has to be new.
         self.serial = SERIALS.fetch_add(1, Relaxed);
@@ -70,7 +77,7 @@ impl Routes {
     #[inline]
     pub(in crate::policy) fn find(&self, method: &str, target: Option<&str>) -> Routed {
         match target {
-            Some(target) if self.serial != 0 => self.find_target(method, target),
+            Some(target) if !self.list.is_empty() => self.find_target(method, target),
             _ => Routed {
                 serial: self.serial,
                 ..Routed::default()
@@ -79,27 +86,57 @@ impl Routes {
     }
 
     fn find_target(&self, method: &str, target: &str) -> Routed {
-        let most = self.tree.depth + 1;
-        let search = |segments: &[&str], reading| {
-            let at = self.tree.find(&self.list, method, segments)?;
-            Some((at as u32, reading))
+        let as_sent = match target.starts_with('/') {
+            true => self.tree.find(method, target.as_bytes()),
+            false => Err(NotPlain),
         };
-        let (path, [first, second]) = match path::plain_segments(target, most) {
-            Some(segments) => (target, [search(&segments, Reading::DecodeFirst); 2]),
-            None => {
-                let path = path::of_target(target);
-                let under = |reading| search(&path::segments(path, reading, most), reading);
-                (path, [Reading::DecodeFirst, Reading::SplitFirst].map(under))
+        match as_sent {
+            Ok(route) => self.routed(route, target),
+            Err(NotPlain) => self.find_rewritten(method, path::of_target(target)),
+        }
+    }
+
+    #[cold]
+    fn find_rewritten(&self, method: &str, path: &str) -> Routed {
+        let search = |reading| {
+            let mut plain = Rewritten::new();
+            // One segment more than any pattern has tells as much as all of them.
+            for segment in &path::segments(path, reading, self.tree.depth + 1) {
+                plain.push(b'/');
+                plain::push_segment(&mut plain, segment);
             }
+            Some((self.tree.find(method, &plain).ok()??, reading))
         };
-        let found = first.or(second);
+        let route = |(at, _): (u32, Reading)| &self.list[at as usize];
+        let (found, is_ambiguous) = match [Reading::DecodeFirst, Reading::SplitFirst].map(search) {
+            [Some(first), Some(second)] if first.0 != second.0 => {
+                // With `..`, a cheap route's path could stand for any that the catch-all charges.
+                let is_escape = || route(first).charges() && path::climbs(path);
+                // The later route is the one that caught what the earlier one left.
+                if first.0 < second.0 {
+                    (Some(first), !route(second).is_catch_all_for(route(first)))
+                } else if route(first).is_catch_all_for(route(second)) && !is_escape() {
+                    (Some(second), false)
+                } else {
+                    (Some(first), true)
+                }
+            }
+            [first, second] => (first.or(second), false),
+        };
+        Routed {
+            reading: found.map(|(_, reading)| reading),
+            is_ambiguous,
+            ..self.routed(found.map(|(at, _)| at), path)
+        }
+    }
+
+    #[inline]
+    fn routed(&self, route: Option<u32>, path: &str) -> Routed {
         Routed {
             serial: self.serial,
-            found,
-            is_public: found.is_some_and(|(at, _)| self.list[at as usize].is_public_for(path)),
-            is_ambiguous: first
-                .zip(second)
-                .is_some_and(|(one, other)| one.0 != other.0),
+            route,
+            is_public: route.is_some_and(|at| self.list[at as usize].is_public_for(path)),
+            ..Routed::default()
         }
     }
 }

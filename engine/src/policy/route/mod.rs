@@ -1,8 +1,11 @@
 //! Routes, which turn a method and a path into an action, a cost, attributes and amounts.
 
+mod edges;
 mod list;
+mod method;
 mod path;
 mod pattern;
+mod plain;
 mod tree;
 
 pub(crate) use list::Routed;
@@ -13,6 +16,7 @@ use super::{
     fault::{Fault, check_label, ensure, is_token},
 };
 use pattern::Pattern;
+pub(crate) use pattern::Place;
 use std::{collections::BTreeMap, fmt};
 
 const MAX_METHODS: usize = 64;
@@ -39,6 +43,10 @@ const MAX_AMOUNTS: usize = 128;
 /// Back ends differ, so if no route matches that, the path is split first and decoded after,
 /// with dot segments left as they are. Over HTTP, a path whose two readings match two different
 /// routes is a 400.
+///
+/// If one of the two is a catch-all, the other holds. A catch-all is `/*`, or a route such as
+/// `/v1/*` above the other that sets nothing. Only a path that uses `..` to leave its route for a
+/// `/*` with an action, a cost or an amount stays a 400, since either choice could skip a limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Route {
@@ -53,7 +61,8 @@ pub struct Route {
 
 impl Route {
     /// A route for any method. In the path, `{name}` matches one segment and makes it an
-    /// attribute, and a last `*` matches the rest, or nothing.
+    /// attribute, and a last `*` matches the rest, or nothing. Text may follow a name, as in
+    /// `{model}:generate`: the segment must then end in it, and the attribute is what stands before.
     pub fn new(path: &str) -> Route {
         Route {
             path: path.into(),
@@ -130,9 +139,9 @@ impl Route {
         self.amounts.get(name).copied()
     }
 
-    /// The name of each attribute that it sets, with the place of its segment.
+    /// The name of each attribute that it sets, with its place in the path.
     #[inline]
-    pub(super) fn attributes(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (Place, &str)> {
         self.pattern.iter().flat_map(Pattern::attributes)
     }
 
@@ -141,18 +150,25 @@ impl Route {
     }
 
     #[inline]
-    fn takes_method(&self, method: &str) -> bool {
-        let covers = |known: &String| {
-            known.eq_ignore_ascii_case(method)
-                || known == "GET" && method.eq_ignore_ascii_case("HEAD")
-        };
-        (self.methods.as_ref()).is_none_or(|methods| methods.iter().any(covers))
+    fn is_public_for(&self, path: &str) -> bool {
+        self.public && (self.pattern.as_ref()).is_ok_and(|pattern| pattern.matches_as_sent(path))
     }
 
-    #[inline]
-    fn is_public_for(&self, path: &str) -> bool {
-        let as_sent = |pattern: &Pattern| pattern.matches_as_sent(path);
-        self.public && self.pattern.as_ref().is_ok_and(as_sent) && path::is_unmistakable(path)
+    /// Whether it sets anything that a limit could count.
+    fn charges(&self) -> bool {
+        let sets_attributes = self.attributes().next().is_some();
+        self.action.is_some() || self.cost.is_some() || !self.amounts.is_empty() || sets_attributes
+    }
+
+    /// Whether it is there only for what the other leaves: it is `/*`, or it ends in `*` above the
+    /// other and charges nothing.
+    fn is_catch_all_for(&self, other: &Route) -> bool {
+        let (Ok(own), Ok(other)) = (&self.pattern, &other.pattern) else {
+            return false;
+        };
+        own.takes_rest
+            && other.parts.starts_with(&own.parts)
+            && (own.parts.is_empty() || !self.charges())
     }
 
     fn check(&self) -> Result<&Pattern, Fault> {

@@ -32,29 +32,6 @@ pub(super) fn of_target(target: &str) -> &str {
     }
 }
 
-/// As [`segments`], if the target is a path with nothing to cut off, decode or resolve. Most
-/// are, and then both readings agree.
-#[inline]
-pub(super) fn plain_segments(target: &str, most: usize) -> Option<Segments<'_>> {
-    let path = target.strip_prefix('/')?;
-    let (mut segments, mut start) = (Segments::new(), 0);
-    let mut end_segment = |end: usize| {
-        if end > start && segments.len() < most {
-            segments.push(&path[start..end]);
-        }
-        start = end + 1;
-    };
-    for (at, byte) in path.bytes().enumerate() {
-        match byte {
-            b'/' => end_segment(at),
-            b'%' | b'.' | b';' | b'?' | b'#' => return None,
-            _ => {}
-        }
-    }
-    end_segment(path.len());
-    Some(segments)
-}
-
 /// At most the first `most` segments, so that a long path takes no memory.
 #[inline]
 pub(super) fn segments(path: &str, reading: Reading, most: usize) -> Segments<'_> {
@@ -81,6 +58,13 @@ pub(super) fn segments(path: &str, reading: Reading, most: usize) -> Segments<'_
         }
     }
     segments
+}
+
+#[cold]
+pub(super) fn segment(target: &str, reading: Reading, at: usize) -> Option<&str> {
+    segments(of_target(target), reading, at + 1)
+        .get(at)
+        .copied()
 }
 
 /// What stands before and after the first separator, which may be `encoded` with these digits.
@@ -118,6 +102,25 @@ fn dots(segment: &str) -> Option<Dots> {
         [Some(b'.'), Some(b'.'), None] => Some(Dots::Two),
         _ => None,
     }
+}
+
+/// Whether the path has a `..`, as [`Reading::DecodeFirst`] sees it.
+pub(super) fn climbs(path: &str) -> bool {
+    let is_up = |segment: &str| segment.split(';').next() == Some("..");
+    with_decoded(path, |path| path.split('/').any(is_up))
+}
+
+/// The text without what decodes to its last `bytes` bytes.
+#[inline]
+pub(super) fn without_last(text: &str, bytes: usize) -> Option<&str> {
+    let shorten = |rest: &[u8]| match rest {
+        [.., b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => 3,
+        _ => 1,
+    };
+    let end = (0..bytes).try_fold(text.len(), |end, _| {
+        end.checked_sub(shorten(&text.as_bytes()[..end]))
+    });
+    text.get(..end?)
 }
 
 pub(super) fn is_dot_segment(segment: &str) -> bool {

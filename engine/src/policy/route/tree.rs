@@ -1,147 +1,217 @@
-//! Finds the first route that matches, in a time that does not grow with their number.
+//! Finds the first route that matches a plain path, in a time that does not grow with their number.
 
 use super::{
-    Route,
-    path::with_decoded,
-    pattern::{Pattern, Segment},
+    edges::Edges,
+    method::Methods,
+    pattern::{Part, Pattern},
+    plain::{self, Rewritten},
 };
-use hashbrown::HashTable;
+use std::mem;
 
-const NO_ROUTE: usize = usize::MAX;
+const NO_ROUTE: u32 = u32::MAX;
 
-/// A tree of segments. Node 0 is the root, and routes are known by their place in the policy.
+/// A tree of the routes' text, slashes included, in steps of up to eight bytes. Node 0 is the
+/// root, and routes are known by their place in the policy.
 #[derive(Clone, Default)]
 pub(super) struct Tree {
     nodes: Vec<Node>,
-    literals: HashTable<Edge>,
-    /// In bytes. No segment that decodes to more needs hashing.
-    longest_literal: usize,
     /// The most segments in a pattern.
     pub(super) depth: usize,
 }
 
 #[derive(Clone, Default)]
 struct Node {
-    /// The first route that passes through here.
-    first: usize,
-    /// Where `{name}` leads.
-    any: Option<usize>,
-    has_literals: bool,
+    edges: Edges,
+    /// None in the middle of a text.
+    junction: Option<Box<Junction>>,
+}
+
+/// What a pattern can have besides more text.
+#[derive(Clone, Default)]
+struct Junction {
     /// The routes that end here, and those that end here in `*`, in order.
-    ending: Vec<usize>,
-    taking_rest: Vec<usize>,
+    ending: Vec<End>,
+    taking_rest: Vec<End>,
+    /// Where `{name}` leads, for each length of the suffix that follows it.
+    attributes: Vec<(usize, usize)>,
 }
 
 #[derive(Clone)]
-struct Edge {
-    from: usize,
-    /// Decoded.
-    text: Box<str>,
-    to: usize,
+struct End {
+    route: u32,
+    methods: Methods,
+    /// Tells apart the methods that share a bit. Empty for any.
+    names: Box<[String]>,
 }
 
-/// Only the operator adds edges, so the hash needs no key. It ignores ASCII case.
-#[inline]
-fn hash(from: usize, text: &str) -> u64 {
-    let mix = |hash: u64, word: u64| {
-        (hash.rotate_left(32) ^ (word | 0x2020_2020_2020_2020)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    };
-    let (words, rest) = text.as_bytes().as_chunks();
-    let rest = rest
-        .iter()
-        .fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let words = words.iter().map(|&word| u64::from_le_bytes(word));
-    let hash = mix(words.fold(from as u64, mix), rest);
-    hash ^ hash >> 32
-}
+/// The path must be rewritten before it can be matched.
+pub(super) struct NotPlain;
 
 impl Tree {
     /// Routes come in order.
-    pub(super) fn add(&mut self, route: usize, pattern: &Pattern) {
+    pub(super) fn add(&mut self, route: u32, pattern: &Pattern, methods: Option<&[String]>) {
         if self.nodes.is_empty() {
-            self.grow(route);
+            self.grow(Edges::default());
         }
-        let mut at = 0;
-        for segment in &pattern.segments {
-            at = match segment {
-                Segment::Literal(text) => with_decoded(text, |text| self.join(at, text, route)),
-                Segment::Attribute(_) => {
-                    let next = self.nodes[at].any.unwrap_or_else(|| self.grow(route));
-                    *self.nodes[at].any.insert(next)
+        let (mut at, mut text) = (0, Rewritten::new());
+        for part in &pattern.parts {
+            text.push(b'/');
+            match part {
+                Part::Literal(literal) => plain::push_segment(&mut text, literal),
+                Part::Attribute { suffix, .. } => {
+                    at = self.join_text(at, &mem::take(&mut text));
+                    plain::push_segment(&mut text, suffix);
+                    at = self.join_attribute(at, text.len());
                 }
-            };
+            }
         }
+        at = self.join_text(at, &text);
+        let end = End {
+            route,
+            methods: methods.map_or(Methods::ANY, Methods::covered_by),
+            names: methods.unwrap_or_default().into(),
+        };
         match pattern.takes_rest {
-            true => self.nodes[at].taking_rest.push(route),
-            false => self.nodes[at].ending.push(route),
+            true => self.junction(at).taking_rest.push(end),
+            false => self.junction(at).ending.push(end),
         }
-        self.depth = self.depth.max(pattern.segments.len());
+        self.depth = self.depth.max(pattern.parts.len());
     }
 
-    fn grow(&mut self, first: usize) -> usize {
-        self.nodes.push(Node {
-            first,
-            ..Node::default()
-        });
+    fn grow(&mut self, edges: Edges) -> usize {
+        let junction = None;
+        self.nodes.push(Node { edges, junction });
         self.nodes.len() - 1
     }
 
-    fn join(&mut self, from: usize, text: &str, route: usize) -> usize {
-        self.follow(from, text).unwrap_or_else(|| {
-            let to = self.grow(route);
-            self.nodes[from].has_literals = true;
-            self.longest_literal = self.longest_literal.max(text.len());
-            let edge = Edge {
-                from,
-                text: text.into(),
-                to,
-            };
-            let rehash = |edge: &Edge| hash(edge.from, &edge.text);
-            self.literals.insert_unique(hash(from, text), edge, rehash);
+    fn junction(&mut self, at: usize) -> &mut Junction {
+        self.nodes[at].junction.get_or_insert_default()
+    }
+
+    fn join_attribute(&mut self, at: usize, suffix: usize) -> usize {
+        let known = (self.junction(at).attributes.iter()).find(|(length, _)| *length == suffix);
+        known.map(|&(_, to)| to).unwrap_or_else(|| {
+            let to = self.grow(Edges::default());
+            self.junction(at).attributes.push((suffix, to));
             to
         })
     }
 
-    #[inline]
-    fn follow(&self, from: usize, text: &str) -> Option<usize> {
-        // The plain comparison is several times faster, and is the one that usually holds.
-        let is_same = |edge: &Edge| {
-            edge.from == from && (*edge.text == *text || edge.text.eq_ignore_ascii_case(text))
-        };
-        Some(self.literals.find(hash(from, text), is_same)?.to)
-    }
-
-    /// `segments` may be cut short at one more than [`depth`](Self::depth).
-    #[inline]
-    pub(super) fn find(&self, routes: &[Route], method: &str, segments: &[&str]) -> Option<usize> {
-        let takes = |&route: &usize| routes[route].takes_method(method);
-        Some(self.search(0, segments, &takes, NO_ROUTE)).filter(|&found| found != NO_ROUTE)
-    }
-
-    /// The first route below this node that matches, if it comes before `best`.
-    fn search(
-        &self,
-        at: usize,
-        segments: &[&str],
-        takes: &impl Fn(&usize) -> bool,
-        best: usize,
-    ) -> usize {
-        let Some(node) = self.nodes.get(at).filter(|node| node.first < best) else {
-            return best;
-        };
-        let first_of = |routes: &[usize]| routes.iter().copied().find(takes).unwrap_or(NO_ROUTE);
-        let mut best = best.min(first_of(&node.taking_rest));
-        let Some((segment, rest)) = segments.split_first() else {
-            return best.min(first_of(&node.ending));
-        };
-        // Decoding shrinks a text to a third at most.
-        if node.has_literals
-            && segment.len() <= 3 * self.longest_literal
-            && let Some(next) = with_decoded(segment, |text| self.follow(at, text))
-        {
-            best = self.search(next, rest, takes, best);
+    fn join_text(&mut self, mut at: usize, mut text: &[u8]) -> usize {
+        while !text.is_empty() {
+            if !(1..=text.len()).contains(&self.nodes[at].edges.width()) {
+                self.narrow(at, text.len().min(8));
+            }
+            let width = self.nodes[at].edges.width();
+            at = self.join_word(at, plain::word_at(text, 0), Edges::default());
+            text = &text[width..];
         }
-        node.any
-            .map_or(best, |next| self.search(next, rest, takes, best))
+        at
+    }
+
+    /// Where the word leads, which is to a new node with these edges if it led nowhere.
+    fn join_word(&mut self, at: usize, word: u64, edges: Edges) -> usize {
+        self.nodes[at].edges.follow(word).unwrap_or_else(|| {
+            let to = self.grow(edges);
+            self.nodes[at].edges.insert(word, to);
+            to
+        })
+    }
+
+    /// Cuts each of a node's edges in two, so that a shorter text can end between them.
+    fn narrow(&mut self, at: usize, width: usize) {
+        let wide = mem::replace(&mut self.nodes[at].edges, Edges::new(width));
+        for edge in wide.iter() {
+            let between = self.join_word(at, edge.text, Edges::new(wide.width() - width));
+            (self.nodes[between].edges).insert(edge.text >> (8 * width), edge.to);
+        }
+    }
+
+    /// There must be a route.
+    #[inline(always)]
+    pub(super) fn find(&self, method: &str, path: &[u8]) -> Result<Option<u32>, NotPlain> {
+        let mut search = Search {
+            nodes: &self.nodes,
+            method: Methods::of(method),
+            method_name: method,
+            best: NO_ROUTE,
+            is_plain: false,
+        };
+        search.walk(path, 0, 0);
+        match search.is_plain || plain::is_plain(path) {
+            true => Ok((search.best != NO_ROUTE).then_some(search.best)),
+            false => Err(NotPlain),
+        }
+    }
+}
+
+struct Search<'a> {
+    nodes: &'a [Node],
+    method: Methods,
+    method_name: &'a str,
+    best: u32,
+    /// Some branch matched the path to its end, which only a plain path can.
+    is_plain: bool,
+}
+
+impl Search<'_> {
+    /// Meets every route from this node on that matches the path from `at` on.
+    #[inline(always)]
+    fn walk(&mut self, path: &[u8], mut node: usize, mut at: usize) -> Option<()> {
+        let nodes = self.nodes;
+        loop {
+            let Node { edges, junction } = nodes.get(node)?;
+            match junction.as_deref() {
+                None => {}
+                Some(junction) if junction.attributes.is_empty() => {
+                    if plain::ends_at(path, at) {
+                        self.meet(&junction.ending);
+                        self.meet(&junction.taking_rest);
+                        self.is_plain = true;
+                        return None;
+                    } else if path.get(at) == Some(&b'/') {
+                        self.meet(&junction.taking_rest);
+                    }
+                }
+                // Attributes follow a slash and routes end before one, so never at one node.
+                Some(junction) => match junction.attributes[..] {
+                    [(0, to)] if edges.width() == 0 => {
+                        (node, at) = (to, plain::segment_end(path, at)?);
+                        continue;
+                    }
+                    ref attributes => _ = self.branch(path, attributes, at),
+                },
+            }
+            node = edges.follow(plain::word_at(path, at))?;
+            at += edges.width();
+        }
+    }
+
+    /// Walks on beyond each attribute that could begin at `at`.
+    #[inline(never)]
+    fn branch(&mut self, path: &[u8], attributes: &[(usize, usize)], at: usize) -> Option<()> {
+        let end = plain::segment_end(path, at)?;
+        for &(suffix, to) in attributes.iter().filter(|(suffix, _)| at + suffix < end) {
+            self.walk(path, to, end - suffix);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn meet(&mut self, ends: &[End]) {
+        let takes = |end: &&End| {
+            end.methods.meets(self.method)
+                && (self.method != Methods::OTHER || end.names(self.method_name))
+        };
+        if let Some(end) = ends.iter().find(takes) {
+            self.best = self.best.min(end.route);
+        }
+    }
+}
+
+impl End {
+    #[cold]
+    fn names(&self, method: &str) -> bool {
+        self.names.is_empty() || (self.names.iter()).any(|name| name.eq_ignore_ascii_case(method))
     }
 }
