@@ -1,33 +1,39 @@
-//! The workloads of `compare` under criterion. A time is one thread's, for one decision.
+//! The cases of `compare` under criterion. A time is one thread's, for one decision.
 
-use clap::ValueEnum;
 use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
 use ringlimit_benches::{
+    cases::{self, Spread},
     limiters::{Limiter, name},
-    workload::{Until, Workload},
+    prepare::{age, prepare},
+    timing::Until,
 };
-use std::{cell::LazyCell, time::Duration};
+use std::time::Duration;
 
 fn decisions(criterion: &mut Criterion) {
     // `visits` cannot stop after a given number of decisions.
-    let workloads = Workload::value_variants().iter();
-    for &workload in workloads.filter(|&&workload| workload != Workload::Visits) {
-        let prepare = LazyCell::new(|| workload.generate().unwrap());
-        let mut group = criterion.benchmark_group(name(workload));
+    for case in (cases::fixed().iter()).filter(|case| case.spread != Spread::Visits) {
+        let mut group = criterion.benchmark_group(&case.name);
+        // Short, or the busiest key would fill its limit.
         group
             .sampling_mode(SamplingMode::Flat)
             .sample_size(10)
-            .warm_up_time(Duration::from_secs(1));
-        for &limiter in Limiter::value_variants() {
-            let runner = LazyCell::new(|| prepare(limiter).unwrap());
-            for &threads in workload.threads() {
+            .warm_up_time(Duration::from_millis(200))
+            .measurement_time(Duration::from_millis(600));
+        for limiter in [Limiter::Ringlimit, Limiter::Governor] {
+            let mut ready = None;
+            for &threads in case.threads() {
                 group.bench_function(BenchmarkId::new(name(limiter), threads), |bencher| {
-                    let runner = &*runner;
+                    let [(_, entries)] = ready.get_or_insert_with(|| {
+                        let mut ready = [(case, prepare(case, &[limiter]).unwrap())];
+                        age(&mut ready, Duration::from_secs(4));
+                        ready[0].1[0].fill(case);
+                        ready
+                    });
                     bencher.iter_custom(|decisions| {
-                        let run = runner(threads, Until::Decisions(decisions));
-                        // A short run can fall within what a peer has refilled meanwhile.
-                        if run.thread_time > Duration::from_millis(200) {
-                            workload.check(&run).unwrap();
+                        let run = entries[0].runner.run(threads, Until::Decisions(decisions));
+                        // A short run can fall within what has refilled meanwhile.
+                        if run.thread_time > Duration::from_millis(30) {
+                            assert!(case.is_as_meant(run.admitted, run.denied), "{case}");
                         }
                         Duration::from_secs_f64(run.ns_per_decision() * decisions as f64 / 1e9)
                     });

@@ -1,12 +1,21 @@
-//! The workloads and limiters that the benchmarks share.
+//! The cases and limiters that the benchmarks share.
 
-#[cfg(feature = "peers")]
+#[cfg(feature = "governor")]
+pub mod cases;
+pub mod instructions;
+#[cfg(feature = "governor")]
 pub mod limiters;
+#[cfg(feature = "governor")]
+mod original;
 pub mod policies;
+#[cfg(feature = "governor")]
+pub mod prepare;
 #[cfg(feature = "redis")]
 pub mod redis_server;
-#[cfg(feature = "peers")]
-pub mod simulated;
+#[cfg(feature = "governor")]
+mod simulated;
+#[cfg(feature = "governor")]
+pub mod timing;
+#[cfg(feature = "governor")]
+pub mod traffic;
 pub mod visits;
-#[cfg(feature = "peers")]
-pub mod workload;

@@ -1,7 +1,8 @@
 //! One request under policies with more and more in them, to show what each part costs.
 
 use ringlimit::{
-    Account, Limit, Limiter, LimiterBuilder, MAX_LIMIT, MAX_QUOTA, Money, Policy, Request, Route,
+    Account, Limit, Limiter, LimiterBuilder, MAX_LIMIT, MAX_QUOTA, Money, Plan, Policy, Request,
+    Route,
 };
 use std::{hint::black_box, net::Ipv4Addr, time::Duration};
 
@@ -19,12 +20,16 @@ pub struct Sections {
     pub by_text: u32,
     /// Routes of four segments. The requests visit them all.
     pub routes: u32,
+    /// A plan for the account, which sets its own limit and those by the account.
+    pub plan: bool,
+    /// A limit on the account's tokens.
+    pub settling: bool,
 }
 
 /// A limiter that admits everything, and the requests for it.
 pub struct Trial {
-    pub limiter: Limiter,
-    pub account: Account,
+    limiter: Limiter,
+    account: Account,
     users: Vec<String>,
     paths: Vec<String>,
 }
@@ -39,8 +44,16 @@ impl Trial {
         for limit in limits("unmet", sections.unmet) {
             policy = policy.limit(limit.by(["user"]).actions(["login"]));
         }
+        let mut plan = Plan::new("pro").rpm(MAX_LIMIT);
         for limit in limits("account", sections.by_account) {
+            plan = plan.limit(limit.name(), MAX_QUOTA);
             policy = policy.limit(limit.by(["account"]));
+        }
+        if sections.plan {
+            policy = policy.plan(plan);
+        }
+        for limit in limits("tokens", sections.settling.into()) {
+            policy = policy.limit(limit.by(["account"]).counts("tokens"));
         }
         for limit in limits("text", sections.by_text) {
             policy = policy.limit(limit.by(["user"]));
@@ -50,8 +63,10 @@ impl Trial {
         }
         let limiter = builder.policy(policy.build()?).build()?;
         let scattered = (0..sections.routes).map(|at| at * 769 % sections.routes);
+        let account = limiter.account("acme");
+        account.set_plan(sections.plan.then_some("pro"))?;
         Ok(Trial {
-            account: limiter.account("acme"),
+            account,
             limiter,
             users: Vec::from_iter((0..CLIENTS).map(|client| format!("{client:032}"))),
             paths: scattered.map(|at| path(at, "12345")).collect(),
@@ -70,5 +85,21 @@ impl Trial {
             .attributes(&attributes);
         let report = self.limiter.decide(black_box(&request), || &self.account);
         black_box(&report).is_admitted()
+    }
+
+    /// Tells whether the request reserved tokens, which it then settles.
+    // Compiled apart from `decide`, whose count would otherwise move with what gets inlined.
+    #[inline(never)]
+    pub fn decide_and_settle(&self, turn: u32) -> bool {
+        let path = (turn as usize).checked_rem(self.paths.len());
+        let request = Request::new()
+            .address(Some(Ipv4Addr::from_bits(turn % CLIENTS).into()))
+            .path(path.map(|at| self.paths[at].as_str()))
+            .amounts(&[("tokens", 400)]);
+        let mut report = self.limiter.decide(black_box(&request), || &self.account);
+        let reservation = black_box(&mut report).take_reservation();
+        reservation
+            .map(|it| it.settle(&[("tokens", 150)]))
+            .is_some()
     }
 }

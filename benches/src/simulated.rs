@@ -6,14 +6,15 @@ use crate::{
         governor::{Defaults, Settings, Tuned, keyed},
         ours,
     },
+    timing::{Run, Runner, Until},
     visits::{self, WARM_UP},
-    workload::Run,
 };
 use governor::clock::FakeRelativeClock;
 use ringlimit::ManualClock;
 use std::{
     hint::black_box,
     net::IpAddr,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -27,21 +28,35 @@ const STEPS_A_SECOND: u32 = 100;
 
 pub struct Visits(Vec<Vec<IpAddr>>);
 
+/// Each run is all of the visits, on a fresh limiter.
+struct Whole(Arc<Visits>, fn(&Visits) -> Run);
+
+impl Runner for Whole {
+    /// A run begins with a warm-up of its own.
+    fn visit_every_key(&self) {}
+
+    fn run(&mut self, _: usize, _: Until) -> Run {
+        self.1(&self.0)
+    }
+}
+
 impl Visits {
     pub fn generate() -> anyhow::Result<Visits> {
         let traffic = visits::generate(PER_SECOND, SECONDS);
         visits::check_mix(&traffic).map(|()| Visits(traffic))
     }
 
-    /// How a fresh limiter of this kind gets through them. `None` if its clock cannot be set.
-    pub fn player(limiter: Limiter) -> Option<fn(&Visits) -> Run> {
-        Some(match limiter {
+    /// `None` if the limiter's clock cannot be set.
+    pub fn runner(self: Arc<Self>, limiter: Limiter) -> Option<Box<dyn Runner>> {
+        let play: fn(&Visits) -> Run = match limiter {
             Limiter::Ringlimit => |visits| visits.ringlimit(false),
             Limiter::RinglimitTuned => |visits| visits.ringlimit(true),
             Limiter::Governor => Visits::governor::<Defaults>,
             Limiter::GovernorTuned => Visits::governor::<Tuned>,
-            Limiter::Pingora | Limiter::Limitador => return None,
-        })
+            #[cfg(feature = "peers")]
+            Limiter::Trypema | Limiter::Pingora | Limiter::Limitador => return None,
+        };
+        Some(Box::new(Whole(self, play)))
     }
 
     fn ringlimit(&self, tuned: bool) -> Run {
@@ -76,7 +91,11 @@ impl Visits {
                 for second in minute {
                     let bound = |step: u32| second.len() * step as usize / STEPS_A_SECOND as usize;
                     for step in 0..STEPS_A_SECOND {
-                        run.count(&second[bound(step)..bound(step + 1)], |&ip| decide(ip));
+                        let requests = &second[bound(step)..bound(step + 1)];
+                        run.count(
+                            requests.len(),
+                            requests.iter().filter(|&&ip| decide(ip)).count(),
+                        );
                         advance(Duration::from_secs(1) / STEPS_A_SECOND);
                     }
                 }

@@ -3,8 +3,10 @@
 
 use clap::ValueEnum;
 use ringlimit::Policy;
-use ringlimit_benches::limiters::{Contender, Limiter, Limits, Pingora, Setup, Visitor, name};
-use ringlimit_harness::generate;
+use ringlimit_benches::{
+    limiters::{Contender, Limiter, Limits, Pingora, Setup, Visitor, name},
+    traffic,
+};
 use std::{
     net::IpAddr,
     thread,
@@ -107,7 +109,7 @@ fn subjects() -> anyhow::Result<Vec<Subject>> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (addresses, mut subjects) = (generate::addresses(CLIENTS, 1), subjects()?);
+    let (addresses, mut subjects) = (traffic::addresses(CLIENTS), subjects()?);
     let (mut sent, mut within_limit) = (vec![Vec::<Instant>::new(); CLIENTS], 0);
     let start = Instant::now();
     for tick in 0..130 * TICKS_A_SECOND {

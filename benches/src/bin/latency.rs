@@ -2,10 +2,10 @@
 
 use clap::{Parser, ValueEnum};
 use hdrhistogram::Histogram;
-use ringlimit_benches::limiters::{
-    Contender, Limiter, Limits, Setup, Visitor, name, ours::Ringlimit,
+use ringlimit_benches::{
+    limiters::{Contender, Limiter, Limits, Setup, Visitor, name, ours::Ringlimit},
+    traffic,
 };
-use ringlimit_harness::generate;
 use std::{
     any::Any,
     net::IpAddr,
@@ -13,6 +13,8 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+
+const KEYS: usize = 1_000_000;
 
 #[derive(Parser)]
 enum Args {
@@ -22,6 +24,9 @@ enum Args {
         /// How many fresh limiters of each kind are timed, in turn
         #[arg(long, default_value_t = 3)]
         rounds: usize,
+        /// Keys of 32 bytes in a KeyedLimiter, in place of addresses
+        #[arg(long)]
+        keyed: bool,
     },
     /// One address at exactly 20,000 a minute. Fails if ringlimit refuses it.
     Paced {
@@ -60,7 +65,9 @@ impl Latencies {
 }
 
 struct Churn<'a> {
+    /// One of these two is empty.
     addresses: &'a [IpAddr],
+    texts: &'a [String],
     latencies: &'a mut Latencies,
 }
 
@@ -68,7 +75,10 @@ impl Visitor for Churn<'_> {
     type Output = ();
 
     fn visit<C: Contender + 'static>(self) {
-        let limiter = C::new(Setup::for_addresses(self.addresses.len(), Limits::ROOMY));
+        let limiter = C::new(Setup {
+            text_keys: self.texts.len(),
+            ..Setup::for_addresses(self.addresses.len(), Limits::ROOMY)
+        });
         let (any, done) = (&limiter as &dyn Any, AtomicBool::new(false));
         let ours = (any.downcast_ref().map(|it: &Ringlimit<false>| &it.limiter))
             .or(any.downcast_ref().map(|it: &Ringlimit<true>| &it.limiter));
@@ -87,11 +97,14 @@ impl Visitor for Churn<'_> {
                     thread::sleep(Duration::from_millis(1));
                 }
             });
-            let visits = (0..self.addresses.len())
+            let visits = (0..KEYS)
                 .flat_map(|newest| [0, 100, 10_000, 100_000].map(|ago| newest.checked_sub(ago)));
             let refused = visits
                 .flatten()
-                .filter(|&at| !self.latencies.time(|| limiter.address(self.addresses[at])))
+                .filter(|&at| !match self.texts.get(at) {
+                    Some(text) => self.latencies.time(|| limiter.text(text)),
+                    None => self.latencies.time(|| limiter.address(self.addresses[at])),
+                })
                 .count();
             done.store(true, Relaxed);
             assert_eq!(refused, 0);
@@ -101,8 +114,14 @@ impl Visitor for Churn<'_> {
     }
 }
 
-fn churn(rounds: usize) {
-    let addresses = generate::addresses(1_000_000, 1);
+fn churn(rounds: usize, keyed: bool) {
+    let (addresses, texts) = match keyed {
+        true => (
+            Vec::new(),
+            Vec::from_iter((0..KEYS).map(|key| format!("{key:032}"))),
+        ),
+        false => (traffic::addresses(KEYS), Vec::new()),
+    };
     let mut results: Vec<_> = Limiter::value_variants()
         .iter()
         .map(|&limiter| (limiter, Latencies::new()))
@@ -111,6 +130,7 @@ fn churn(rounds: usize) {
         for (limiter, latencies) in &mut results {
             limiter.accept(Churn {
                 addresses: &addresses,
+                texts: &texts,
                 latencies,
             });
         }
@@ -126,7 +146,7 @@ fn paced(seconds: u32) -> anyhow::Result<()> {
     let minute = Duration::from_secs(60);
     let (limiter, ip) = (
         Ringlimit::<false>::new(Setup::for_addresses(1, Limits::all(LIMIT))),
-        generate::addresses(1, 1)[0],
+        traffic::addresses(1)[0],
     );
     let (mut latencies, mut decided, mut refused) = (Latencies::new(), Vec::new(), 0);
     let start = Instant::now();
@@ -150,7 +170,7 @@ fn paced(seconds: u32) -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     match Args::parse() {
-        Args::Churn { rounds } => churn(rounds),
+        Args::Churn { rounds, keyed } => churn(rounds, keyed),
         Args::Paced { seconds } => paced(seconds)?,
     }
     Ok(())

@@ -1,10 +1,15 @@
-//! Bytes asked of the allocator, per address and per account, and over an hour of churn.
+//! Bytes asked of the allocator, per key, address and account, and over an hour of churn.
 
 use clap::ValueEnum;
-use ringlimit::ManualClock;
-use ringlimit_benches::limiters::{Contender, Limiter, Limits, Setup, Visitor, api_key, name};
-use ringlimit_harness::generate;
-use std::{net::Ipv4Addr, time::Duration};
+use ringlimit::{KeyedLimiter, ManualClock, Quota};
+use ringlimit_benches::{
+    limiters::{Contender, Limiter, Limits, Setup, Visitor, api_key, name},
+    traffic,
+};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    time::Duration,
+};
 
 const MILLION: usize = 1_000_000;
 const ACCOUNTS: usize = 100_000;
@@ -22,32 +27,30 @@ impl Visitor for OneRequest {
     type Output = [f64; 2];
 
     fn visit<C: Contender + 'static>(self) -> [f64; 2] {
-        let per_client = |clients: usize, setup: Setup, decide: &dyn Fn(&C, usize) -> bool| {
-            let mut kept = None;
-            let bytes = held(|| {
-                let limiter = kept.insert(C::new(setup));
-                assert!((0..clients).all(|client| decide(limiter, client)));
-            });
-            bytes as f64 / clients as f64
-        };
-        let addresses = generate::addresses(MILLION, 1);
+        let addresses = traffic::addresses(MILLION);
         let for_addresses = Setup::for_addresses(MILLION, Limits::ROOMY);
         let for_accounts = Setup {
             accounts: ACCOUNTS,
             ..Setup::for_addresses(1, Limits::ROOMY)
         };
         [
-            per_client(MILLION, for_addresses, &|it, at| it.address(addresses[at])),
-            per_client(ACCOUNTS, for_accounts, &|it, at| {
-                it.three_layers_by_id(addresses[0], &api_key(at), None)
-            }),
+            per_key(
+                MILLION,
+                || C::new(for_addresses),
+                |it, at| it.address(addresses[at as usize]),
+            ),
+            per_key(
+                ACCOUNTS,
+                || C::new(for_accounts),
+                |it, at| it.three_layers_by_id(addresses[0], &api_key(at as usize), None),
+            ),
         ]
     }
 }
 
 /// ringlimit's bytes for each of a million addresses, which make `requests` in each of `seconds`.
 fn per_address(seconds: u32, requests: u32) -> f64 {
-    let (addresses, clock, mut kept) = (generate::addresses(MILLION, 1), ManualClock::new(), None);
+    let (addresses, clock, mut kept) = (traffic::addresses(MILLION), ManualClock::new(), None);
     let bytes = held(|| {
         let builder = ringlimit::Limiter::builder().clock(clock.clone());
         let limiter = kept.insert(builder.build().expect("valid settings"));
@@ -59,6 +62,54 @@ fn per_address(seconds: u32, requests: u32) -> f64 {
         }
     });
     bytes as f64 / MILLION as f64
+}
+
+/// The bytes of a limiter, for each of its keys after one request.
+fn per_key<L>(keys: usize, make: impl FnOnce() -> L, decide: impl Fn(&L, u32) -> bool) -> f64 {
+    let mut kept = None;
+    let bytes = held(|| {
+        let limiter = kept.insert(make());
+        assert!((0..keys as u32).all(|key| decide(limiter, key)));
+    });
+    bytes as f64 / keys as f64
+}
+
+/// With the defaults, but on a clock that stands still, so that no key expires.
+fn keys_that_came_once() {
+    let keyed = || {
+        let builder = KeyedLimiter::builder().quota(Quota::per_minute(100));
+        builder
+            .clock(ManualClock::new())
+            .build()
+            .expect("valid settings")
+    };
+    let by_address = |keys, address: fn(u32) -> IpAddr| {
+        let builder = || ringlimit::Limiter::builder().clock(ManualClock::new());
+        let limiter = || builder().build().expect("valid settings");
+        per_key(keys, limiter, |it, key| {
+            it.check_ip(address(key)).is_admitted()
+        })
+    };
+    let ipv4 = |key: u32| Ipv4Addr::from_bits(key).into();
+    let ipv6 = |key: u32| Ipv6Addr::from_bits((0x2001_0db8 << 32 | u128::from(key)) << 64).into();
+    println!(
+        "{:<16}{:>14}{:>14}{:>14}{:>14}",
+        "came once", "integer", "text", "IPv4", "IPv6 prefix"
+    );
+    for keys in [10_000, 100_000, MILLION] {
+        let bytes = [
+            per_key(keys, keyed, |it, key| it.check(&u64::from(key)).is_ok()),
+            per_key(keys, keyed, |it, key| {
+                it.check(&format!("{key:032}")).is_ok()
+            }),
+            by_address(keys, ipv4),
+            by_address(keys, ipv6),
+        ];
+        println!(
+            "{keys:<16}{}",
+            bytes.map(|it| format!("{it:>14.1}")).concat()
+        );
+    }
 }
 
 /// New addresses every second, each seen in `visits` seconds in a row.
@@ -100,15 +151,19 @@ fn churn(ceiling: usize, per_minute: usize, visits: u32, minutes: u32) -> anyhow
 }
 
 fn main() -> anyhow::Result<()> {
+    let mut keyed = None;
+    let bytes = held(|| keyed = Some(KeyedLimiter::new(Quota::per_minute(100))));
+    println!("an empty KeyedLimiter: {bytes} bytes");
     let mut empty = None;
     println!(
-        "an empty ringlimit: {} bytes",
+        "an empty Limiter: {} bytes",
         held(|| empty = Some(ringlimit::Limiter::default()))
     );
     let limiter = empty.expect("just made");
     let idle = held(|| (0..ACCOUNTS).for_each(|id| drop(limiter.account(&id.to_string()))))
         / ACCOUNTS as i64;
     println!("an account that has needed no ring: {idle} bytes");
+    keys_that_came_once();
     for (seconds, requests) in [(3, 2), (62, 3), (5, 70)] {
         let bytes = per_address(seconds, requests);
         println!("an address with {requests} requests in each of {seconds} s: {bytes:.1} bytes");

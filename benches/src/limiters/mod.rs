@@ -1,12 +1,24 @@
 //! ringlimit and its peers behind one interface.
 
 pub mod governor;
-mod others;
+#[cfg(feature = "peers")]
+mod limitador;
 pub mod ours;
+#[cfg(feature = "peers")]
+mod pingora;
+pub mod quotas;
+#[cfg(feature = "peers")]
+mod trypema;
 
-pub use others::{Limitador, Pingora};
+#[cfg(feature = "peers")]
+pub use self::{limitador::Limitador, pingora::Pingora, trypema::Trypema};
 
 use self::governor::Governor;
+use crate::{
+    cases::{Case, ROOMY_LAYER},
+    timing::Runner,
+    traffic::Traffic,
+};
 use ours::Ringlimit;
 use std::{collections::HashMap, net::IpAddr};
 
@@ -21,7 +33,7 @@ pub struct Limits {
 
 impl Limits {
     /// So high that a fast loop over many clients is still admitted.
-    pub const ROOMY: Limits = Limits::all(ringlimit::MAX_LIMIT);
+    pub const ROOMY: Limits = Limits::all(ROOMY_LAYER);
 
     pub const fn all(limit: u32) -> Limits {
         Limits {
@@ -52,10 +64,8 @@ impl Setup {
         }
     }
 
-    /// The host's table of keys, with a value for each account's number.
     fn keys<V>(self, value: impl Fn(usize) -> V) -> Keys<V> {
-        let entry = |account| (api_key(account), value(account));
-        (0..self.accounts).map(entry).collect()
+        key_table(self.accounts, value)
     }
 
     fn ids(self) -> Keys<String> {
@@ -73,6 +83,12 @@ pub fn api_key(account: usize) -> ApiKey {
 
 /// Every limiter gets the same kind, with what it needs as the value.
 type Keys<V> = HashMap<ApiKey, V, foldhash::fast::RandomState>;
+
+/// The host's table of keys, with a value for each account's number.
+fn key_table<V>(accounts: usize, value: impl Fn(usize) -> V) -> Keys<V> {
+    let entry = |account| (api_key(account), value(account));
+    (0..accounts).map(entry).collect()
+}
 
 /// Each method makes one decision and tells whether it admitted.
 pub trait Contender: Sync {
@@ -106,7 +122,11 @@ pub enum Limiter {
     RinglimitTuned,
     Governor,
     GovernorTuned,
+    #[cfg(feature = "peers")]
+    Trypema,
+    #[cfg(feature = "peers")]
     Pingora,
+    #[cfg(feature = "peers")]
     Limitador,
 }
 
@@ -117,8 +137,33 @@ impl Limiter {
             Limiter::RinglimitTuned => visitor.visit::<Ringlimit<true>>(),
             Limiter::Governor => visitor.visit::<Governor<governor::Defaults>>(),
             Limiter::GovernorTuned => visitor.visit::<Governor<governor::Tuned>>(),
+            #[cfg(feature = "peers")]
+            Limiter::Trypema => visitor.visit::<Trypema>(),
+            #[cfg(feature = "peers")]
             Limiter::Pingora => visitor.visit::<Pingora>(),
+            #[cfg(feature = "peers")]
             Limiter::Limitador => visitor.visit::<Limitador>(),
+        }
+    }
+
+    /// The limiter under a case, unless it has no way to do that job.
+    pub fn runner(self, case: &Case, traffic: &Traffic) -> Option<Box<dyn Runner>> {
+        match self {
+            Limiter::Ringlimit => Some(ours::cases::runner(case, traffic, false)),
+            Limiter::RinglimitTuned => Some(ours::cases::runner(case, traffic, true)),
+            Limiter::Governor => Some(governor::cases::runner::<governor::Defaults>(case, traffic)),
+            Limiter::GovernorTuned => {
+                Some(governor::cases::runner::<governor::Tuned>(case, traffic))
+            }
+            #[cfg(feature = "peers")]
+            Limiter::Trypema => quotas::with_one_key::<Trypema>(case, traffic),
+            #[cfg(feature = "peers")]
+            Limiter::Pingora => quotas::with_one_key::<Pingora>(case, traffic),
+            // It takes seconds to meet so many keys once.
+            #[cfg(feature = "peers")]
+            Limiter::Limitador if case.keys > 10_000 => None,
+            #[cfg(feature = "peers")]
+            Limiter::Limitador => quotas::with_one_key::<Limitador>(case, traffic),
         }
     }
 
@@ -127,7 +172,7 @@ impl Limiter {
     }
 }
 
-/// The name of a limiter or a workload, as flags and results spell it.
+/// The name of a limiter, as flags and results spell it.
 pub fn name(value: impl clap::ValueEnum) -> String {
     value
         .to_possible_value()

@@ -1,142 +1,108 @@
-//! Times ringlimit beside its peers, in interleaved rounds.
+//! Times ringlimit beside its peers, in short paired rounds.
 
-mod chart;
+mod measure;
+mod report;
 
 use clap::{Parser, ValueEnum};
 use ringlimit_benches::{
-    limiters::{Limiter, name},
-    workload::{Run, Until, Workload},
+    cases::{self, Case, Group},
+    limiters::Limiter,
+    prepare::{age, prepare},
 };
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, time::Duration};
 
-/// Times ringlimit beside its peers. A figure is the median round's nanoseconds per decision
-/// and thread, and a ratio is throughput in multiples of the fastest peer's.
-/// With the defaults it takes about eight minutes.
+/// Times ringlimit beside its peers. A time is the median round's nanoseconds per decision and
+/// thread. A ratio is the median, over rounds, of throughput in multiples of governor's in the
+/// same round.
 #[derive(Parser)]
 struct Args {
-    /// Print the rows as a JSON array
+    /// Print the rows and the means as JSON
     #[arg(long)]
     json: bool,
-    /// Only these workloads
+    /// Print the cases, and time nothing
+    #[arg(long)]
+    list: bool,
+    /// Draw other cases from the same dimensions
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Only these cases, or these groups: original, uses
     #[arg(long, value_delimiter = ',')]
-    workload: Vec<Workload>,
+    case: Vec<String>,
     /// Only these limiters
     #[arg(long, value_delimiter = ',')]
     limiter: Vec<Limiter>,
-    /// How many turns each limiter gets
-    #[arg(long, default_value = "9")]
+    /// Only this many threads
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=2))]
+    threads: Option<u8>,
+    /// Turns for ringlimit and governor; the others get half as many, and visits a quarter
+    #[arg(long, default_value = "21")]
     rounds: NonZeroUsize,
-    /// The length of a turn in milliseconds; for ips_1m it is five times this, and visits runs whole
-    #[arg(long, default_value_t = 300)]
+    /// The length of a turn in milliseconds; visits runs whole
+    #[arg(long, default_value_t = 10)]
     millis: u64,
-    /// Also draw the result into this SVG file
-    #[arg(long)]
-    chart: Option<PathBuf>,
+    /// Seconds for which ringlimit's keys are in use before they are timed
+    #[arg(long, default_value_t = 8)]
+    warm_up: u64,
 }
 
-#[derive(serde::Serialize)]
-struct Row {
-    workload: Workload,
-    threads: usize,
-    limiter: Limiter,
-    ns_per_decision: f64,
-    admitted: u64,
-    denied: u64,
-}
-
-fn chosen<T: ValueEnum>(chosen: &[T]) -> &[T] {
-    if chosen.is_empty() {
-        T::value_variants()
-    } else {
-        chosen
+fn is_called(case: &Case, name: &str) -> bool {
+    match name {
+        "original" => case.group == Group::Original,
+        "uses" => case.group == Group::Use,
+        _ => case.name == name,
     }
 }
 
-fn measure(args: &Args, workload: Workload) -> anyhow::Result<Vec<Row>> {
-    let prepare = workload.generate()?;
-    let ready = |&limiter| Some((limiter, prepare(limiter)?));
-    let (limiters, runners): (Vec<_>, Vec<_>) =
-        chosen(&args.limiter).iter().filter_map(ready).unzip();
-    // A short turn would end before a million addresses had each come round.
-    let stretch = if workload == Workload::Ips1m { 5 } else { 1 };
-    let turn = Until::Elapsed(Duration::from_millis(args.millis) * stretch);
-    let mut rows = Vec::new();
-    for &threads in workload.threads() {
-        eprintln!("{} on {threads} of 2 threads", name(workload));
-        let mut runs = vec![Vec::new(); runners.len()];
-        for _ in 0..args.rounds.get() {
-            for (runner, runs) in runners.iter().zip(&mut runs) {
-                runs.push(runner(threads, turn));
-            }
-        }
-        for (&limiter, mut runs) in limiters.iter().zip(runs) {
-            runs.sort_by(|a, b| a.ns_per_decision().total_cmp(&b.ns_per_decision()));
-            let ns_per_decision = runs[runs.len() / 2].ns_per_decision();
-            let total @ Run {
-                admitted, denied, ..
-            } = runs.into_iter().sum();
-            workload.check(&total)?;
-            rows.push(Row {
-                workload,
-                threads,
-                limiter,
-                ns_per_decision,
-                admitted,
-                denied,
-            });
-        }
+fn chosen_cases(args: &Args) -> anyhow::Result<Vec<Case>> {
+    let mut cases = args.seed.map_or_else(cases::fixed, cases::drawn);
+    for name in &args.case {
+        let known = cases.iter().any(|case| is_called(case, name));
+        anyhow::ensure!(known, "there is no case {name:?}; --list names them");
     }
-    Ok(rows)
+    cases.retain(|case| args.case.is_empty() || args.case.iter().any(|it| is_called(case, it)));
+    Ok(cases)
 }
 
-/// The rows of each workload and number of threads.
-fn groups(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
-    rows.chunk_by(|a, b| (a.workload, a.threads) == (b.workload, b.threads))
-}
-
-fn print_table(rows: &[Row]) {
-    for group in groups(rows) {
-        println!(
-            "{}, {} of 2 threads",
-            name(group[0].workload),
-            group[0].threads
-        );
-        // pingora keeps no keys, which is the whole cost of these two workloads.
-        let keeps_keys = |row: &&Row| {
-            row.limiter != Limiter::Pingora
-                || !matches!(row.workload, Workload::Ips1m | Workload::Visits)
-        };
-        let peers = group.iter().filter(|row| !row.limiter.is_ours());
-        let fastest = (peers.filter(keeps_keys).map(|row| row.ns_per_decision)).reduce(f64::min);
-        for Row {
-            limiter,
-            ns_per_decision,
-            admitted,
-            denied,
-            ..
-        } in group
-        {
-            let ratio = fastest.map_or(String::new(), |fastest| {
-                format!("{:.2}x", fastest / ns_per_decision)
-            });
-            println!(
-                "  {:<16}{ns_per_decision:>9.1} ns{ratio:>10}{admitted:>13} admitted{denied:>13} refused",
-                name(*limiter)
-            );
-        }
-    }
+/// The next cases, which warm up together. They are few enough to fit in memory, and to be timed
+/// well within the minute that their windows last.
+fn next_together<'a>(cases: &mut &'a [Case], limiters: usize) -> &'a [Case] {
+    let mut windows = 0;
+    let fitting = cases.iter().take_while(|case| {
+        windows += case.keys.max(100_000) * case.periods.len().max(1) * limiters;
+        windows <= 12_000_000
+    });
+    let (together, rest) = cases.split_at(fitting.count().max(1));
+    *cases = rest;
+    together
 }
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
-    let mut rows = Vec::new();
-    for &workload in chosen(&args.workload) {
-        rows.extend(measure(&args, workload)?);
+    let cases = chosen_cases(&args)?;
+    if args.list {
+        (cases.iter()).for_each(|case| println!("{:<20}{case}", case.name));
+        return Ok(());
+    }
+    let mut limiters = Limiter::value_variants().to_vec();
+    limiters.retain(|it| args.limiter.is_empty() || args.limiter.contains(it));
+
+    let (mut rows, mut waiting) = (Vec::new(), cases.as_slice());
+    while !waiting.is_empty() {
+        let mut ready = Vec::new();
+        for case in next_together(&mut waiting, limiters.len()) {
+            ready.push((case, prepare(case, &limiters)?));
+        }
+        age(&mut ready, Duration::from_secs(args.warm_up));
+        for (case, mut entries) in ready {
+            eprintln!("{}: {case}", case.name);
+            rows.extend(measure::case(&args, case, &mut entries)?);
+        }
     }
     if args.json {
-        println!("{}", serde_json::to_string_pretty(&rows)?);
+        let all = serde_json::json!({ "rows": rows, "means": report::means(&rows) });
+        println!("{all:#}");
     } else {
-        print_table(&rows);
+        report::print(&rows, &limiters);
     }
-    args.chart.map_or(Ok(()), |path| chart::draw(&rows, &path))
+    Ok(())
 }

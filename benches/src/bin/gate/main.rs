@@ -2,9 +2,10 @@
 
 mod paths;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::{Parser, ValueEnum};
-use paths::{DECISIONS, Path};
+use paths::Path;
+use ringlimit_benches::instructions::per_turn;
 use std::{
     collections::BTreeMap,
     env, fs,
@@ -33,47 +34,7 @@ struct Counts {
     instructions: BTreeMap<Path, f64>,
 }
 
-fn count_once(path: Path) -> anyhow::Result<u64> {
-    let output = Command::new("valgrind")
-        .args([
-            "--tool=callgrind",
-            "--toggle-collect=*paths::counted*",
-            "--callgrind-out-file=/dev/null",
-        ])
-        .arg(env::current_exe()?)
-        .args([
-            "--run",
-            path.to_possible_value()
-                .context("a hidden path")?
-                .get_name(),
-        ])
-        .output()
-        .context("cannot run valgrind; is it installed?")?;
-    let log = String::from_utf8_lossy(&output.stderr);
-    let total = log
-        .lines()
-        .find_map(|line| line.split_once("Collected :")?.1.trim().parse().ok());
-    total
-        .filter(|&total| total > 0 && output.status.success())
-        .with_context(|| format!("{path:?} was not counted:\n{log}"))
-}
-
-/// The least of three runs, as a second that ends in mid-run only adds instructions.
-fn count(path: Path) -> anyhow::Result<(Path, f64)> {
-    let least = count_once(path)?
-        .min(count_once(path)?)
-        .min(count_once(path)?);
-    Ok((
-        path,
-        (least as f64 * 10.0 / f64::from(DECISIONS)).round() / 10.0,
-    ))
-}
-
 fn measure() -> anyhow::Result<Counts> {
-    ensure!(
-        !cfg!(debug_assertions),
-        "the gate counts a release build; add --release"
-    );
     let version = Command::new("rustc")
         .arg("--version")
         .output()
@@ -88,7 +49,7 @@ fn measure() -> anyhow::Result<Counts> {
         ),
         instructions: Path::value_variants()
             .iter()
-            .map(|&path| count(path))
+            .map(|&path| per_turn(path).map(|count| (path, count)))
             .collect::<Result<_, _>>()?,
     })
 }

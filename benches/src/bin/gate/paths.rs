@@ -5,6 +5,7 @@
 
 use ringlimit::{Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota};
 use ringlimit_benches::{
+    instructions::{self, TURNS},
     policies::{Sections, Trial},
     visits::{self, WARM_UP},
 };
@@ -15,7 +16,6 @@ use std::{
     time::Duration,
 };
 
-pub const DECISIONS: u32 = 100_000;
 const CLIENTS: u32 = 16;
 
 #[derive(
@@ -47,14 +47,17 @@ pub enum Path {
     TextLimit,
     Routes20,
     Routes2000,
+    IntegerKey,
+    Cost,
+    Reserve,
+    TwoQuotas,
+    Plan,
+    Settling,
+    PaidApi,
 }
 
-/// valgrind counts only inside the function of this name.
-#[inline(never)]
 fn counted<T: Outcome>(decide: impl Fn(u32) -> T) -> u32 {
-    (0..DECISIONS)
-        .map(|turn| u32::from(black_box(decide(black_box(turn))).is_admitted()))
-        .sum()
+    instructions::counted(decide, T::is_admitted)
 }
 
 trait Outcome {
@@ -93,7 +96,7 @@ fn count_visits(limiter: &Limiter, clock: &ManualClock) -> u32 {
         }
         decision
     };
-    let (warm_up, rest) = requests.split_at(requests.len() - DECISIONS as usize);
+    let (warm_up, rest) = requests.split_at(requests.len() - TURNS as usize);
     warm_up.iter().for_each(|request| _ = decide(request));
     counted(|turn| decide(&rest[turn as usize]))
 }
@@ -104,7 +107,18 @@ fn count_requests(fill: impl FnOnce(&mut Sections)) -> anyhow::Result<u32> {
     fill(&mut sections);
     // With time passing, the one account's window would widen or not by the machine's speed.
     let trial = Trial::new(sections, Limiter::builder().clock(ManualClock::new()))?;
-    Ok(counted(|turn| trial.decide(turn)))
+    Ok(match sections.settling {
+        true => counted(|turn| trial.decide_and_settle(turn)),
+        false => counted(|turn| trial.decide(turn)),
+    })
+}
+
+/// With a roomy quota for each period, in seconds.
+fn keyed(periods: &[u64]) -> Result<KeyedLimiter, ringlimit::Error> {
+    let quota = |&seconds| Quota::new(MAX_LIMIT, Duration::from_secs(seconds));
+    let builder = (periods.iter().map(quota)).fold(KeyedLimiter::builder(), |it, q| it.quota(q));
+    // Tenths of a second pass too quickly here to be left to chance.
+    builder.ticking_clock().build()
 }
 
 fn v4(client: u32) -> IpAddr {
@@ -162,9 +176,7 @@ pub fn run(path: Path) -> anyhow::Result<()> {
         }),
         Path::Visits => count_visits(&limiter, &clock),
         Path::TextKey => {
-            // A ticking clock, as tenths of a second pass too quickly here to be left to chance.
-            let builder = KeyedLimiter::builder().quota(Quota::per_minute(MAX_LIMIT));
-            let keyed = builder.ticking_clock().build()?;
+            let keyed = keyed(&[60])?;
             let keys = Vec::from_iter((0..CLIENTS).map(|client| format!("{client:032}")));
             counted(|turn| keyed.check(keys[(turn % CLIENTS) as usize].as_str()))
         }
@@ -174,12 +186,35 @@ pub fn run(path: Path) -> anyhow::Result<()> {
         Path::TextLimit => count_requests(|policy| policy.by_text = 1)?,
         Path::Routes20 => count_requests(|policy| policy.routes = 20)?,
         Path::Routes2000 => count_requests(|policy| policy.routes = 2000)?,
+        Path::IntegerKey => {
+            let keyed = keyed(&[60])?;
+            counted(|turn| keyed.check(&u64::from(turn % CLIENTS)))
+        }
+        Path::Cost => {
+            let keyed = keyed(&[60])?;
+            counted(|turn| keyed.check_n(&u64::from(turn % CLIENTS), black_box(300)))
+        }
+        Path::Reserve => {
+            let keyed = keyed(&[60])?;
+            let reserve = |turn| keyed.reserve(&u64::from(turn % CLIENTS), black_box(400));
+            counted(|turn| reserve(turn).map(|it| it.settle(black_box(150))))
+        }
+        Path::TwoQuotas => {
+            let keyed = keyed(&[60, 86_400])?;
+            counted(|turn| keyed.check(&u64::from(turn % CLIENTS)))
+        }
+        Path::Plan => count_requests(|policy| (policy.plan, policy.by_account) = (true, 1))?,
+        Path::Settling => count_requests(|policy| policy.settling = true)?,
+        Path::PaidApi => count_requests(|policy| {
+            (policy.routes, policy.by_account) = (20, 1);
+            (policy.plan, policy.settling) = (true, true);
+        })?,
     };
     let as_meant = if path == Path::Flood {
-        admitted < DECISIONS / 100
+        admitted < TURNS / 100
     } else {
-        admitted == DECISIONS
+        admitted == TURNS
     };
-    anyhow::ensure!(as_meant, "{path:?} admitted {admitted} of {DECISIONS}");
+    anyhow::ensure!(as_meant, "{path:?} admitted {admitted} of {TURNS}");
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! governor, with its defaults and at its best. Unlike ringlimit, it keeps an action's charge
 //! when the account refuses, and by id it has one limit for all accounts.
 
+pub mod cases;
+
 use super::{ApiKey, Contender, Keys, Setup};
+use crate::cases::MINUTE;
 use governor::{
     Quota, RateLimiter,
     clock::{Clock, DefaultClock, QuantaUpkeepClock},
@@ -16,9 +19,9 @@ use std::{
     time::Duration,
 };
 
-pub trait Settings {
+pub trait Settings: 'static {
     type Clock: Clock + Send + Sync;
-    type Hasher: BuildHasher + Clone + Default + Sync;
+    type Hasher: BuildHasher + Clone + Default + Send + Sync;
     const ROOM_UP_FRONT: bool;
 
     fn clock() -> Self::Clock;
@@ -58,8 +61,14 @@ type Direct<C> = Over<NotKeyed, InMemoryState, C>;
 pub type Keyed<K, S, C = <S as Settings>::Clock> =
     Over<K, DashMapStateStore<K, <S as Settings>::Hasher>, C>;
 
-fn quota(limit: u32) -> Quota {
-    Quota::per_minute(limit.try_into().expect("the limit is not 0"))
+fn quota(limit: u32, period: Duration) -> Quota {
+    let steady = Quota::with_period(period / limit).expect("at most one a nanosecond");
+    steady.allow_burst(limit.try_into().expect("the limit is not 0"))
+}
+
+fn store<K: Hash + Eq, S: Settings>(keys: usize) -> DashMapStateStore<K, S::Hasher> {
+    let room = if S::ROOM_UP_FRONT { keys } else { 0 };
+    DashMapStateStore::with_capacity_and_hasher(room, S::Hasher::default())
 }
 
 pub fn keyed<K, S, C>(limit: u32, keys: usize, clock: C) -> Keyed<K, S, C>
@@ -68,9 +77,7 @@ where
     S: Settings,
     C: Clock,
 {
-    let room = if S::ROOM_UP_FRONT { keys } else { 0 };
-    let store = DashMapStateStore::with_capacity_and_hasher(room, S::Hasher::default());
-    RateLimiter::new(quota(limit), store, clock)
+    RateLimiter::new(quota(limit, MINUTE), store::<K, S>(keys), clock)
 }
 
 /// An account's own limiters, which all its keys share.
@@ -92,7 +99,7 @@ impl<S: Settings> Contender for Governor<S> {
     fn new(setup: Setup) -> Self {
         let limits = setup.limits;
         let by_text = |limit, keys| keyed::<String, S, _>(limit, keys, S::clock());
-        let direct = |limit| RateLimiter::direct_with_clock(quota(limit), S::clock());
+        let direct = |limit| RateLimiter::direct_with_clock(quota(limit, MINUTE), S::clock());
         Self {
             addresses: keyed::<_, S, _>(limits.ip, setup.addresses, S::clock()),
             texts: by_text(limits.ip, setup.text_keys),

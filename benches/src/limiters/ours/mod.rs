@@ -1,5 +1,7 @@
 //! ringlimit. Each decision is worked out whole, with the values of its headers.
 
+pub mod cases;
+
 use super::{ApiKey, Contender, Keys, Limits, Setup};
 use ringlimit::{Account, KeyedLimiter, Limiter, LimiterBuilder, Money, Policy, Quota};
 use std::{hint::black_box, net::IpAddr};
@@ -15,10 +17,10 @@ pub struct Ringlimit<const TUNED: bool> {
 impl Limits {
     pub fn policy(self) -> Policy {
         let policy = Policy::builder()
-            .ip_limit(self.ip)
-            .tiers([(Money::ZERO, self.account)]);
+            .ip_limit(self.ip as _)
+            .tiers([(Money::ZERO, self.account as _)]);
         policy
-            .actions([("cancel", self.cancel)])
+            .actions([("cancel", self.cancel as _)])
             .build()
             .expect("the limits are in range")
     }
@@ -29,17 +31,21 @@ const LEAST_ROOM: usize = 40_000;
 
 pub fn builder(setup: Setup, tuned: bool) -> LimiterBuilder {
     let builder = Limiter::builder().policy(setup.limits.policy());
-    if !tuned {
+    tune(builder, tuned.then_some(setup.addresses))
+}
+
+fn tune(builder: LimiterBuilder, addresses: Option<usize>) -> LimiterBuilder {
+    let Some(addresses) = addresses else {
         return builder;
-    }
-    let builder = builder.max_addresses(setup.addresses.max(LEAST_ROOM));
+    };
+    let builder = builder.max_addresses(addresses.max(LEAST_ROOM));
     builder.preallocate().ticking_clock()
 }
 
 impl<const TUNED: bool> Contender for Ringlimit<TUNED> {
     fn new(setup: Setup) -> Self {
         let limiter = builder(setup, TUNED).build().expect("valid settings");
-        let mut keyed = KeyedLimiter::builder().quota(Quota::per_minute(setup.limits.ip));
+        let mut keyed = KeyedLimiter::builder().quota(Quota::per_minute(setup.limits.ip as _));
         if TUNED && setup.text_keys > 0 {
             let sized = keyed.max_keys(setup.text_keys.max(LEAST_ROOM));
             keyed = sized.preallocate().ticking_clock();
