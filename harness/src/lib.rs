@@ -46,3 +46,8 @@ mod manual {
         stores: "docs/stores.md",
     }
 }
+
+/// Runs the examples of the manual of release 0.2.0, which `.ci/run released_manual` unpacks.
+#[cfg(all(doctest, ringlimit_released_manual))]
+#[doc = include_str!("../../target/released/manual.md")]
+mod released_manual {}
