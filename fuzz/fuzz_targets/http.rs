@@ -11,8 +11,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header::C
 use http_body_util::{BodyExt, Full};
 use libfuzzer_sys::fuzz_target;
 use ringlimit::{
-    Limiter, MAX_LIMIT, Policy,
-    http::{Admission, Body, Caller, RateLimitLayer},
+    Caller, Limiter, MAX_LIMIT, Policy,
+    http::{Admission, Body, RateLimitLayer},
 };
 use std::{
     convert::Infallible,

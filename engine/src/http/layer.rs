@@ -55,7 +55,7 @@ impl RateLimitLayer {
     /// Past the [`timeout`](Self::timeout) it is unavailable.
     ///
     /// ```
-    /// use ringlimit::{Limiter, Money, http::{Caller, RateLimitLayer}};
+    /// use ringlimit::{Caller, Limiter, Money, http::RateLimitLayer};
     /// # async fn find_customer(key: &str) -> std::io::Result<Option<(String, Money)>> { Ok(None) }
     ///
     /// let limit = RateLimitLayer::new_async(Limiter::default(), |call| {
@@ -198,7 +198,7 @@ impl RateLimitLayer {
     /// Names a request's action, in place of the `action` parameter.
     ///
     /// ```
-    /// # use ringlimit::{Limiter, http::{Caller, RateLimitLayer}};
+    /// # use ringlimit::{Caller, Limiter, http::RateLimitLayer};
     /// # let limit = RateLimitLayer::new(Limiter::default(), |_| Caller::unknown());
     /// let limit = limit.action(|call| (call.head().method == "DELETE").then_some("cancel"));
     /// ```

@@ -27,7 +27,6 @@ mod settle;
 pub(crate) mod status;
 mod windows;
 
-pub use crate::Caller;
 pub use admission::Admission;
 pub use body::Body;
 pub use call::Call;

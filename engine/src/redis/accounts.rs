@@ -35,7 +35,7 @@ impl Shared {
         let known = Known::named(account);
         let subject = Some(Subject::Named(&known));
         let question = Question {
-            times: 0,
+            charges: false,
             subject,
             windows,
             ..Question::new(rules)
@@ -115,8 +115,7 @@ impl RedisStore {
         store.change(Some(account), [], store.deadline).await
     }
 
-    /// Puts an account on a plan of this node's policy, or with `None` on none. Once a plan has
-    /// been stored, release 0.1.0 refuses the data.
+    /// Puts an account on a plan of this node's policy, or with `None` on none.
     ///
     /// # Errors
     /// If the name is malformed, the policy lacks the plan, or Redis fails.
@@ -128,9 +127,6 @@ impl RedisStore {
         check_account(account)?;
         check_plan(&self.policy(), plan)?;
         let store = &*self.0;
-        if plan.is_some() {
-            store.allow_plans(store.deadline).await?;
-        }
         let steps = vec![store.create(account), store.set_plan(account, plan)];
         store.change(Some(account), [steps], store.deadline).await?;
         self.status(account).await

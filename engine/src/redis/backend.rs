@@ -13,7 +13,7 @@ use super::{
     local::HeldWindows,
 };
 use crate::{
-    AccountStatus, Caller, Decision, Policy, Report, Request,
+    Caller, Decision, Policy, Report, Request,
     pipeline::{AccountName, Backend, Charge, Given, Known, Payer, decide},
     store::{KeyId, StoreError},
 };
@@ -24,9 +24,6 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-
-/// A report, with the account's status if the request got as far as one.
-type Decided = (Report, Option<AccountStatus>);
 
 impl RedisStore {
     /// Decides a request under the whole policy: its layers, routes and named limits. On a single
@@ -63,12 +60,12 @@ impl Backend for RedisStore {
     }
 
     async fn charge(&self, charge: Charge<'_>) -> Result<Report, StoreError> {
-        Ok(self.0.charge(charge).await?.0)
+        self.0.charge(charge).await
     }
 }
 
 /// A handle brings what it holds.
-pub(super) fn completed(payer: Payer) -> Payer {
+fn completed(payer: Payer) -> Payer {
     match payer {
         Payer::Known(known) => Payer::Known(known.completed()),
         key => key,
@@ -84,7 +81,7 @@ struct OpenAddress<'a> {
 }
 
 impl Shared {
-    pub(super) async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
+    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
         let rules = self.rules.load_full();
         let open = match self.address_from_memory(&rules, Some(address), self.now()) {
             Ok(decision) => return Ok(decision),
@@ -101,10 +98,7 @@ impl Shared {
         self.close_address(&rules, open, answer.as_ref(), sent)
     }
 
-    pub(super) async fn charge(
-        self: &Arc<Self>,
-        mut charge: Charge<'_>,
-    ) -> Result<Decided, StoreError> {
+    async fn charge(self: &Arc<Self>, mut charge: Charge<'_>) -> Result<Report, StoreError> {
         let (rules, now) = (self.rules.load_full(), self.now());
         let address = match charge.address_step {
             Some(decision) => Ok(decision),
@@ -124,7 +118,7 @@ impl Shared {
         };
         let reason = match (address, self.local()) {
             (Ok(decision), _) if !decision.is_admitted() || !question.has_last_step() => {
-                return Ok((Report::new(decision), None));
+                return Ok(Report::new(decision));
             }
             (Err(open), _) => open.reason,
             (Ok(_), None) => Reason::Exact,
@@ -192,12 +186,14 @@ impl Shared {
             self.standby
                 .iter()
                 .for_each(|it| it.follow_address(open.address));
-        } else if self.link.simulated.is_none() {
+        } else {
             // No charge leaves before the store's second ends, so the answer holds until then.
-            let second_ends = sent + Duration::from_millis(999 - time % 1000);
-            rules
-                .refused
-                .insert(open.window.part, (second_ends, answer));
+            let rest_of_second = Duration::from_millis(999 - time % 1000);
+            if let Some(second_ends) = self.link.clock.instant_after(sent, rest_of_second) {
+                rules
+                    .refused
+                    .insert(open.window.part, (second_ends, answer));
+            }
         }
         Ok(Decision::of_address(answer))
     }
@@ -207,7 +203,7 @@ impl Shared {
         charge: &Charge<'_>,
         question: Question<'_>,
         open: Option<OpenAddress<'_>>,
-    ) -> Result<Decided, StoreError> {
+    ) -> Result<Report, StoreError> {
         let sent = Instant::now();
         let answer = self.ask_and_learn(question).await;
         let address_step = match open {
@@ -215,7 +211,7 @@ impl Shared {
             None => charge.address_step.unwrap_or(Decision::UNLIMITED),
         };
         if !address_step.is_admitted() || !question.has_last_step() {
-            return Ok((Report::new(address_step), None));
+            return Ok(Report::new(address_step));
         }
         match answer.map(|answer| answer.last_step) {
             Ok(Some(step)) => {
@@ -226,7 +222,7 @@ impl Shared {
                     .subject
                     .and_then(Subject::key)
                     .inspect(|&id| self.keys.forget(id));
-                Ok((Report::new(Decision::UNAUTHORIZED), None))
+                Ok(Report::new(Decision::UNAUTHORIZED))
             }
             Err(error) => self.charge_in_outage(charge, address_step).ok_or(error),
         }
@@ -253,14 +249,14 @@ impl Shared {
     }
 
     /// `held` are the windows that this node has charged, or none if Redis has.
-    pub(super) fn finish(
+    fn finish(
         self: &Arc<Self>,
         charge: &Charge<'_>,
         question: Question<'_>,
         address_step: Decision,
         step: LastStep,
         held: HeldWindows,
-    ) -> Decided {
+    ) -> Report {
         if let Some(Subject::Key(id)) = question.subject
             && (self.link.is_cluster() || self.standby.is_some())
         {
@@ -271,15 +267,14 @@ impl Shared {
             .as_ref()
             .and_then(|it| it.follow(charge, &step));
         let reservation = self.reservation(question, &step, &held, in_standby);
-        let status = step.status();
         let report = step.report(question.rules, question.windows, address_step);
         match reservation {
-            Some(reservation) => (report.with_reservation(reservation), status),
-            None => (report, status),
+            Some(reservation) => report.with_reservation(reservation),
+            None => report,
         }
     }
 
-    fn charge_in_outage(&self, charge: &Charge<'_>, address_step: Decision) -> Option<Decided> {
+    fn charge_in_outage(&self, charge: &Charge<'_>, address_step: Decision) -> Option<Report> {
         let payer = match &charge.payer {
             Some(Payer::Key(id)) => Some(Known::named(&self.seen_lately(*id)?)),
             Some(Payer::Known(known)) => {
@@ -294,15 +289,11 @@ impl Shared {
         };
         let standby = self.standby.as_ref()?;
         let (address_step, payer) = (Some(address_step), payer.map(Payer::Known));
-        let report = standby.decide(Charge {
+        Some(standby.decide(Charge {
             address_step,
             payer,
             ..*charge
-        });
-        let account = report
-            .account()
-            .and_then(|name| standby.limiter.find_account(name));
-        Some((report, account.map(|account| account.status())))
+        }))
     }
 
     /// The account of a key that may be used in an outage.

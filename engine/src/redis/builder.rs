@@ -2,15 +2,16 @@
 
 use super::{
     Counting, OnOutage, RedisStore, Shared,
+    clock::StoreClock,
     counting::{batch::Batches, rules::StorePolicy},
-    link::{Link, PATIENT},
+    link::Link,
     local::Courier,
     names::Names,
     outage::Standby,
     seen::SeenKeys,
     warnings::{Listener, Warnings},
 };
-use crate::{Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
+use crate::{Clock, Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
 use arc_swap::ArcSwap;
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, TlsCertificates,
@@ -19,7 +20,7 @@ use redis::{
 use std::{
     fmt,
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, atomic::AtomicU64},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -37,6 +38,7 @@ pub struct RedisStoreBuilder {
     deadline: Duration,
     max_addresses: usize,
     prefix: String,
+    clock: StoreClock,
     certificates: TlsCertificates,
     listener: Option<Listener>,
     joins_fleet: bool,
@@ -52,6 +54,7 @@ impl RedisStoreBuilder {
             deadline: Duration::from_millis(250),
             max_addresses: DEFAULT_MAX_ADDRESSES,
             prefix: "ringlimit".to_owned(),
+            clock: StoreClock::default(),
             certificates: TlsCertificates {
                 client_tls: None,
                 root_cert: None,
@@ -95,6 +98,16 @@ impl RedisStoreBuilder {
         Self { prefix, ..self }
     }
 
+    /// Counts by this clock in place of Redis's, for tests and replays. Give such a store a
+    /// [prefix](Self::prefix) of its own, and [delete](RedisStore::delete_all) its data afterwards:
+    /// its windows stay in Redis for a week of real time, however far the clock has moved.
+    ///
+    /// The clock may read up to 136 years. It cannot be combined with [`Counting::LocalFirst`].
+    pub fn clock(self, clock: impl Clock) -> Self {
+        let clock = StoreClock::of_host(clock);
+        Self { clock, ..self }
+    }
+
     /// Hears why calls to Redis fail, for the host's log. It gets the same text at most once in
     /// 10 s, and must not block.
     pub fn on_warning(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
@@ -131,21 +144,21 @@ impl RedisStoreBuilder {
     /// than Redis 6.2, its data has a newer format, or running nodes have another `strict` or
     /// `ipv6_prefix`. The outage mode does not apply yet.
     pub async fn connect(self) -> Result<RedisStore, StoreError> {
-        self.connect_at(None).await
-    }
-
-    pub(super) async fn connect_at(
-        self,
-        simulated: Option<AtomicU64>,
-    ) -> Result<RedisStore, StoreError> {
         if !(Duration::from_millis(1)..=LONGEST_DEADLINE).contains(&self.deadline) {
             return Err(StoreError::invalid("a deadline is from 1 ms to an hour"));
+        }
+        if self.counting == Counting::LocalFirst && !self.clock.is_real_time() {
+            return Err(StoreError::invalid(
+                "local-first counting runs in real time, so it cannot have a clock of the host's",
+            ));
         }
         let names = Names::new(self.prefix)?;
         let standby = match self.on_outage {
             OnOutage::Refuse => None,
             OnOutage::Local => {
-                let limiter = Limiter::builder().policy(self.policy.clone());
+                let limiter = self
+                    .clock
+                    .lend_to(Limiter::builder().policy(self.policy.clone()));
                 Some(Standby {
                     limiter: limiter.max_addresses(self.max_addresses).build()?,
                     decisions: 0.into(),
@@ -153,10 +166,8 @@ impl RedisStoreBuilder {
             }
         };
         let client = client(&self.url, self.certificates)?;
-        let rules = StorePolicy::new(self.policy, simulated.is_some());
-        let mut link = Link::open(client, Warnings::new(self.listener)).await?;
-        link.simulated = simulated;
-        let link = Arc::new(link);
+        let rules = StorePolicy::new(self.policy);
+        let link = Arc::new(Link::open(client, Warnings::new(self.listener), self.clock).await?);
         let courier = match self.counting {
             Counting::Exact => None,
             Counting::LocalFirst => Some(Courier::new(link.clone(), names.clone(), self.deadline)?),
@@ -176,7 +187,7 @@ impl RedisStoreBuilder {
             standby,
             courier,
         });
-        store.check_format(PATIENT).await?;
+        store.check_format().await?;
         if self.joins_fleet {
             store.join_fleet().await?;
         }

@@ -8,34 +8,24 @@ use super::{
 use crate::store::StoreError;
 use std::{sync::Arc, time::Duration};
 
-/// The format of data that has plans. Until one is written, release 0.1.0 can share the data.
-const FORMAT_WITH_PLANS: &str = "2";
-const FORMATS: [&str; 2] = ["1", FORMAT_WITH_PLANS];
+/// The formats that this release reads. They have the same layout.
+const FORMATS: [&str; 2] = ["1", "2"];
 /// A fleet's settings are forgotten this long after its last node, as are its one-minute windows.
 const SETTINGS_SECONDS: u64 = 64;
 const RENEWAL: Duration = Duration::from_secs(SETTINGS_SECONDS / 3);
 
 impl Shared {
-    pub(super) async fn check_format(&self, deadline: Duration) -> Result<(), StoreError> {
+    pub(super) async fn check_format(&self) -> Result<(), StoreError> {
         let key = self.names.format();
-        let format: Option<String> = self.link.call(&Call::plain("GET", &key), deadline).await?;
+        let format: Option<String> = self.link.call(&Call::plain("GET", &key), PATIENT).await?;
         match format {
             Some(format) if !FORMATS.contains(&&*format) => Err(StoreError::unavailable(format!(
                 "the data in Redis has format {format:?}, from a newer ringlimit; \
-                 this one reads formats up to {FORMAT_WITH_PLANS}"
+                 this one reads formats {}",
+                FORMATS.join(" and ")
             ))),
             _ => Ok(()),
         }
-    }
-
-    /// Comes before the first plan is written, so that release 0.1.0, which would pass over plans,
-    /// no longer starts. Nothing else changes, so a kill at any point leaves whole data.
-    pub(super) async fn allow_plans(&self, deadline: Duration) -> Result<(), StoreError> {
-        self.check_format(deadline).await?;
-        let key = self.names.format();
-        let mut call = Call::plain("SET", &key);
-        call.command.arg(FORMAT_WITH_PLANS);
-        self.link.call(&call, deadline).await
     }
 
     /// Refuses settings that other nodes contradict, and keeps them on record while this one runs.

@@ -28,7 +28,6 @@ impl RedisStore {
         let keys = store.keys_to_add(import).await?;
         let [claims, joins] = store.key_steps(&keys);
         let accounts = store.account_steps(&import.accounts);
-        store.allow_plans_of(import).await?;
         store
             .change(None, [claims, accounts, joins], ONE_SCRIPT)
             .await?;
@@ -46,7 +45,6 @@ impl RedisStore {
     pub async fn import_in_steps(&self, import: &Import) -> Result<Imported, StoreError> {
         let store = &*self.0;
         let keys = store.keys_to_add(import).await?;
-        store.allow_plans_of(import).await?;
         // Accounts first, so that no key works before its account has its limit.
         for accounts in import.accounts.chunks(IN_FLIGHT) {
             store
@@ -82,13 +80,6 @@ impl Shared {
             }
         }
         Ok(kept)
-    }
-
-    async fn allow_plans_of(&self, import: &Import) -> Result<(), StoreError> {
-        match import.accounts.iter().any(|account| account.plan.is_some()) {
-            true => self.allow_plans(PATIENT).await,
-            false => Ok(()),
-        }
     }
 
     fn account_steps(&self, accounts: &[ImportedAccount]) -> Vec<WriteOp> {

@@ -1,6 +1,7 @@
 //! Gets a call to the server that holds its key, and repeats it only where it has surely not run.
 
 use super::{
+    clock::StoreClock,
     cluster::Cluster,
     node::{Deadline, Failure, Node, SILENT},
     script::Call,
@@ -8,15 +9,7 @@ use super::{
 };
 use crate::store::StoreError;
 use redis::{Client, Cmd, FromRedisValue, RedisError, Value};
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 /// The deadline of calls that no request waits for.
 pub(super) const PATIENT: Duration = Duration::from_secs(30);
@@ -31,8 +24,7 @@ pub(super) struct Link {
     seed: Arc<Node>,
     cluster: Option<Arc<Cluster>>,
     pub(super) warnings: Warnings,
-    /// The milliseconds that stand in for the store's clock.
-    pub(super) simulated: Option<AtomicU64>,
+    pub(super) clock: StoreClock,
 }
 
 fn unavailable(node: &Node, cause: impl fmt::Display) -> StoreError {
@@ -60,7 +52,11 @@ pub(super) async fn ask<T: FromRedisValue>(
 
 impl Link {
     /// Connects, and finds out whether the server is part of a cluster.
-    pub(super) async fn open(client: Client, warnings: Warnings) -> Result<Link, StoreError> {
+    pub(super) async fn open(
+        client: Client,
+        warnings: Warnings,
+        clock: StoreClock,
+    ) -> Result<Link, StoreError> {
         let seed = Node::new(client);
         let hello: HashMap<String, Value> = ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT)
             .await
@@ -97,18 +93,12 @@ impl Link {
             seed,
             cluster,
             warnings,
-            simulated: None,
+            clock,
         })
     }
 
     pub(super) fn is_cluster(&self) -> bool {
         self.cluster.is_some()
-    }
-
-    /// The first argument of the scripts that count. Empty, it has them read the store's clock.
-    pub(super) fn simulated_time(&self) -> String {
-        let time = self.simulated.as_ref();
-        time.map_or_else(String::new, |time| time.load(Relaxed).to_string())
     }
 
     /// The error of a request to a single server whose deadline has passed.

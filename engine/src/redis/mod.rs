@@ -18,9 +18,9 @@
 //! [`Caller::stored_key`](crate::Caller::stored_key).
 
 mod accounts;
-mod admitted;
 mod backend;
 mod builder;
+mod clock;
 mod cluster;
 mod counters;
 mod counting;
@@ -37,21 +37,19 @@ mod outage;
 mod script;
 mod seen;
 mod settle;
-mod simulation;
 mod steps;
 mod warnings;
 
-pub use admitted::{Admitted, Charged, HostAccount};
 pub use builder::RedisStoreBuilder;
 pub use counters::Counters;
 pub use local::Counting;
 pub use outage::OnOutage;
-#[doc(hidden)]
-pub use simulation::Simulation;
 
 use crate::{Error, Policy, store::StoreError};
 use arc_swap::ArcSwap;
 use counting::{batch::Batches, rules::StorePolicy};
+use futures_util::future::try_join_all;
+use script::Call;
 use std::{
     fmt,
     sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
@@ -125,7 +123,8 @@ impl RedisStore {
         if let Some(standby) = &self.0.standby {
             standby.limiter.set_policy(policy.clone())?;
         }
-        self.0.rules.store(Arc::new(previous.followed_by(policy)));
+        let rules = previous.followed_by(policy, &self.0.link.clock);
+        self.0.rules.store(Arc::new(rules));
         Ok(())
     }
 
@@ -145,6 +144,24 @@ impl RedisStore {
         sent.map_err(|_| {
             StoreError::unavailable("Redis has not confirmed this node's last charges")
         })
+    }
+
+    /// Deletes everything under this store's [prefix](RedisStoreBuilder::prefix), for a test that
+    /// cleans up after itself. Accounts, keys and the ledger go too.
+    ///
+    /// # Errors
+    /// If Redis fails. A part may then be deleted.
+    pub async fn delete_all(self) -> Result<(), StoreError> {
+        let link = &self.0.link;
+        let mut scan = link.scan(self.0.names.everything());
+        while let Some(keys) = scan.next().await? {
+            let calls: Vec<_> = keys.iter().map(|key| Call::plain("UNLINK", key)).collect();
+            let deletions = calls
+                .iter()
+                .map(|call| link.call::<()>(call, link::PATIENT));
+            try_join_all(deletions.collect::<Vec<_>>()).await?;
+        }
+        Ok(())
     }
 
     /// How much this node has decided without Redis, and why it asked for the rest.

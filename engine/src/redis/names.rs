@@ -1,6 +1,6 @@
 //! The names of the Redis keys. They are part of the stored format.
 //!
-//! `PREFIX:format` is absent or 1, and 2 once a plan has been stored. Every other name follows
+//! `PREFIX:format` is absent, 1 or 2, which all mean this layout. Every other name follows
 //! `PREFIX:v1:`. Amounts are whole hundred-millionths, and packed numbers are little-endian.
 //!
 //! | Name | Holds |

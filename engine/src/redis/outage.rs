@@ -52,7 +52,8 @@ impl Standby {
         let account = self.account(step);
         let payer = account.map(|account| Payer::Known(Known::new(AccountName::Handle(account))));
         let charge = Charge { payer, ..*charge };
-        (step.admitted > 0).then(|| self.limiter.charge_now(charge).take_reservation())?
+        step.admitted
+            .then(|| self.limiter.charge_now(charge).take_reservation())?
     }
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {

@@ -52,7 +52,7 @@ impl Shared {
     ) -> Option<Reservation> {
         let charges = question.windows.iter().zip(&step.windows).enumerate();
         let windows = charges
-            .filter(|_| step.admitted > 0)
+            .filter(|_| step.admitted)
             .filter_map(|(at, (charge, state))| {
                 let counts = question.rules.policy.limits()[charge.rule.index?].amount()?;
                 let copy = || self.local()?.find_window(charge, &step.account);

@@ -2,7 +2,7 @@
 
 use crate::{entry, money, node, on_both, remaining, servers::Redis};
 use ringlimit::{
-    Money,
+    Caller, Money, Request,
     store::{
         EntryKind::{Delivery, Refund, Total},
         Import, KeyId,
@@ -161,9 +161,8 @@ async fn of_two_accounts_that_race_for_a_key_the_winner_can_use_it(redis: Redis)
             (Err(error), Ok(_)) if error.kind() == Conflict => "b",
             both => panic!("{both:?}"),
         };
-        let admitted = one.admit_ip(None, None).await.unwrap().unwrap();
-        let charged = admitted.charge_key(&key, None, 1).await.unwrap();
-        assert_eq!(charged.unwrap().account(), winner);
+        let report = one.decide(&Request::new(), Caller::stored_key(&key)).await;
+        assert_eq!(report.unwrap().account(), Some(winner));
     }
 }
 

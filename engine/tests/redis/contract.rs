@@ -1,9 +1,8 @@
 //! Redis decides as the limiter in the process does.
 
-use crate::{by_name, entry, money, node, on_both, remaining, servers::Redis};
+use crate::{by_name, entry, money, node, on_both, patient, remaining, servers::Redis};
 use ringlimit::{
-    Caller, Decision, Limiter, ManualClock, Money, Policy, Request,
-    redis::{HostAccount, Simulation},
+    Caller, Decision, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Request,
     store::{EntryKind, LedgerEntry},
 };
 use std::{net::IpAddr, time::Duration};
@@ -13,20 +12,6 @@ on_both!(
     three_nodes_racing_admit_exactly_the_limits,
     a_change_holds_on_every_node_from_the_next_request,
 );
-
-/// How many are admitted, and the decision on the last.
-async fn check_ip(simulation: &Simulation, address: IpAddr, times: u32) -> (u32, Decision) {
-    let request = Request::new().address(address);
-    let runs = simulation
-        .decide(&request, Caller::anonymous(), times)
-        .await
-        .unwrap();
-    let admitted = runs.iter().filter(|(_, report)| report.is_admitted());
-    (
-        admitted.map(|(length, _)| length).sum(),
-        runs.last().unwrap().1.decision(),
-    )
-}
 
 /// A fixed sequence of choices.
 struct Dice(u64);
@@ -65,8 +50,13 @@ async fn compare(redis: &Redis, strict: bool) {
         .policy(policy.clone())
         .clock(clock.clone());
     let limiter = limiter.build().unwrap();
-    let simulation = Simulation::start(&redis.url(), policy).await.unwrap();
-    let (store, names) = (simulation.store(), ["a", "a}:window"]);
+    let store = patient(&redis.url()).policy(policy).clock(clock.clone());
+    let store = store
+        .prefix(&format!("strict-{strict}"))
+        .connect()
+        .await
+        .unwrap();
+    let names = ["a", "a}:window"];
     for name in names {
         store.add_key(name, name).await.unwrap();
     }
@@ -75,7 +65,6 @@ async fn compare(redis: &Redis, strict: bool) {
         clock.advance(Duration::from_millis(
             dice.pick(&[0, 0, 0, 0, 0, 300, 1000, 4000]),
         ));
-        simulation.set_time(ringlimit::Clock::now(&clock));
         let name = dice.pick(&names);
         let account = limiter.account(name);
         match dice.pick(&std::array::from_fn::<_, 40, _>(|choice| choice)) {
@@ -109,22 +98,21 @@ async fn compare(redis: &Redis, strict: bool) {
                 let address =
                     dice.pick(&["10.0.0.1", "::ffff:10.0.0.1", "2001:db8::1", "2001:db8::2"]);
                 let address: IpAddr = address.parse().unwrap();
-                let (_, decision) = check_ip(&simulation, address, 1).await;
+                let request = Request::new().address(address);
+                let report = store.decide(&request, Caller::anonymous()).await;
+                let decision = report.unwrap().decision();
                 assert_eq!(decision, limiter.check_ip(address), "step {step}");
                 let action = dice.pick(&[None, Some(" Cancel"), Some("a}%"), Some("other")]);
                 let cost = dice.pick(&[1, 1, 1, 1, 2, 7, u64::MAX]);
-                let expected = limiter
-                    .admit_ip(None)
-                    .unwrap()
-                    .charge(&account, action, cost);
-                let admitted = store.admit_ip(None, None).await.unwrap().unwrap();
-                let charged = admitted
-                    .charge_key(name, action, cost)
+                let request = Request::new().action(action).cost(cost);
+                let expected = limiter.decide(&request, || &account).decision();
+                let report = store
+                    .decide(&request, Caller::stored_key(name))
                     .await
-                    .unwrap()
                     .unwrap();
-                let got = (charged.decision(), charged.status(), charged.account());
-                assert_eq!(got, (expected, account.status(), name), "step {step}");
+                let status = store.status(name).await.unwrap();
+                let got = (report.decision(), status, report.account());
+                assert_eq!(got, (expected, account.status(), Some(name)), "step {step}");
                 refusals.extend([decision, expected].iter().filter_map(Decision::denied_by));
             }
         }
@@ -137,7 +125,7 @@ async fn three_nodes_racing_admit_exactly_the_limits(redis: Redis) {
     for (action, limit) in [(Some("cancel"), 30), (None, 90)] {
         let mut requests = tokio::task::JoinSet::new();
         for store in nodes.clone().into_iter().cycle().take(600) {
-            requests.spawn(async move { by_name(&store, HostAccount::new("acme"), action).await });
+            requests.spawn(async move { by_name(&store, Caller::named("acme"), action).await });
         }
         let decisions = requests.join_all().await.into_iter().map(Result::unwrap);
         assert_eq!(decisions.filter(Decision::is_admitted).count(), limit);
@@ -162,15 +150,18 @@ async fn a_change_holds_on_every_node_from_the_next_request(redis: Redis) {
 #[ignore = "needs redis-server"]
 async fn what_the_host_brings_holds_for_its_request_only() {
     let redis = Redis::single();
-    let (store, acme) = (node(&redis).await, HostAccount::new("acme"));
+    let (store, acme) = (node(&redis).await, || Caller::named("acme"));
     let limit = async |account| by_name(&store, account, None).await.map(|it| it.limit());
-    assert_eq!(limit(acme.with_spend(Money::MAX)).await, Ok(Some(2400)));
-    assert_eq!(limit(acme).await, Ok(Some(120)));
+    assert_eq!(limit(acme().with_spend(Money::MAX)).await, Ok(Some(2400)));
+    assert_eq!(limit(acme()).await, Ok(Some(120)));
     store.set_override("acme", Some(7)).await.unwrap();
-    assert_eq!(limit(acme).await, Ok(Some(7)));
-    assert_eq!(limit(acme.with_override(None)).await, Ok(Some(120)));
-    assert_eq!(limit(acme.with_override(Some(0))).await, Ok(Some(0)));
-    assert!(limit(acme.with_override(Some(u32::MAX))).await.is_err());
+    assert_eq!(limit(acme()).await, Ok(Some(7)));
+    assert_eq!(limit(acme().with_override(None)).await, Ok(Some(120)));
+    assert_eq!(limit(acme().with_override(Some(0))).await, Ok(Some(0)));
+    assert_eq!(
+        limit(acme().with_override(Some(u32::MAX))).await,
+        Ok(Some(MAX_LIMIT))
+    );
 }
 
 #[tokio::test]
@@ -181,7 +172,7 @@ async fn nodes_that_swapped_differently_share_one_action_window() {
     let admitted = async |store, requests| {
         let mut admitted = 0;
         for _ in 0..requests {
-            let decision = by_name(store, HostAccount::new("acme"), Some("cancel")).await;
+            let decision = by_name(store, Caller::named("acme"), Some("cancel")).await;
             admitted += u32::from(decision.unwrap().is_admitted());
         }
         admitted
@@ -193,39 +184,4 @@ async fn nodes_that_swapped_differently_share_one_action_window() {
     assert_eq!(admitted(&swapped, 10).await, 10);
     assert_eq!(admitted(&other, 30).await, 20);
     assert_eq!(admitted(&swapped, 1).await, 0);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_clock_that_is_set_back_gives_no_free_quota_and_no_long_block() {
-    let redis = Redis::single();
-    let policy = Policy::builder().ip_limit(5).build().unwrap();
-    let simulation = Simulation::start(&redis.url(), policy).await.unwrap();
-    for (second, admitted, wait) in [
-        (5000, 5, 60),
-        (4999, 0, 60),
-        (1400, 0, 60),
-        (1459, 0, 1),
-        (1460, 5, 60),
-    ] {
-        simulation.set_time(Duration::from_secs(second));
-        let (count, last) = check_ip(&simulation, [10, 0, 0, 1].into(), 9).await;
-        assert_eq!((count, last.retry_after()), (admitted, Some(wait)));
-    }
-    // A simulated window must outlast a slow run.
-    let ttl = redis.cli(&["TTL", &redis.cli(&["KEYS", "*"])]);
-    assert!(ttl.parse::<i32>().unwrap() > 86_400);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_step_back_that_stays_after_the_last_charge_holds_it_that_much_longer() {
-    let redis = Redis::single();
-    let policy = Policy::builder().ip_limit(1).build().unwrap();
-    let simulation = Simulation::start(&redis.url(), policy).await.unwrap();
-    for (second, wait) in [(0, None), (50, Some(10)), (10, Some(50)), (60, None)] {
-        simulation.set_time(Duration::from_secs(second));
-        let answer = check_ip(&simulation, [10, 0, 0, 1].into(), 1).await;
-        assert_eq!(answer.1.retry_after(), wait);
-    }
 }

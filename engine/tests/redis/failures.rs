@@ -2,10 +2,10 @@
 
 use crate::{by_name, entry, node, on_both, patient, relay::Relay, remaining, servers::Redis};
 use ringlimit::{
-    redis::HostAccount,
+    Caller, Request,
     store::{EntryKind::Delivery, StoreErrorKind::Unavailable},
 };
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 on_both!(
     any_account_name_keeps_its_keys_in_one_slot_and_to_itself,
@@ -34,11 +34,11 @@ async fn any_account_name_keeps_its_keys_in_one_slot_and_to_itself(redis: Redis)
             .record(name, &entry("e", Delivery, "10"))
             .await
             .unwrap();
-        let decision = by_name(&store, HostAccount::new(name), Some("cancel")).await;
+        let decision = by_name(&store, Caller::named(name), Some("cancel")).await;
         assert_eq!(decision.unwrap().remaining(), Some(299), "{name}");
         assert_eq!(remaining(&store, name).await, Some(298), "{name}");
     }
-    let nameless = by_name(&store, HostAccount::new(""), Some("cancel")).await;
+    let nameless = by_name(&store, Caller::named(""), Some("cancel")).await;
     assert_eq!(nameless.unwrap().remaining(), Some(119));
     assert!(!redis.cli(&["INFO", "errorstats"]).contains("MOVED"));
 }
@@ -57,10 +57,16 @@ async fn the_request_after_a_lost_script_or_a_restart_is_decided_as_usual(mut re
 
 async fn every_window_key_expires(redis: Redis) {
     let store = node(&redis).await;
-    let admitted = store.admit_ip(Some([10, 0, 0, 1].into()), None).await;
-    let admitted = admitted.unwrap().unwrap();
-    let charged = admitted.charge(HostAccount::new("acme"), Some("cancel"), 1);
-    assert!(charged.await.unwrap().decision().is_admitted());
+    let request = Request::new()
+        .address(IpAddr::from([10, 0, 0, 1]))
+        .action("cancel");
+    assert!(
+        store
+            .decide(&request, Caller::named("acme"))
+            .await
+            .unwrap()
+            .is_admitted()
+    );
     let keys = redis.cli(&["KEYS", "*"]);
     assert_eq!(
         keys.lines().count(),
@@ -87,7 +93,7 @@ async fn a_nodes_clock_has_no_say() {
     tokio::time::sleep(Duration::from_millis(1100)).await;
     let later = crate::by_key(&store, "key").await.unwrap().unwrap();
     assert_eq!(relay.round_trips(), earlier, "the node sends no time");
-    assert_eq!(redis.calls("time") - readings, 2);
+    assert_eq!(redis.calls("time") - readings, 1);
     assert!(later.reset() < Some(60), "and yet time has passed");
 }
 
@@ -97,7 +103,7 @@ async fn a_lost_reply_charges_once() {
     let redis = Redis::single();
     let relay = Relay::to(&redis).await;
     let store = patient(&relay.url).connect().await.unwrap();
-    let request = async || by_name(&store, HostAccount::new("acme"), None).await;
+    let request = async || by_name(&store, Caller::named("acme"), None).await;
     assert_eq!(request().await.unwrap().remaining(), Some(119));
     relay.lose_next_reply();
     assert_eq!(request().await.unwrap_err().kind(), Unavailable);
@@ -109,11 +115,11 @@ async fn a_lost_reply_charges_once() {
 async fn a_reply_that_is_late_in_a_cluster_charges_once() {
     let redis = Redis::cluster();
     let store = crate::impatient_node(&redis).await;
-    let request = async || by_name(&store, HostAccount::new("acme"), None).await;
+    let request = async || by_name(&store, Caller::named("acme"), None).await;
     let before = crate::eventually(request).await.remaining().unwrap();
     redis.freeze();
     assert_eq!(request().await.unwrap_err().kind(), Unavailable);
     redis.thaw();
-    let after = by_name(&node(&redis).await, HostAccount::new("acme"), None).await;
+    let after = by_name(&node(&redis).await, Caller::named("acme"), None).await;
     assert!((1..=2).contains(&(before - after.unwrap().remaining().unwrap())));
 }

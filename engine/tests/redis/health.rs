@@ -6,8 +6,8 @@ use crate::{
     servers::{Redis, free_port, wait_until},
 };
 use ringlimit::{
-    Policy,
-    redis::{HostAccount, RedisStore, RedisStoreBuilder},
+    Caller, Policy,
+    redis::{RedisStore, RedisStoreBuilder},
     store::StoreErrorKind::Conflict,
 };
 use std::{
@@ -23,7 +23,7 @@ async fn listened_to(builder: RedisStoreBuilder) -> (RedisStore, Arc<Mutex<Vec<S
 }
 
 async fn remaining(store: &RedisStore, account: &str) -> Option<u32> {
-    by_name(store, HostAccount::new(account), None)
+    by_name(store, Caller::named(account), None)
         .await
         .ok()?
         .remaining()

@@ -12,7 +12,7 @@ use ringlimit::{
 use std::time::Duration;
 
 on_both!(
-    a_stored_plan_holds_on_every_node_and_shuts_out_the_release_without_plans,
+    a_stored_plan_holds_on_every_node,
     racing_nodes_charge_all_windows_or_none,
     windows_are_settled_read_and_cleared,
 );
@@ -45,9 +45,8 @@ async fn reserve(store: &RedisStore, tokens: u64) -> Report {
         .unwrap()
 }
 
-async fn a_stored_plan_holds_on_every_node_and_shuts_out_the_release_without_plans(redis: Redis) {
+async fn a_stored_plan_holds_on_every_node(redis: Redis) {
     let (admin, other) = (under(&redis, []).await, under(&redis, []).await);
-    let format = || redis.servers[0].cli(&["-c", "GET", "ringlimit:format"]);
     admin.add_key("acme", "key").await.unwrap();
     assert_eq!(
         admin
@@ -58,14 +57,12 @@ async fn a_stored_plan_holds_on_every_node_and_shuts_out_the_release_without_pla
         Invalid
     );
     assert_eq!(reserve(&other, 2000).await.denied_by(), Some("daily"));
-    assert_eq!(format(), "", "release 0.1.0 can still share the data");
 
     let status = admin.set_plan("acme", Some("pro")).await.unwrap();
     assert_eq!(
         (status.source(), status.usage().limit()),
         (Source::Plan, 600)
     );
-    assert_eq!(format(), "2");
     let decision = reserve(&other, 2000).await.decision();
     assert_eq!(
         (decision.remaining(), decision.plan()),
@@ -85,7 +82,6 @@ async fn a_stored_plan_holds_on_every_node_and_shuts_out_the_release_without_pla
     redis.servers[0].cli(&["-c", "DEL", "ringlimit:format"]);
     node(&redis).await.import(&import).await.unwrap();
     assert!(reserve(&other, 1).await.is_admitted());
-    assert_eq!(format(), "2");
 }
 
 async fn racing_nodes_charge_all_windows_or_none(redis: Redis) {

@@ -2,7 +2,7 @@
 
 use crate::{by_name, entry, money, node, on_both, servers::Redis};
 use ringlimit::{
-    redis::HostAccount,
+    Caller,
     store::{
         EntryKind::{Delivery, Total},
         Import, KeyId,
@@ -41,7 +41,7 @@ async fn every_item_is_on_one_page_in_order(redis: Redis) {
             .unwrap();
     }
     store.import(&import).await.unwrap();
-    let only_windows = by_name(&store, HostAccount::new("unwritten"), Some("cancel"));
+    let only_windows = by_name(&store, Caller::named("unwritten"), Some("cancel"));
     assert!(only_windows.await.unwrap().is_admitted());
     assert_eq!(all_pages!(store.accounts()), names);
     let expire = || redis.servers[0].cli(&["-c", "DEL", "ringlimit:v1:accounts"]);

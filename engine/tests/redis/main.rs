@@ -8,6 +8,7 @@ mod servers;
 #[path = "."]
 mod redis {
     mod accounts;
+    mod clock;
     mod connecting;
     mod contract;
     mod failures;
@@ -21,11 +22,11 @@ mod redis {
 }
 
 use ringlimit::{
-    Decision, Money,
-    redis::{HostAccount, RedisStore, RedisStoreBuilder},
+    Caller, Decision, Money, Request,
+    redis::{RedisStore, RedisStoreBuilder},
     store::{EntryKind, LedgerEntry, StoreError},
 };
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 /// Makes two tests of `async fn name(redis: Redis)`: on a single server, and on a cluster.
 #[macro_export]
@@ -66,14 +67,12 @@ async fn impatient_node(redis: &servers::Redis) -> RedisStore {
 
 /// A whole request from one address. `None` is a 401.
 async fn by_key(store: &RedisStore, key: &str) -> Result<Option<Decision>, StoreError> {
-    let address = Some([203, 0, 113, 7].into());
-    match store.admit_ip(address, Some(key.as_bytes())).await? {
-        Err(refusal) => Ok(Some(refusal)),
-        Ok(admitted) => {
-            let charged = admitted.charge_key(key, None, 1).await?;
-            Ok(charged.map(|charged| charged.decision()))
-        }
-    }
+    let request = Request::new().address(IpAddr::from([203, 0, 113, 7]));
+    let decision = store
+        .decide(&request, Caller::stored_key(key))
+        .await?
+        .decision();
+    Ok(Some(decision).filter(|decision| decision.status() != 401))
 }
 
 async fn remaining(store: &RedisStore, key: &str) -> Option<u32> {
@@ -83,11 +82,11 @@ async fn remaining(store: &RedisStore, key: &str) -> Option<u32> {
 /// A request with no address, for an account that the host has found.
 async fn by_name(
     store: &RedisStore,
-    account: HostAccount<'_>,
+    account: Caller,
     action: Option<&str>,
 ) -> Result<Decision, StoreError> {
-    let admitted = store.admit_ip(None, None).await?.unwrap();
-    Ok(admitted.charge(account, action, 1).await?.decision())
+    let request = Request::new().action(action);
+    Ok(store.decide(&request, account).await?.decision())
 }
 
 fn money(text: &str) -> Money {
@@ -123,5 +122,6 @@ fn every_call_is_send(store: RedisStore, import: ringlimit::store::Import) -> im
             store.import(&import).await,
         );
         let _ = (store.ping().await, store.warnings().await);
+        let _ = store.delete_all().await;
     }
 }

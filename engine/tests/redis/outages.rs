@@ -4,7 +4,8 @@ use crate::{
     by_key, by_name, entry, eventually, node, on_both, patient, remaining, servers::Redis,
 };
 use ringlimit::{
-    redis::{HostAccount, OnOutage, RedisStore},
+    Caller,
+    redis::{OnOutage, RedisStore},
     store::{EntryKind::Delivery, KeyId, StoreErrorKind::Unavailable},
 };
 use std::time::{Duration, Instant};
@@ -58,7 +59,7 @@ async fn a_node_decides_alone_for_keys_that_it_has_met(mut redis: Redis) {
     for key in ["unmet", "revoked"] {
         assert_eq!(by_key(&store, key).await.unwrap_err().kind(), Unavailable);
     }
-    let named = HostAccount::new("globex").with_override(Some(5));
+    let named = Caller::named("globex").with_override(Some(5));
     assert_eq!(
         by_name(&store, named, None).await.unwrap().remaining(),
         Some(4)
@@ -80,7 +81,7 @@ async fn one_silent_master_leaves_the_others_working() {
     redis.servers[0].signal("STOP");
     let mut decided = 0;
     for name in (0..30).map(|number| number.to_string()) {
-        decided += u32::from(by_name(&store, HostAccount::new(&name), None).await.is_ok());
+        decided += u32::from(by_name(&store, Caller::named(&name), None).await.is_ok());
     }
     assert!((10..30).contains(&decided), "{decided}");
 }

@@ -4,12 +4,12 @@ use crate::{
     by_name, node,
     servers::{Redis, wait_until},
 };
-use ringlimit::redis::{HostAccount, RedisStore};
+use ringlimit::{Caller, redis::RedisStore};
 
 const WINDOW: &str = "ringlimit:v1:{account:acme}:window";
 
 async fn remaining(store: &RedisStore) -> Option<u32> {
-    let decision = by_name(store, HostAccount::new("acme"), None).await;
+    let decision = by_name(store, Caller::named("acme"), None).await;
     decision.unwrap().remaining()
 }
 
@@ -54,7 +54,7 @@ async fn requests_follow_a_slot_that_moves() {
     from.cli(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to_id]);
     assert_eq!(remaining(&store).await, Some(48));
     // The account's first action has no window yet, on either node.
-    let first_action = by_name(&store, HostAccount::new("acme"), Some("cancel")).await;
+    let first_action = by_name(&store, Caller::named("acme"), Some("cancel")).await;
     assert_eq!(first_action.unwrap().remaining(), Some(47));
     for key in from.cli(&["CLUSTER", "GETKEYSINSLOT", &slot, "9"]).lines() {
         let port = to.port.to_string();

@@ -41,12 +41,9 @@ async fn a_request_takes_two_round_trips_on_a_cluster() {
         let earlier = std::mem::replace(&mut before, redis.calls("get"));
         before - earlier
     };
-    for reads_beside_the_address in [1, 0] {
-        let admitted = store.admit_ip(Some([10, 0, 0, 1].into()), Some(b"key"));
-        let admitted = admitted.await.unwrap().unwrap();
-        assert_eq!(reads(), 1 + reads_beside_the_address);
-        assert!(admitted.charge_key("key", None, 1).await.unwrap().is_some());
-        assert_eq!(reads(), 1);
+    for lookups in [1, 0] {
+        assert!(by_key(&store, "key").await.unwrap().unwrap().is_admitted());
+        assert_eq!(reads(), 2 + lookups);
     }
 }
 
@@ -66,8 +63,8 @@ async fn a_refused_address_costs_the_store_a_call_a_second() {
         let decision = by_key(&store, key).await.unwrap().unwrap();
         assert_eq!(decision.denied_by(), Some(Layer::Ip));
     }
-    // A window and a lookup each, and a second call where one is sent as a second ends.
-    let allowed = 4 * (started.elapsed().as_secs() + 2);
+    // One call, and a second where one is sent as a second ends.
+    let allowed = 2 * (started.elapsed().as_secs() + 2);
     assert!(redis.calls("get") - before <= allowed);
     store.set_policy(Policy::default()).unwrap();
     assert_eq!(remaining(&store, "key").await, Some(119));

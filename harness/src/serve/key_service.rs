@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
 use quick_cache::sync::Cache;
-use ringlimit::{MAX_LIMIT, Money, http::Caller, store::KeyId};
+use ringlimit::{Caller, MAX_LIMIT, Money, store::KeyId};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::{

@@ -10,7 +10,7 @@ use super::{
 };
 use anyhow::Result;
 use http::HeaderName;
-use ringlimit::http::{Caller, RateLimitLayer};
+use ringlimit::{Caller, http::RateLimitLayer};
 use std::time::Duration;
 
 const USUAL_AUTH_CACHE: Duration = Duration::from_secs(60);

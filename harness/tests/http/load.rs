@@ -2,10 +2,7 @@
 
 use crate::support::{Host, Server, command, still_limiter, wait_until};
 use axum::{Router, extract::Request, http::StatusCode};
-use ringlimit::{
-    Layer,
-    http::{Caller, RateLimitLayer},
-};
+use ringlimit::{Caller, Layer, http::RateLimitLayer};
 use serde_json::{Value, json};
 use std::{
     collections::HashSet,

@@ -9,11 +9,7 @@ use crate::{
     serve::manual::check_metrics,
     support::{Host, PATIENCE, Server, command, echo, get, post, race, wait_until},
 };
-use ringlimit::{
-    Limiter,
-    http::{Caller, RateLimitLayer},
-    redis::RedisStore,
-};
+use ringlimit::{Caller, Limiter, http::RateLimitLayer, redis::RedisStore};
 use servers::Redis;
 
 /// With a deadline that a busy machine does not miss.

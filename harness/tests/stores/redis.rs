@@ -1,6 +1,7 @@
 //! `replay --redis` and `import --redis`, on a single server and on a cluster.
 
 use crate::{Folder, cases::traces, sample, servers::Redis};
+use std::fs;
 
 fn every_trace_gives_its_expected_decisions(redis: Redis) {
     let import = Folder::with(&[("a.csv", "account,key,spend\nacme,k1,5000\n")]);
@@ -22,15 +23,13 @@ fn every_trace_gives_its_expected_decisions(redis: Redis) {
         let name = &case.name;
         let folder = Folder::with(&[("t.jsonl", &case.trace), ("p.toml", &case.policy)]);
         let command = "replay t.jsonl --policy p.toml";
-        let in_redis = |flags| folder.run(&format!("{command} {flags} --redis {}", redis.url()));
         let scripts = redis.calls("evalsha");
-        case.assert_decided(&in_redis("--decisions -").unwrap());
+        let flags = format!("--json --decisions d.jsonl --redis {}", redis.url());
+        let summary = folder.run(&format!("{command} {flags}"));
+        let in_process = folder.run(&format!("{command} --json"));
+        assert_eq!(summary, in_process, "{name}");
+        case.assert_decided(&fs::read_to_string(folder.0.path().join("d.jsonl")).unwrap());
         assert!(redis.calls("evalsha") > scripts, "{name}");
-        assert_eq!(
-            in_redis("--json"),
-            folder.run(&format!("{command} --json")),
-            "{name}"
-        );
     }
     assert_eq!(contents(), before);
 }
@@ -49,18 +48,24 @@ fn every_trace_conforms_on_a_cluster() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn the_largest_repeat_takes_one_call_for_each_layer() {
+fn the_largest_repeat_takes_no_calls_once_it_is_refused() {
     let redis = Redis::single();
-    let trace = r#"{"t": 0, "op": "policy", "toml": "[ip]\nlimit = 10000000"}
-{"t": 0, "op": "override", "account": "a", "rpm": 10000000}
+    let trace = r#"{"t": 0, "op": "policy", "toml": "[ip]\nlimit = 1000"}
+{"t": 0, "op": "override", "account": "a", "rpm": 1000}
 {"t": 3155760000, "ip": "10.0.0.1", "account": "a", "cost": 3, "repeat": 100000000}"#;
     let folder = Folder::with(&[("t.jsonl", trace)]);
     let summary = folder.run(&format!("replay t.jsonl --json --redis {}", redis.url()));
     let summary: serde_json::Value = serde_json::from_str(&summary.unwrap()).unwrap();
-    assert_eq!(summary["admitted"], 3_333_333);
-    assert_eq!(summary["denied"]["api_requests_per_minute"], 6_666_667);
-    assert_eq!(summary["denied"]["ip"], 90_000_000);
-    assert_eq!(redis.calls("set"), 2);
+    assert_eq!(summary["admitted"], 333);
+    assert_eq!(summary["denied"]["api_requests_per_minute"], 667);
+    assert_eq!(summary["denied"]["ip"], 99_999_000);
+    assert_eq!(redis.calls("time"), 0);
+    // Those that pass the address and one more. A script's first call fails, and it is loaded.
+    assert_eq!(
+        redis.calls("evalsha"),
+        1001 + 3,
+        "and the one that joins the fleet"
+    );
 }
 
 #[test]

@@ -53,7 +53,7 @@ pub(crate) async fn adjust(
     let keys = adjustments.iter().map(|adjustment| &*adjustment.key);
     let keys: Vec<&str> = keys.chain(once.as_ref().map(|once| once.marker)).collect();
     let mut call = Call::script(&ADJUST, &keys);
-    call.command.arg(link.simulated_time()).arg(list.0);
+    call.command.arg(link.clock.script_argument()?).arg(list.0);
     if let Some(once) = &once {
         call.command
             .arg((once.number, once.last_moment, once.marker_ttl.as_secs()));

@@ -12,19 +12,17 @@ use crate::{
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-/// The answer on the last of a question's requests that reached each step.
+/// The answer on each step that a question's request reached.
 pub(crate) struct Answer {
-    /// How many of the requests passed the address.
-    pub(crate) passed: u32,
     /// With the store's time, in milliseconds.
     pub(crate) address: Option<(LayerAnswer, u64)>,
-    /// `None` if none passed, or their key is not valid.
+    /// `None` if the address refused, or the key is not valid.
     pub(crate) last_step: Option<LastStep>,
 }
 
 /// The step that charges the account, the action and the named limits.
 pub(crate) struct LastStep {
-    pub(crate) admitted: u32,
+    pub(crate) admitted: bool,
     pub(crate) account: SmolStr,
     /// What is stored, under what the host has brought.
     pub(crate) record: AccountRecord,
@@ -43,28 +41,27 @@ pub(crate) struct WindowState {
 
 impl Question<'_> {
     pub(crate) fn answer(&self, reply: &Reply) -> Answer {
-        let passed = reply.passed;
         let address = self
             .address
             .zip(reply.address.as_ref())
             .map(|(window, reading)| {
                 let (shape, limit) = (&window.rule.shape, window.rule.limit);
                 (
-                    reading.answer(shape, limit, window.cost, passed == self.times),
+                    reading.answer(shape, limit, window.cost, reply.passed),
                     reading.time,
                 )
             });
         let last_step = reply.rest.as_ref().map(|rest| {
             let record = self.subject.map(|subject| subject.record(&rest.stored));
             let grant = record.as_ref().map(|record| self.rules.grant(record));
-            let charged = passed > 0 && rest.admitted == passed;
             let windows = self
                 .windows
                 .iter()
                 .zip(&rest.readings)
                 .map(|(window, reading)| {
                     let limit = self.rules.limit_of(window.rule, grant);
-                    let answer = reading.answer(&window.rule.shape, limit, window.cost, charged);
+                    let answer =
+                        reading.answer(&window.rule.shape, limit, window.cost, rest.admitted);
                     WindowState {
                         answer,
                         tick: reading.tick,
@@ -78,11 +75,7 @@ impl Question<'_> {
                 record: record.unwrap_or_default(),
             }
         });
-        Answer {
-            passed,
-            address,
-            last_step,
-        }
+        Answer { address, last_step }
     }
 }
 

@@ -39,10 +39,16 @@ pub(crate) struct Batches {
 }
 
 /// The call that decides these requests. A cluster must be told all their `keys`.
-pub(super) fn decide_call<'a>(link: &Link, rules: &StorePolicy, keys: &[&'a str]) -> Call<'a> {
+pub(super) fn decide_call<'a>(
+    link: &Link,
+    rules: &StorePolicy,
+    keys: &[&'a str],
+) -> Result<Call<'a>, StoreError> {
     let mut call = Call::script(&DECIDE, keys);
-    call.command.arg(link.simulated_time()).arg(&rules.tiers);
-    call
+    call.command
+        .arg(link.clock.script_argument()?)
+        .arg(&rules.tiers);
+    Ok(call)
 }
 
 impl Batches {
@@ -110,14 +116,16 @@ impl Batches {
         // A request that has been given up is not charged.
         batch.retain(|waiting| !waiting.answer.is_closed());
         let Some(first) = batch.first() else { return };
-        let mut call = decide_call(&self.link, &first.rules, &[]);
-        for waiting in &batch {
-            call.command.arg(&waiting.request);
-        }
-        let replies = self
-            .link
-            .call::<(u64, Vec<Vec<u8>>)>(&call, self.deadline)
-            .await;
+        let replies = async {
+            let mut call = decide_call(&self.link, &first.rules, &[])?;
+            for waiting in &batch {
+                call.command.arg(&waiting.request);
+            }
+            self.link
+                .call::<(u64, Vec<Vec<u8>>)>(&call, self.deadline)
+                .await
+        };
+        let replies = replies.await;
         let mut replies = replies.map(|(time, replies)| (time, replies.into_iter()));
         for waiting in batch {
             let _ = waiting.answer.send(match &mut replies {

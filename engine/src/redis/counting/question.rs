@@ -68,12 +68,12 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// The steps of a request that are left to take. The request is made `times` times at one
-/// instant; 0 only looks.
+/// The steps of a request that are left to take.
 #[derive(Clone, Copy)]
 pub(crate) struct Question<'a> {
     pub(crate) rules: &'a Arc<StorePolicy>,
-    pub(crate) times: u32,
+    /// Without it, the windows are only read.
+    pub(crate) charges: bool,
     /// Whether no reading may be brief.
     pub(crate) wants_counts: bool,
     pub(crate) address: Option<WindowCharge<'a>>,
@@ -83,17 +83,17 @@ pub(crate) struct Question<'a> {
 }
 
 pub(crate) struct Reply {
-    /// How many of the requests passed the address.
-    pub(crate) passed: u32,
+    /// Whether the request passed the address. One that only reads does not.
+    pub(crate) passed: bool,
     pub(crate) address: Option<Reading>,
-    /// `None` if none passed, or their key is not valid.
+    /// `None` if the address refused, or the key is not valid.
     pub(crate) rest: Option<Rest>,
 }
 
 /// The reply on the steps after the address.
 #[derive(Default)]
 pub(crate) struct Rest {
-    pub(crate) admitted: u32,
+    pub(crate) admitted: bool,
     /// Empty where there is no account.
     pub(crate) account: SmolStr,
     pub(crate) stored: AccountRecord,
@@ -106,7 +106,7 @@ impl<'a> Question<'a> {
     pub(crate) fn new(rules: &'a Arc<StorePolicy>) -> Self {
         Question {
             rules,
-            times: 1,
+            charges: true,
             wants_counts: false,
             address: None,
             subject: None,
@@ -136,7 +136,7 @@ impl<'a> Question<'a> {
 
     fn write_with(&self, names: &Names, write: impl Fn(&mut Writer, &WindowCharge<'_>)) -> Vec<u8> {
         let mut out = Writer(Vec::with_capacity(512));
-        out.number(self.times)
+        out.byte(self.charges.into())
             .byte(self.wants_counts.into())
             .byte(self.address.is_some().into());
         self.address
@@ -173,7 +173,7 @@ impl<'a> Question<'a> {
 
     pub(super) fn read(&self, reply: &[u8], time: u64) -> Result<Reply, StoreError> {
         let read = |reply: &mut Reader<'_>| {
-            let passed = reply.number()?;
+            let passed = reply.flag()?;
             let address = match self.address {
                 Some(window) => Some(window.rule.shape.read(reply, time)?),
                 None => None,
@@ -192,7 +192,7 @@ impl<'a> Question<'a> {
     }
 
     fn read_rest(&self, reply: &mut Reader<'_>, time: u64) -> Option<Rest> {
-        let (admitted, found) = (reply.number()?, reply.text()?);
+        let (admitted, found) = (reply.flag()?, reply.text()?);
         let spend = match reply.text()? {
             "" => None,
             units => Some(Money::from_units(units.parse().ok()?)?),

@@ -7,7 +7,10 @@ use super::{
 use crate::{
     By, Limit, Money, Plan, Policy,
     policy::{Applying, Resolved},
-    redis::names::{self, Names},
+    redis::{
+        clock::StoreClock,
+        names::{self, Names},
+    },
     value::{
         packed::EffectiveLimit,
         period::Period,
@@ -21,10 +24,12 @@ use smol_str::SmolStr;
 use std::{
     collections::HashMap,
     net::{IpAddr, Ipv6Addr},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 const REFUSED_ADDRESSES: usize = 50_000;
+/// Longer than any charge of an action counts.
+const DROP_MATTERS_FOR: Duration = Duration::from_secs(62);
 /// Where `money.lua` cuts an amount in two.
 const HALF: u64 = 1_000_000_000;
 
@@ -176,28 +181,31 @@ impl WindowCharge<'_> {
 }
 
 impl StorePolicy {
-    pub(crate) fn new(policy: Policy, is_simulated: bool) -> StorePolicy {
-        StorePolicy::with_drops(policy, is_simulated, HashMap::new())
+    pub(crate) fn new(policy: Policy) -> StorePolicy {
+        StorePolicy::with_drops(policy, HashMap::new())
     }
 
-    pub(crate) fn followed_by(&self, policy: Policy) -> StorePolicy {
+    pub(crate) fn followed_by(&self, policy: Policy, clock: &StoreClock) -> StorePolicy {
         let mut dropped = self.dropped.clone();
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         for (name, _) in self.policy.actions() {
             if policy.action_index(name).is_none() {
                 let least = dropped.get(name).map_or(1, |earlier| earlier.stamp + 1);
-                let (stamp, at) = (least.max(since_1970.as_millis() as u64), Instant::now());
-                dropped.insert(name.to_owned(), Dropped { stamp, at });
+                let stamp = least.max(since_1970.as_millis() as u64);
+                let matters_until = clock.instant_after(Instant::now(), DROP_MATTERS_FOR);
+                dropped.insert(
+                    name.to_owned(),
+                    Dropped {
+                        stamp,
+                        matters_until,
+                    },
+                );
             }
         }
-        StorePolicy::with_drops(policy, self.account.shape.is_simulated, dropped)
+        StorePolicy::with_drops(policy, dropped)
     }
 
-    fn with_drops(
-        policy: Policy,
-        is_simulated: bool,
-        dropped: HashMap<String, Dropped>,
-    ) -> StorePolicy {
+    fn with_drops(policy: Policy, dropped: HashMap<String, Dropped>) -> StorePolicy {
         let mut tiers = Writer::default();
         for (minimum, limit) in policy.tiers() {
             let halves = [minimum.units() / HALF, minimum.units() % HALF];
@@ -209,8 +217,7 @@ impl StorePolicy {
         let minute = Shape {
             period: Period::MINUTE,
             span: Period::MINUTE.span(policy.is_strict()),
-            has_wide_ticks: is_simulated,
-            is_simulated,
+            has_wide_ticks: false,
             dropped: None,
         };
         let action = |(name, limit)| {

@@ -17,10 +17,9 @@ use crate::{
 use futures_util::future::{join_all, try_join_all};
 use smallvec::smallvec;
 
-/// One window, after a script has taken as many of `times` requests as fitted in its slot.
+/// One window, after the script of its slot.
 struct Taken {
-    times: u32,
-    admitted: u32,
+    admitted: bool,
     reading: Reading,
 }
 
@@ -63,7 +62,7 @@ impl Shared {
             _ => self.charge_slots(question).await?,
         };
         Ok(Reply {
-            passed: question.times,
+            passed: question.charges,
             address: None,
             rest,
         })
@@ -76,7 +75,7 @@ impl Shared {
         keys: &[&str],
         request: Vec<u8>,
     ) -> Result<Option<Reply>, StoreError> {
-        let mut call = decide_call(&self.link, question.rules, keys);
+        let mut call = decide_call(&self.link, question.rules, keys)?;
         call.command.arg(request);
         let reply = self.link.call_unless_split(&call, self.deadline).await?;
         let read = |(time, replies): (u64, Vec<Vec<u8>>)| question.read(&replies.concat(), time);
@@ -124,18 +123,17 @@ impl Shared {
         let mut rest = reply.and_then(|reply| reply.rest).ok_or_else(unreadable)?;
         let reading = rest.readings.pop().ok_or_else(unreadable)?;
         Ok(Taken {
-            times: question.times,
             admitted: rest.admitted,
             reading,
         })
     }
 
     async fn charge_slots(&self, question: Question<'_>) -> Result<Option<Rest>, StoreError> {
-        let (rules, times) = (question.rules, question.times);
+        let rules = question.rules;
         let first = match question.subject.and_then(Subject::name) {
             Some(name) => self.charge_account(question, name).await?,
             None => Some(Rest {
-                admitted: times,
+                admitted: question.charges,
                 ..Rest::default()
             }),
         };
@@ -154,15 +152,11 @@ impl Shared {
             let reading = window.rule.is_of_account().then(|| own.next()).flatten();
             async move {
                 if let Some(reading) = reading {
-                    return Ok(Taken {
-                        times,
-                        admitted,
-                        reading,
-                    });
+                    return Ok(Taken { admitted, reading });
                 }
                 let windows = std::slice::from_ref(window);
                 let alone = Question {
-                    times: admitted,
+                    charges: admitted,
                     windows,
                     subject: None,
                     ..question
@@ -175,14 +169,13 @@ impl Shared {
             }
         });
         let taken = join_all(charges.collect::<Vec<_>>()).await;
-        let fitted = taken
+        let admitted = taken
             .iter()
-            .map(|taken| taken.as_ref().map_or(0, |it| it.admitted));
-        let admitted = fitted.min().unwrap_or(admitted);
+            .all(|taken| taken.as_ref().is_ok_and(|it| it.admitted));
         let settled = std::iter::zip(question.windows, taken).map(|(window, taken)| async move {
             match taken {
-                Ok(taken) if admitted < times => self
-                    .give_back(window, account, taken, admitted)
+                Ok(taken) if taken.admitted && !admitted => self
+                    .give_back(window, account, taken.reading.tick)
                     .await
                     .map(Ok),
                 // A failure is held back until the other windows have been given back.
@@ -198,23 +191,17 @@ impl Shared {
         }))
     }
 
-    /// Leaves only `kept` of the requests in the window, and reads it in full.
+    /// Undoes the charge that was made in `tick`, and reads the window in full.
     async fn give_back(
         &self,
         window: &WindowCharge<'_>,
         account: &str,
-        taken: Taken,
-        kept: u32,
+        tick: u64,
     ) -> Result<Reading, StoreError> {
-        let is_brief = taken.admitted > 0 && taken.admitted == taken.times;
-        if taken.admitted == kept && !is_brief {
-            return Ok(taken.reading);
-        }
-        let surplus = i64::from(taken.admitted - kept) * i64::from(window.cost);
         let adjustment = Adjustment {
             key: window.key(&self.names, account).into(),
             shape: window.rule.shape,
-            changes: smallvec![(taken.reading.tick, -surplus)],
+            changes: smallvec![(tick, -i64::from(window.cost))],
         };
         let readings = adjust(&self.link, &[adjustment], None, self.deadline).await;
         readings?.pop().ok_or_else(unreadable)

@@ -6,12 +6,8 @@ use crate::{
     window::{WindowAnswer, WindowRequest},
 };
 use smallvec::SmallVec;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// After this, whatever was counted before a drop has left by itself.
-const DROP_MATTERS_FOR: Duration = Duration::from_secs(62);
-/// A simulation's windows outlast any run, and still go if it is killed.
-const SIMULATED_TTL: u64 = 7 * 24 * 60 * 60;
 /// Covers the steps of the store's clock that the scripts wait out.
 const SPARE_TTL: u64 = 4;
 /// A stored window's sum and stamp, which only the scripts need.
@@ -23,10 +19,9 @@ pub(crate) struct Shape {
     pub(crate) period: Period,
     /// The ticks for which a charge counts.
     pub(crate) span: u32,
-    /// The built-in layers keep the layout of release 0.1.0, with ticks of four bytes. Tenths of
-    /// a second, and a simulation's centuries, need six.
+    /// The built-in layers store ticks in four bytes. Named limits take six, which tenths of a
+    /// second need.
     pub(super) has_wide_ticks: bool,
-    pub(super) is_simulated: bool,
     pub(super) dropped: Option<Dropped>,
 }
 
@@ -37,7 +32,8 @@ pub(crate) struct Shape {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dropped {
     pub(super) stamp: u64,
-    pub(super) at: Instant,
+    /// By then, what was counted before the drop has left by itself. `None` if nobody can tell.
+    pub(super) matters_until: Option<Instant>,
 }
 
 impl Shape {
@@ -80,12 +76,9 @@ impl Shape {
     }
 
     pub(super) fn write(&self, out: &mut Writer) {
-        let matters = |it: &Dropped| self.is_simulated || it.at.elapsed() < DROP_MATTERS_FOR;
+        let matters = |it: &Dropped| it.matters_until.is_none_or(|end| Instant::now() < end);
         let lowest_stamp = self.dropped.filter(matters).map_or(0, |it| it.stamp);
-        let ttl = match self.is_simulated {
-            true => SIMULATED_TTL,
-            false => u64::from(self.span) * self.tick_millis() / 1000 + SPARE_TTL,
-        };
+        let ttl = u64::from(self.span) * self.tick_millis() / 1000 + SPARE_TTL;
         out.number(self.tick_millis() as u32)
             .byte(self.span as u8)
             .byte(self.tick_bytes() as u8 + 4)

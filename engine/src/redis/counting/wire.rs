@@ -50,6 +50,10 @@ impl<'a> Reader<'a> {
         self.0.is_empty()
     }
 
+    pub(super) fn flag(&mut self) -> Option<bool> {
+        self.unsigned(1).map(|byte| byte != 0)
+    }
+
     pub(super) fn number(&mut self) -> Option<u32> {
         self.unsigned(4).map(|number| number as u32)
     }

@@ -41,7 +41,7 @@ impl Changes {
     ) -> Result<Changes, StoreError> {
         let key = names.changes();
         let mut call = Call::script(&CHANGES, &[&key]);
-        call.command.arg(link.simulated_time()).arg(seen);
+        call.command.arg(link.clock.script_argument()?).arg(seen);
         let (time, count, accounts): (u64, u64, Vec<String>) = link.call(&call, deadline).await?;
         let is_whole = count == seen + accounts.len() as u64;
         Ok(Changes {

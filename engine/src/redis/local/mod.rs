@@ -140,7 +140,7 @@ impl Local {
         );
         Ok((
             LastStep {
-                admitted: 1,
+                admitted: true,
                 account,
                 record,
                 effective,
@@ -243,7 +243,7 @@ impl Local {
         let key = question.subject.and_then(Subject::key);
         let Some(rest) = &reply.rest else {
             return key
-                .filter(|_| reply.passed > 0)
+                .filter(|_| reply.passed)
                 .map_or((), |key| self.accounts.forget_key(key));
         };
         let grant = question.subject.map(|subject| {

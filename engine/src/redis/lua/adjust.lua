@@ -51,7 +51,7 @@ for window = 1, #values do
     value = ''
   elseif kept < #value or tail ~= '' then
     value = pack('<I4d', used < MOST and used or MOST, stamp) .. sub(value, from, kept) .. tail
-    call('SET', key, value, 'EX', ttl)
+    store(key, value, ttl)
   end
   values[window] = value
 end

@@ -8,5 +8,5 @@ if count - seen <= 1024 then
     accounts[#accounts + 1] = redis.call('HGET', KEYS[1], change % 1024) or nil
   end
 end
--- Only a simulation sends the time.
+-- Only a host with its own clock sends the time.
 return { tonumber(ARGV[1]) or clock[1] * 1000 + math.floor(clock[2] / 1000), count, accounts }

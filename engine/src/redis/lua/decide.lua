@@ -18,7 +18,7 @@ local function write(key, ttl, value, from, kept, tail, used, stamp, keeps_ticks
     call('SETRANGE', key, '0', pack('<I4', used))
     call('SETRANGE', key, as_text[kept], tail)
   else
-    call('SET', key, pack('<I4d', used, stamp) .. sub(value, from, kept) .. tail, 'EX', ttl)
+    store(key, pack('<I4d', used, stamp) .. sub(value, from, kept) .. tail, ttl)
   end
 end
 
@@ -52,11 +52,11 @@ local function under_tier()
   return limit
 end
 
--- Charges `left` windows all or nothing, for as many of `times` equal requests as fit. It reads
--- each on the way down, and writes on the way up. Gives that number, the readings, and where the
+-- Charges `left` windows all or nothing, or only reads them unless `fits`. It reads each on the
+-- way down, and writes on the way up. Gives 1 if it charged or else 0, the readings, and where the
 -- windows end.
-local function charge_all(at, left, times, fitting)
-  if left == 0 then return fitting, '', at end
+local function charge_all(at, left, fits)
+  if left == 0 then return fits and 1 or 0, '', at end
   local tick_ms, span, size, lowest, ttl, key, owner, limit, plan_limits, cost, after =
     unpack('<I4BBdI4c0I4c0BI4I4c0I4', request, at)
   if owner >= OF_ACCOUNT then
@@ -67,27 +67,24 @@ local function charge_all(at, left, times, fitting)
   end
   local value, from, used, stamp, now, oldest, current =
     read(key, call('GET', key), tick_ms, span, size, lowest, ttl)
-  if used + fitting * cost > limit then
-    fitting = used < limit and floor((limit - used) / cost) or 0
-  end
-  local admitted, readings, ends = charge_all(after, left - 1, times, fitting)
+  local admitted, readings, ends = charge_all(after, left - 1, fits and used + cost <= limit)
   if admitted == 0 then return 0, reading(now, sub(value, from)) .. readings, ends end
 
   -- What is admitted is within a limit, so nothing saturates.
-  local amount, kept = admitted * cost, current and #value - size or #value
-  local tail = pack(ENTRY[size], now, (current or 0) + amount)
-  write(key, ttl, value, from, kept, tail, used + amount, stamp, current)
-  if admitted == times and wants_counts == 0 then
-    return admitted, brief_reading(now, size, oldest or now, used + amount) .. readings, ends
+  local kept = current and #value - size or #value
+  local tail = pack(ENTRY[size], now, (current or 0) + cost)
+  write(key, ttl, value, from, kept, tail, used + cost, stamp, current)
+  if wants_counts == 0 then
+    return admitted, brief_reading(now, size, oldest or now, used + cost) .. readings, ends
   end
   return admitted, reading(now, sub(value, from, kept) .. tail) .. readings, ends
 end
 
 local function decide()
-  local times, addresses, at
-  times, wants_counts, addresses, at = unpack('<I4BB', request)
-  local passed, of_address, rest = charge_all(at, addresses, times, times)
-  if passed == 0 and times > 0 then return pack('<I4c0', 0, of_address) end
+  local charges, addresses, at
+  charges, wants_counts, addresses, at = unpack('<BBB', request)
+  local passed, of_address, rest = charge_all(at, addresses, charges == 1)
+  if passed == 0 and charges == 1 then return pack('<Bc0', 0, of_address) end
 
   local entry, key_id, windows, name, stored
   entry, record, key_id, spend, custom, plan, windows, at =
@@ -95,7 +92,7 @@ local function decide()
   -- With the entry of a key, which only a single server can follow, `record` lacks the name.
   if entry ~= '' then
     entry = call('GET', entry)
-    if not entry or sub(entry, 1, 1) ~= '+' then return pack('<I4c0', passed, of_address) end
+    if not entry or sub(entry, 1, 1) ~= '+' then return pack('<Bc0', passed, of_address) end
     name = sub(entry, 2)
     record = record .. name .. '}'
   end
@@ -103,7 +100,7 @@ local function decide()
     stored = {}
   else
     stored = call('HMGET', record, 'spend', 'rpm', 'plan', key_id)
-    if key_id ~= '' and not stored[4] then return pack('<I4c0', passed, of_address) end
+    if key_id ~= '' and not stored[4] then return pack('<Bc0', passed, of_address) end
   end
   -- What the host brought comes first. It brings "?" for no override, or no plan.
   local stored_spend, stored_custom, stored_plan = stored[1] or '', stored[2] or '', stored[3] or ''
@@ -111,9 +108,9 @@ local function decide()
   if plan == '' then plan = stored_plan end
   custom = tonumber(custom == '' and stored_custom or custom)
 
-  local admitted, readings = charge_all(at, windows, passed, passed)
+  local admitted, readings = charge_all(at, windows, passed == 1)
   name = name or ''
-  return pack('<I4c0I4I4c0I4c0I4c0I4c0c0', passed, of_address, admitted, #name, name,
+  return pack('<Bc0BI4c0I4c0I4c0I4c0c0', passed, of_address, admitted, #name, name,
     #stored_spend, stored_spend, #stored_custom, stored_custom, #stored_plan, stored_plan, readings)
 end
 

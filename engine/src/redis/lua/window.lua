@@ -9,11 +9,17 @@ local FIRST = 13
 -- Counts and sums saturate here.
 local MOST = 4294967295
 
--- Milliseconds. Only a simulation sends them.
+-- Milliseconds. Only a host with its own clock sends them.
 local time = tonumber(ARGV[1])
+-- Keys expire in real time. Under such a clock they get a week, which outlasts any run.
+local fixed_ttl = time and '604800'
 if not time then
   local clock = call('TIME')
   time = clock[1] * 1000 + floor(clock[2] / 1000)
+end
+
+local function store(key, value, ttl)
+  call('SET', key, value, 'EX', fixed_ttl or ttl)
 end
 
 -- After the clock was set back, a window would stand still until it had caught up.
@@ -24,7 +30,7 @@ local function move_back(key, value, size, ttl, by)
     parts[#parts + 1] = pack(ENTRY[size], math.max(tick - by, 0), count)
   end
   value = table.concat(parts)
-  call('SET', key, value, 'EX', ttl)
+  store(key, value, ttl)
   return value
 end
 

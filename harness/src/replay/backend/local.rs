@@ -2,7 +2,7 @@
 
 use super::{Backend, Call, Outcomes, Sender};
 use crate::{
-    replay::{clock::Clock, counts::IP, timeline::Sorted},
+    replay::{clock::Clock, timeline::Sorted},
     text::counted,
 };
 use anyhow::Result;
@@ -133,20 +133,7 @@ impl Backend for Local {
     }
 
     fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
-        let mut outcomes = Outcomes::default();
-        loop {
-            let report = self.decide_once(call);
-            let changed_a_window = match report.is_admitted() {
-                true => report.decision().limit().is_some(),
-                false => call.meets_ip_layer && report.denied_by() != Some(IP),
-            };
-            // What changed no window will be decided the same way again.
-            let left = call.repeat - outcomes.requests();
-            outcomes.add(&report, if changed_a_window { 1 } else { left });
-            if outcomes.requests() == call.repeat {
-                return Ok((outcomes, report));
-            }
-        }
+        call.decide_repeats(|| Ok(self.decide_once(call)))
     }
 
     fn settle(&mut self, reservation: Reservation, amounts: &[(&str, u64)]) -> Result<()> {

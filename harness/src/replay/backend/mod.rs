@@ -9,7 +9,7 @@ pub use local::Local;
 #[cfg(feature = "server")]
 pub use redis::Redis;
 
-use super::counts::Outcomes;
+use super::counts::{IP, Outcomes};
 use anyhow::Result;
 use ringlimit::{Limiter, Policy, Report, Reservation};
 use std::{net::IpAddr, time::Duration};
@@ -46,6 +46,30 @@ pub struct Call<'a> {
     pub repeat: u32,
     /// It has an address that is not exempt.
     pub meets_ip_layer: bool,
+}
+
+impl Call<'_> {
+    /// Decides every repeat, and gives the last answer too.
+    #[inline]
+    fn decide_repeats(
+        &self,
+        mut decide_once: impl FnMut() -> Result<Report>,
+    ) -> Result<(Outcomes, Report)> {
+        let mut outcomes = Outcomes::default();
+        loop {
+            let report = decide_once()?;
+            let changed_a_window = match report.is_admitted() {
+                true => report.decision().limit().is_some(),
+                false => self.meets_ip_layer && report.denied_by() != Some(IP),
+            };
+            // What changed no window will be decided the same way again.
+            let left = self.repeat - outcomes.requests();
+            outcomes.add(&report, if changed_a_window { 1 } else { left });
+            if outcomes.requests() == self.repeat {
+                return Ok((outcomes, report));
+            }
+        }
+    }
 }
 
 /// Who a request is from, once its key has been looked up.

@@ -2,15 +2,22 @@
 
 use super::{Backend, Call, Outcomes, Sender};
 use crate::text::warn;
-use anyhow::{Context, Result, ensure};
-use ringlimit::{Caller, Limiter, Policy, Report, Reservation, Source, redis::Simulation};
+use anyhow::{Result, ensure};
+use ringlimit::{
+    Caller, Limiter, ManualClock, Policy, Report, Reservation, Source, redis::RedisStore,
+    store::generate_key,
+};
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
+
+/// No client waits for a replay, so a slow answer is better than none.
+const DEADLINE: Duration = Duration::from_secs(30);
 
 /// Redis counts every window and picks the tier, as it does for a host with its own billing.
 /// Spend and plans stay in this process, so a replay leaves nothing in Redis that does not expire.
 pub struct Redis {
-    simulation: Simulation,
+    store: RedisStore,
+    clock: ManualClock,
     runtime: Runtime,
     books: Limiter,
 }
@@ -18,8 +25,15 @@ pub struct Redis {
 impl Redis {
     pub fn connect(url: &str, policy: &Policy) -> Result<Redis> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
+        let clock = ManualClock::new();
+        let store = RedisStore::builder(url)
+            .policy(policy.clone())
+            .prefix(&format!("ringlimit:replay:{}", generate_key()?))
+            .clock(clock.clone())
+            .deadline(DEADLINE);
         Ok(Redis {
-            simulation: runtime.block_on(Simulation::start(url, policy.clone()))?,
+            store: runtime.block_on(store.connect())?,
+            clock,
             runtime,
             books: Limiter::new(policy.clone()),
         })
@@ -48,20 +62,15 @@ impl Redis {
 
 impl Backend for Redis {
     fn set_time(&mut self, t: Duration) {
-        self.simulation.set_time(t);
+        self.clock.set(t);
     }
 
-    /// Redis takes all the repeats at once.
     fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
-        let decided = self
-            .simulation
-            .decide(call.request, self.caller(call.sender), call.repeat);
-        let (mut outcomes, mut last) = (Outcomes::default(), None);
-        for (requests, report) in self.runtime.block_on(decided)? {
-            outcomes.add(&report, requests);
-            last = Some(report);
-        }
-        Ok((outcomes, last.context("Redis decided nothing")?))
+        let caller = self.caller(call.sender);
+        call.decide_repeats(|| {
+            let decided = self.store.decide(call.request, caller.clone());
+            Ok(self.runtime.block_on(decided)?)
+        })
     }
 
     fn settle(&mut self, reservation: Reservation, amounts: &[(&str, u64)]) -> Result<()> {
@@ -79,7 +88,7 @@ impl Backend for Redis {
     fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
         let swapped = self.books.set_policy(policy.clone());
         if swapped.is_ok() {
-            self.simulation.store().set_policy(policy.clone())?;
+            self.store.set_policy(policy.clone())?;
         }
         Ok(swapped)
     }
@@ -87,7 +96,7 @@ impl Backend for Redis {
 
 impl Drop for Redis {
     fn drop(&mut self) {
-        if let Err(error) = self.runtime.block_on(self.simulation.clean_up()) {
+        if let Err(error) = self.runtime.block_on(self.store.clone().delete_all()) {
             warn(&format!(
                 "this run's keys under ringlimit:replay: stay until they expire in a week: {error}"
             ));

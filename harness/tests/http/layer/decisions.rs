@@ -3,10 +3,7 @@
 use crate::support::{Connection, Host, Request, echo, get, known_keys, post, race, still_limiter};
 use axum::{Router, routing};
 use http::{HeaderName, HeaderValue, StatusCode};
-use ringlimit::{
-    Layer,
-    http::{Caller, RateLimitLayer},
-};
+use ringlimit::{Caller, Layer, http::RateLimitLayer};
 use serde_json::json;
 use std::{
     sync::{

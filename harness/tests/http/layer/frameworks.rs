@@ -10,7 +10,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     service::TowerToHyperService,
 };
-use ringlimit::http::{Caller, RateLimitLayer};
+use ringlimit::{Caller, http::RateLimitLayer};
 use std::{convert::Infallible, net::SocketAddr};
 use tonic::{
     Code, Status,

@@ -4,8 +4,8 @@ use crate::support::{Host, Reply, Request, echo, get, known_keys, post, still_li
 use axum::{Extension, Router, routing};
 use http::HeaderMap;
 use ringlimit::{
-    Limiter,
-    http::{Admission, Call, Caller, RateLimitLayer},
+    Caller, Limiter,
+    http::{Admission, Call, RateLimitLayer},
 };
 use std::sync::mpsc;
 

@@ -2,10 +2,10 @@
 
 use super::audit::{Book, Broken, Charge, Seen, check};
 use crate::{
-    Limit, Money, Policy,
+    Limit, ManualClock, Money, Policy,
     pipeline::Known,
     redis::{
-        Simulation,
+        RedisStore,
         counting::{
             question::{Question, Reply, Subject},
             rules::{StorePolicy, WindowCharge},
@@ -98,7 +98,8 @@ enum Event {
 }
 
 struct Fleet<'a> {
-    store: Simulation,
+    store: RedisStore,
+    store_clock: ManualClock,
     rules: Arc<StorePolicy>,
     dice: u64,
     time: u64,
@@ -120,17 +121,22 @@ pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
     let policy = Policy::builder()
         .tiers([(Money::default(), RPM)])
         .limit(tokens.by(["account"]).counts("tokens"));
-    let store = Simulation::start(url, policy.build().unwrap())
-        .await
-        .unwrap();
+    let store_clock = ManualClock::new();
+    let store = RedisStore::builder(url)
+        .policy(policy.build().unwrap())
+        .prefix(&format!("seed-{seed}"))
+        .clock(store_clock.clone())
+        .deadline(PATIENT);
+    let store = store.connect().await.unwrap();
     let book = |(limit, span)| Book {
         limit,
         span,
         charges: Vec::new(),
     };
     let mut fleet = Fleet {
-        rules: store.store().0.rules.load_full(),
+        rules: store.0.rules.load_full(),
         store,
+        store_clock,
         dice: seed,
         time: START,
         events: BTreeMap::new(),
@@ -149,7 +155,7 @@ pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
     }
     while let Some(((time, _), (process, event))) = fleet.events.pop_first() {
         fleet.time = time;
-        fleet.store.set_time(Duration::from_millis(time));
+        fleet.store_clock.set(Duration::from_millis(time));
         fleet.take(process, event).await;
     }
     fleet.check_at_rest().await;
@@ -220,7 +226,7 @@ impl Fleet<'_> {
 
     fn start(&mut self, node: usize) {
         let clock = (self.roll(1 << 30), 990 + 10 * self.roll(3));
-        let local = Local::new(self.store.store().0.names.clone(), false);
+        let local = Local::new(self.store.0.names.clone(), false);
         self.running[node] = self.processes.len();
         self.processes.push(Process {
             local,
@@ -234,7 +240,7 @@ impl Fleet<'_> {
     }
 
     async fn take(&mut self, id: usize, event: Event) {
-        let (store, rules) = (self.store.store().0.clone(), self.rules.clone());
+        let (store, rules) = (self.store.0.clone(), self.rules.clone());
         let (time, now) = (self.time, self.clock(id, self.time));
         let local = &self.processes[id].local;
         match event {
@@ -348,7 +354,6 @@ impl Fleet<'_> {
             _ => {
                 let limit = 100_000 + self.overrides.len() as u32;
                 self.store
-                    .store()
                     .set_override("changing", Some(limit))
                     .await
                     .unwrap();
@@ -459,7 +464,7 @@ impl Fleet<'_> {
     }
 
     async fn apply(&self, id: usize, batch: &Batch) -> Vec<Reading> {
-        let store = &self.store.store().0;
+        let store = &self.store.0;
         let marker = store.names.marker(&id.to_string(), None);
         batch.send(&store.link, &marker, PATIENT).await.unwrap()
     }
@@ -480,7 +485,7 @@ impl Fleet<'_> {
 
     fn book_reply(&mut self, client: Client, tokens: u32, reply: &Reply) {
         let rest = reply.rest.as_ref().unwrap();
-        if rest.admitted == 1 {
+        if rest.admitted {
             self.book(
                 client,
                 tokens,
@@ -488,8 +493,8 @@ impl Fleet<'_> {
                 None,
             );
         }
-        self.seen.refused += 1 - rest.admitted;
-        let holds = rest.admitted == 1 || client == Client::Greedy;
+        self.seen.refused += u32::from(!rest.admitted);
+        let holds = rest.admitted || client == Client::Greedy;
         check(
             &mut self.broken,
             holds,
@@ -517,10 +522,10 @@ impl Fleet<'_> {
         for (name, books) in NAMES.into_iter().zip(&self.books) {
             let (known, windows) = (Known::named(name), charges(&self.rules, 1));
             let look = Question {
-                times: 0,
+                charges: false,
                 ..question(&self.rules, &known, &windows)
             };
-            let rest = self.store.store().0.ask(look).await.unwrap().rest.unwrap();
+            let rest = self.store.0.ask(look).await.unwrap().rest.unwrap();
             for (book, reading) in books.iter().zip(&rest.readings) {
                 book.check_last_reading(
                     reading,

@@ -49,7 +49,7 @@ async fn a_simulated_fleet_keeps_its_promises() {
 #[test]
 fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
     let local = Local::new(Names::new("test".into()).unwrap(), false);
-    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
+    let rules = Arc::new(StorePolicy::new(Policy::default()));
     local.hear(
         &Changes {
             time: 0,
@@ -80,7 +80,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
         ..Rest::default()
     };
     let reply = Reply {
-        passed: 1,
+        passed: true,
         address: Some(empty()),
         rest: Some(rest),
     };
@@ -107,7 +107,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
             local.asking(0),
             guess,
             &Reply {
-                passed: 1,
+                passed: true,
                 address: Some(empty()),
                 rest: None,
             },
@@ -126,7 +126,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
 #[test]
 fn threads_that_race_admit_exactly_one_share() {
     let local = Local::new(Names::new("test".into()).unwrap(), false);
-    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
+    let rules = Arc::new(StorePolicy::new(Policy::default()));
     local.hear(
         &Changes {
             time: 0,
