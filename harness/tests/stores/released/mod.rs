@@ -2,6 +2,7 @@
 //! Every release stored the accounts, keys and entries that this module checks.
 
 mod release_0_1;
+mod release_0_2;
 
 use crate::{Folder, servers::Redis};
 use ringlimit::{
