@@ -27,7 +27,7 @@ use std::{
 
 impl RedisStore {
     /// Decides a request under the whole policy: its layers, routes and named limits. On a single
-    /// server that takes one round trip at most.
+    /// server that takes one round trip at most, or two to learn which of very many plans is stored.
     ///
     /// # Errors
     /// If Redis does not decide, and this node may not do so [alone](super::OnOutage::Local). The

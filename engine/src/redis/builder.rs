@@ -3,7 +3,7 @@
 use super::{
     Counting, OnOutage, RedisStore, Shared,
     clock::StoreClock,
-    counting::{batch::Batches, rules::StorePolicy},
+    counting::{batch::Batches, plans::SeenPlans, rules::StorePolicy},
     link::Link,
     local::Courier,
     names::Names,
@@ -180,6 +180,7 @@ impl RedisStoreBuilder {
             rules: ArcSwap::from_pointee(rules),
             swapping: Mutex::new(()),
             keys: SeenKeys::new(),
+            plans: SeenPlans::new(),
             writes: tokio::sync::Semaphore::new(WRITES_IN_FLIGHT),
             runtime: tokio::runtime::Handle::current(),
             settling: tokio::sync::watch::Sender::new(()),

@@ -6,7 +6,7 @@
 use super::node::{Deadline, Failure, Node};
 use arc_swap::ArcSwap;
 use futures_util::future::select_ok;
-use redis::{Client, ConnectionAddr, Value, from_redis_value_ref};
+use redis::{Value, from_redis_value_ref};
 use std::{
     collections::HashMap,
     ops::RangeInclusive,
@@ -80,32 +80,22 @@ impl Cluster {
             .iter()
             .map(|(slots, node)| (*slots.start(), node.clone()))
             .collect();
-        nodes.sort_by_cached_key(|(_, node)| node.client.get_connection_info().addr().to_string());
+        nodes.sort_by_cached_key(|(_, node)| node.endpoint.to_string());
         nodes.dedup_by(|(_, one), (_, other)| Arc::ptr_eq(one, other));
         nodes
     }
 
     /// The node at an endpoint that `teller` has named. An empty host means the teller's own.
     pub(super) fn node(&self, teller: &Node, host: &str, port: u16) -> Option<Arc<Node>> {
-        let info = teller.client.get_connection_info().clone();
-        let mut address = info.addr().clone();
-        let (ConnectionAddr::Tcp(its_host, its_port)
-        | ConnectionAddr::TcpTls {
-            host: its_host,
-            port: its_port,
-            ..
-        }) = &mut address
-        else {
-            return None;
+        let host = match host {
+            "" => teller.endpoint.host()?,
+            named => named.to_owned(),
         };
-        if !host.is_empty() {
-            host.clone_into(its_host);
-        }
-        *its_port = port;
-        let endpoint = (its_host.clone(), port);
-        let client = Client::open(info.set_addr(address)).ok()?;
+        let endpoint = self.seed.endpoint.announced(&host, port)?;
         let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
-        let node = nodes.entry(endpoint).or_insert_with(|| Node::new(client));
+        let node = nodes
+            .entry((host, port))
+            .or_insert_with(|| Node::new(endpoint));
         Some(node.clone())
     }
 

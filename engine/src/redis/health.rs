@@ -54,7 +54,7 @@ impl RedisStore {
                 let answer = ask(node, question.clone().arg(name), SETTINGS_DEADLINE).await;
                 config.extend::<HashMap<_, _>>(answer.unwrap_or_default());
             }
-            let address = node.client.get_connection_info().addr();
+            let address = &node.endpoint;
             let info = info.unwrap_or_else(|_| InfoDict::new(""));
             faults(&info, &config)
                 .map(|fault| format!("Redis at {address} {fault}"))

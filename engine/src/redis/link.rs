@@ -3,7 +3,8 @@
 use super::{
     clock::StoreClock,
     cluster::Cluster,
-    node::{Deadline, Failure, Node, SILENT},
+    endpoint::Endpoint,
+    node::{Deadline, Failure, Node, SILENT, TOO_OLD},
     script::Call,
     warnings::Warnings,
 };
@@ -15,7 +16,6 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 pub(super) const PATIENT: Duration = Duration::from_secs(30);
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
 const OLDEST_SERVER: [u32; 2] = [6, 2];
-const TOO_OLD: &str = "ringlimit needs Redis 6.2 or later, or Valkey";
 const MAX_TRIES: usize = 16;
 /// The pause while an account's keys are split over two nodes by a slot that is moving.
 const MOVING_PAUSE: Duration = Duration::from_millis(10);
@@ -28,7 +28,7 @@ pub(super) struct Link {
 }
 
 fn unavailable(node: &Node, cause: impl fmt::Display) -> StoreError {
-    let address = node.client.get_connection_info().addr();
+    let address = &node.endpoint;
     StoreError::unavailable(format!("Redis at {address}: {cause}"))
 }
 
@@ -57,16 +57,9 @@ impl Link {
         warnings: Warnings,
         clock: StoreClock,
     ) -> Result<Link, StoreError> {
-        let seed = Node::new(client);
-        let hello: HashMap<String, Value> = ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT)
-            .await
-            .map_err(|error| {
-                // Servers before 6.0 do not know the command.
-                match error.to_string().contains("HELLO") {
-                    true => unavailable(&seed, TOO_OLD),
-                    false => error,
-                }
-            })?;
+        let seed = Node::new(Endpoint::of_url(client));
+        let hello: HashMap<String, Value> =
+            ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT).await?;
         let version: String = parse(hello.get("version").cloned().ok_or_else(unreadable)?)?;
         if version
             .split('.')

@@ -24,6 +24,7 @@ mod clock;
 mod cluster;
 mod counters;
 mod counting;
+mod endpoint;
 mod fleet;
 mod health;
 mod import;
@@ -75,6 +76,7 @@ struct Shared {
     batches: Arc<Batches>,
     /// Kept for a cluster, for outages, and for requests with a body.
     keys: seen::SeenKeys,
+    plans: counting::plans::SeenPlans,
     /// Ledger writes queue here, and not in Redis ahead of decisions.
     writes: tokio::sync::Semaphore,
     /// Runs settlements, which any thread may start.

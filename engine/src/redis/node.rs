@@ -1,8 +1,9 @@
 //! The connection to one server. It is made anew when needed, and never sends a command twice.
 
+use super::endpoint::Endpoint;
 use arc_swap::ArcSwapOption;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, PushInfo, PushKind, RedisError, Value,
+    AsyncConnectionConfig, Cmd, ErrorKind, PushInfo, PushKind, RedisError, Value,
     aio::MultiplexedConnection,
 };
 use std::{
@@ -20,6 +21,7 @@ use tokio::{
 
 /// An attempt to connect is given up after this, which bounds how late a return is noticed.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const TOO_OLD: &str = "ringlimit needs Redis 6.2 or later, or Valkey";
 pub(super) const SILENT: &str = "no answer within the deadline";
 
 /// The time that one call may take.
@@ -61,11 +63,19 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Unsent(cause) | Failure::Lost(cause) => f.write_str(cause),
-            Failure::Refused(error) if error.code() == Some("NOAUTH") => {
-                f.write_str("it wants a password; give it as redis://[USER]:PASSWORD@HOST")
-            }
-            Failure::Refused(error) => error.fmt(f),
+            Failure::Refused(error) => f.write_str(&explain(error)),
         }
+    }
+}
+
+fn explain(error: &RedisError) -> String {
+    match (error.code(), error.kind()) {
+        (Some("NOAUTH"), _) => {
+            "it wants a password; give it as redis://[USER]:PASSWORD@HOST".into()
+        }
+        // Servers before 6.0.
+        (_, ErrorKind::RESP3NotSupported) => TOO_OLD.into(),
+        _ => error.to_string(),
     }
 }
 
@@ -78,14 +88,14 @@ struct ConnectionAttempt {
 }
 
 pub(super) struct Node {
-    pub(super) client: Client,
+    pub(super) endpoint: Endpoint,
     line: ArcSwapOption<ConnectionAttempt>,
 }
 
 impl Node {
-    pub(super) fn new(client: Client) -> Arc<Node> {
+    pub(super) fn new(endpoint: Endpoint) -> Arc<Node> {
         let line = ArcSwapOption::empty();
-        Arc::new(Node { client, line })
+        Arc::new(Node { endpoint, line })
     }
 
     /// Makes the next call connect anew.
@@ -143,7 +153,7 @@ impl Node {
             let found = self.line.compare_and_swap(&current, Some(line.clone()));
             if found.as_ref().map(Arc::as_ptr) == current.as_ref().map(Arc::as_ptr) {
                 // A task, so that a slow handshake outlives the call that began it.
-                tokio::spawn(connect(self.client.clone(), line.clone()));
+                tokio::spawn(connect(self.endpoint.clone(), line.clone()));
                 return line;
             }
         }
@@ -166,7 +176,7 @@ async fn exchange(
     Ok(replies.await?.pop().unwrap_or(Value::Nil))
 }
 
-async fn connect(client: Client, line: Arc<ConnectionAttempt>) {
+async fn connect(endpoint: Endpoint, line: Arc<ConnectionAttempt>) {
     // Knowing that an idle connection has closed is what lets the first request after a restart
     // succeed: one that fails on a closed connection could not be told from one that was lost.
     let watched = Arc::downgrade(&line);
@@ -183,8 +193,8 @@ async fn connect(client: Client, line: Arc<ConnectionAttempt>) {
         .set_response_timeout(None)
         .set_pipeline_buffer_size(1024)
         .set_push_sender(on_push);
-    let connection = client.get_multiplexed_async_connection_with_config(&config);
-    let connection = connection.await.map_err(|error| error.to_string());
+    let connection = endpoint.connect(config);
+    let connection = connection.await.map_err(|error| explain(&error));
     line.dead.fetch_or(connection.is_err(), Relaxed);
     let _ = line.connection.set(connection);
 }

@@ -46,7 +46,6 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Only a single server takes a script with no `keys`.
     pub(super) fn script(script: &'static Script, keys: &[&'a str]) -> Call<'a> {
         let mut command = Cmd::with_capacity(12, 512);
         command.arg("EVALSHA").arg(&script.hash);

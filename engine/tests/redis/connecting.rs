@@ -5,24 +5,27 @@ use crate::{
     servers::{Redis, free_port},
 };
 use ringlimit::store::StoreErrorKind::{Invalid, Unavailable};
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_password_reaches_every_master_and_no_message() {
     let redis = Redis::cluster();
-    redis.cli(&[
-        "ACL",
-        "SETUSER",
-        "api",
-        "on",
-        ">s3cr@t",
-        "~ringlimit:*",
-        "+@all",
-        "-@dangerous",
-    ]);
+    let (_, row) = include_str!("../../../docs/fleet.md")
+        .split_once("| ACL | `")
+        .unwrap();
+    let rules = row.split_once('`').unwrap().0.replace('\\', "");
+    // Redis 6.2 counts all of CLUSTER as dangerous, and later versions do not.
+    let as_in_6_2 = rules.split(' ').flat_map(|rule| match rule {
+        "-@dangerous" => vec![rule, "-cluster"],
+        _ => vec![rule],
+    });
+    let user = ["ACL", "SETUSER", "api", "on", ">s3cr@t"].into_iter();
+    redis.cli(&Vec::from_iter(user.chain(as_in_6_2)));
     redis.cli(&["ACL", "SETUSER", "default", "off"]);
     let url = |login: &str| redis.url().replace("//", &format!("//{login}"));
+    let without = patient(&url("")).connect().await.unwrap_err().to_string();
+    assert!(without.contains("it wants a password"), "{without}");
     for wrong in [url(""), url("api:s3cr@"), url("api:s3cr/t@")] {
         let builder = patient(&wrong);
         let said = format!(
@@ -40,22 +43,57 @@ async fn a_password_reaches_every_master_and_no_message() {
     assert_eq!(store.warnings().await, [""; 0], "it may not read settings");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn tls_checks_the_server_and_shows_a_client_certificate() {
-    let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
-    let [certificate, key] = [&certificate, &key].map(|path| path.to_str().unwrap());
+/// The paths of a new certificate for this name, which vouches for itself, and of its key.
+fn certify(folder: &Path, name: &str) -> [String; 2] {
+    let paths = ["cert.pem", "key.pem"].map(|file| folder.join(file).display().to_string());
+    let [certificate, key] = &paths;
     let made = Command::new("openssl")
         .args(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
                 .split(' '),
         )
-        .args(["-addext", "subjectAltName=IP:127.0.0.1"])
+        .args(["-addext", &format!("subjectAltName={name}")])
         .args(["-addext", "basicConstraints=CA:FALSE"])
         .args(["-out", certificate, "-keyout", key])
         .output();
     assert!(made.expect("needs openssl").status.success());
+    paths
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cluster_that_announces_addresses_is_checked_against_the_name_in_the_url() {
+    let folder = tempfile::tempdir().unwrap();
+    let [certificate, key] = &certify(folder.path(), "DNS:localhost");
+    let [port, bus] = [(); 2].map(|()| free_port().to_string());
+    let settings = format!(
+        "--cluster-enabled yes --cluster-port {bus} --cluster-announce-ip 127.0.0.1 \
+         --tls-cluster yes --tls-auth-clients no --tls-port {port} --tls-key-file {key} \
+         --tls-cert-file {certificate} --tls-ca-cert-file {certificate}"
+    );
+    let redis = Redis::with(&Vec::from_iter(settings.split(' ')));
+    redis.cli(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    redis.wait_for_cluster();
+
+    let connect = async |host| {
+        let builder = patient(&format!("rediss://{host}:{port}"));
+        builder
+            .root_certificates(&fs::read(certificate).unwrap())
+            .connect()
+            .await
+    };
+    assert!(connect("127.0.0.1").await.is_err(), "it has another name");
+    let store = connect("localhost").await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    assert_eq!(remaining(&store, "key").await, Some(119));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn tls_checks_the_server_and_shows_a_client_certificate() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = certify(folder.path(), "IP:127.0.0.1");
+    let [certificate, key] = paths.each_ref().map(String::as_str);
     let port = free_port().to_string();
     let mut settings = vec!["--tls-port", &port, "--tls-key-file", key];
     settings.extend([

@@ -167,7 +167,7 @@ impl Redis {
         self.servers.push(server);
     }
 
-    fn wait_for_cluster(&self) {
+    pub fn wait_for_cluster(&self) {
         wait_until("the cluster forms", || {
             let states = self.cli(&["CLUSTER", "INFO"]);
             states.matches("cluster_state:ok").count() == self.servers.len()

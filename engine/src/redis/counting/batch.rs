@@ -27,6 +27,7 @@ type Decided = Result<(u64, Vec<u8>), StoreError>;
 
 struct Waiting {
     rules: Arc<StorePolicy>,
+    keys: Vec<String>,
     request: Vec<u8>,
     answer: oneshot::Sender<Decided>,
 }
@@ -64,11 +65,13 @@ impl Batches {
     pub(super) async fn decide(
         self: &Arc<Self>,
         rules: &Arc<StorePolicy>,
+        keys: Vec<String>,
         request: Vec<u8>,
     ) -> Decided {
         let (answer, answered) = oneshot::channel();
         self.queue(Waiting {
             rules: rules.clone(),
+            keys,
             request,
             answer,
         });
@@ -117,7 +120,9 @@ impl Batches {
         batch.retain(|waiting| !waiting.answer.is_closed());
         let Some(first) = batch.first() else { return };
         let replies = async {
-            let mut call = decide_call(&self.link, &first.rules, &[])?;
+            let keys = batch.iter().flat_map(|waiting| &waiting.keys);
+            let keys = Vec::from_iter(keys.map(String::as_str));
+            let mut call = decide_call(&self.link, &first.rules, &keys)?;
             for waiting in &batch {
                 call.command.arg(&waiting.request);
             }

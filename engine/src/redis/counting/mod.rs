@@ -3,6 +3,7 @@
 pub(super) mod adjust;
 pub(super) mod answer;
 pub(super) mod batch;
+pub(super) mod plans;
 pub(super) mod question;
 pub(super) mod rules;
 mod slots;

@@ -1,6 +1,7 @@
 //! What `decide.lua` is asked about a request, and what it replies.
 
 use super::{
+    plans::Plans,
     rules::{AccountRecord, Owner, StorePolicy, WindowCharge},
     window::Reading,
     wire::{Reader, Writer},
@@ -78,6 +79,7 @@ pub(crate) struct Question<'a> {
     pub(crate) wants_counts: bool,
     pub(crate) address: Option<WindowCharge<'a>>,
     pub(crate) subject: Option<Subject<'a>>,
+    pub(crate) plans: Plans<'a>,
     /// All or nothing.
     pub(crate) windows: &'a [WindowCharge<'a>],
 }
@@ -110,6 +112,7 @@ impl<'a> Question<'a> {
             wants_counts: false,
             address: None,
             subject: None,
+            plans: Plans::All,
             windows: &[],
         }
     }
@@ -118,8 +121,25 @@ impl<'a> Question<'a> {
         self.subject.is_some() || !self.windows.is_empty()
     }
 
+    /// The keys that the script will touch. Those of an account are not known until it has looked
+    /// the account's key up.
+    pub(super) fn known_keys(&self, names: &Names) -> Vec<String> {
+        let account = self.subject.and_then(Subject::name);
+        let of_subject = match account {
+            Some(name) => Some(names.of_account(name, RECORD)),
+            None => self
+                .subject
+                .and_then(Subject::key)
+                .map(|id| names.entry(id)),
+        };
+        let windows = (self.address.iter().chain(self.windows))
+            .filter(|window| account.is_some() || !window.rule.is_of_account())
+            .map(|window| window.key(names, account.unwrap_or_default()));
+        windows.chain(of_subject).collect()
+    }
+
     pub(super) fn write(&self, names: &Names) -> Vec<u8> {
-        self.write_with(names, |out, window| write_window(out, names, window))
+        self.write_with(names, |out, window| self.write_window(out, names, window))
     }
 
     /// As one window under a key and a limit that the caller has worked out.
@@ -164,11 +184,35 @@ impl<'a> Question<'a> {
             }
             _ => out.text("").text("").text(""),
         };
+        out.text(match self.plans {
+            Plans::Assumed(plan) => plan.unwrap_or(NONE),
+            Plans::All | Plans::Brought(_) => "",
+        });
         out.number(self.windows.len() as u32);
         self.windows
             .iter()
             .for_each(|window| write(&mut out, window));
         out.0
+    }
+
+    fn write_window(&self, out: &mut Writer, names: &Names, window: &WindowCharge<'_>) {
+        let owner = match window.rule.owner {
+            Owner::Address | Owner::Anybody => 0,
+            Owner::Account => 1,
+            Owner::AccountItself => 2,
+        };
+        window.rule.shape.write(out);
+        out.text(&window.name(names))
+            .byte(owner)
+            .number(window.rule.limit);
+        match self.plans {
+            Plans::All => out.text(&window.rule.plan_limits),
+            Plans::Brought(plan) | Plans::Assumed(plan) => {
+                let plan = plan.and_then(|name| self.rules.policy.plan(name));
+                out.text(&window.rule.limits_under(&self.rules.policy, plan))
+            }
+        };
+        out.number(window.cost);
     }
 
     pub(super) fn read(&self, reply: &[u8], time: u64) -> Result<Reply, StoreError> {
@@ -221,27 +265,15 @@ impl<'a> Question<'a> {
     }
 }
 
-fn write_window(out: &mut Writer, names: &Names, window: &WindowCharge<'_>) {
-    let owner = match window.rule.owner {
-        Owner::Address | Owner::Anybody => 0,
-        Owner::Account => 1,
-        Owner::AccountItself => 2,
-    };
-    window.rule.shape.write(out);
-    out.text(&window.name(names))
-        .byte(owner)
-        .number(window.rule.limit);
-    out.text(&window.rule.plan_limits).number(window.cost);
-}
-
 impl Shared {
     /// On a cluster, a question is about the address or about the rest, and not both.
-    pub(crate) async fn ask(&self, question: Question<'_>) -> Result<Reply, StoreError> {
+    pub(super) async fn ask_once(&self, question: Question<'_>) -> Result<Reply, StoreError> {
         if self.link.is_cluster() {
             return Box::pin(self.ask_cluster(question)).await;
         }
         let request = question.write(&self.names);
-        let (time, reply) = self.batches.decide(question.rules, request).await?;
+        let keys = question.known_keys(&self.names);
+        let (time, reply) = self.batches.decide(question.rules, keys, request).await?;
         question.read(&reply, time)
     }
 }

@@ -73,7 +73,7 @@ pub(crate) struct WindowRule {
     /// What follows the owner in a key's name.
     suffix: String,
     pub(crate) limit: u32,
-    /// As `decide.lua` reads them: " plan=limit plan=limit".
+    /// Its [limits under](Self::limits_under) all plans.
     pub(super) plan_limits: String,
     /// Its place among the policy's named limits.
     pub(crate) index: Option<usize>,
@@ -128,10 +128,25 @@ impl WindowRule {
         }
     }
 
-    fn with_plans(mut self, policy: &Policy, limit_of: impl Fn(&Plan) -> Option<u32>) -> Self {
-        let entry = |plan: &Plan| Some(format!(" {}={}", plan.name(), limit_of(plan)?));
-        self.plan_limits = policy.plans().iter().filter_map(entry).collect();
+    fn with_plans(mut self, policy: &Policy) -> Self {
+        self.plan_limits = self.limits_under(policy, policy.plans());
         self
+    }
+
+    /// What these plans grant, as `decide.lua` reads it: " plan=limit plan=limit".
+    pub(super) fn limits_under<'a>(
+        &self,
+        policy: &Policy,
+        plans: impl IntoIterator<Item = &'a Plan>,
+    ) -> String {
+        let limit_of = |plan: &Plan| match self.index {
+            Some(index) => plan.limit_of(policy.limits()[index].name()),
+            None => plan
+                .requests_per_minute()
+                .filter(|_| self.owner == Owner::AccountItself),
+        };
+        let entry = |plan: &Plan| Some(format!(" {}={}", plan.name(), limit_of(plan)?));
+        plans.into_iter().filter_map(entry).collect()
     }
 
     pub(crate) fn is_of_account(&self) -> bool {
@@ -248,13 +263,13 @@ impl StorePolicy {
                 has_parts: limit.keys().iter().any(|part| *part != By::Account),
                 ..WindowRule::new(shape, owner, suffix, limit.limit())
             };
-            rule.with_plans(&policy, |plan| plan.limit_of(limit.name()))
+            rule.with_plans(&policy)
         };
         let account = WindowRule::new(minute, Owner::AccountItself, names::WINDOW.into(), 0);
         StorePolicy {
             tiers: tiers.0,
             address: WindowRule::new(minute, Owner::Address, String::new(), policy.ip_limit()),
-            account: account.with_plans(&policy, Plan::requests_per_minute),
+            account: account.with_plans(&policy),
             actions: policy.actions().map(action).collect(),
             limits: policy.limits().iter().enumerate().map(limit).collect(),
             refused: Cache::new(REFUSED_ADDRESSES),

@@ -11,7 +11,7 @@ use super::{
     window::Reading,
 };
 use crate::{
-    redis::{Shared, link::unreadable, names::RECORD},
+    redis::{Shared, link::unreadable},
     store::StoreError,
 };
 use futures_util::future::{join_all, try_join_all};
@@ -84,11 +84,7 @@ impl Shared {
 
     /// Checks the key, reads the record, and charges the account's windows. While their slot
     /// moves, it leaves those to be charged one by one.
-    async fn charge_account(
-        &self,
-        question: Question<'_>,
-        name: &str,
-    ) -> Result<Option<Rest>, StoreError> {
+    async fn charge_account(&self, question: Question<'_>) -> Result<Option<Rest>, StoreError> {
         let own = question
             .windows
             .iter()
@@ -99,8 +95,7 @@ impl Shared {
                 windows,
                 ..question
             };
-            let keys = windows.iter().map(|window| window.key(&self.names, name));
-            let keys: Vec<String> = keys.chain([self.names.of_account(name, RECORD)]).collect();
+            let keys = question.known_keys(&self.names);
             let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
             if let Some(reply) = self
                 .ask_slot(question, &keys, question.write(&self.names))
@@ -131,7 +126,7 @@ impl Shared {
     async fn charge_slots(&self, question: Question<'_>) -> Result<Option<Rest>, StoreError> {
         let rules = question.rules;
         let first = match question.subject.and_then(Subject::name) {
-            Some(name) => self.charge_account(question, name).await?,
+            Some(_) => self.charge_account(question).await?,
             None => Some(Rest {
                 admitted: question.charges,
                 ..Rest::default()
@@ -157,9 +152,9 @@ impl Shared {
                 let windows = std::slice::from_ref(window);
                 let alone = Question {
                     charges: admitted,
+                    wants_counts: question.wants_counts,
                     windows,
-                    subject: None,
-                    ..question
+                    ..Question::new(rules)
                 };
                 let (key, limit) = (
                     window.key(&self.names, account),

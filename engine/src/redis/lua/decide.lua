@@ -86,9 +86,9 @@ local function decide()
   local passed, of_address, rest = charge_all(at, addresses, charges == 1)
   if passed == 0 and charges == 1 then return pack('<Bc0', 0, of_address) end
 
-  local entry, key_id, windows, name, stored
-  entry, record, key_id, spend, custom, plan, windows, at =
-    unpack('<I4c0I4c0I4c0I4c0I4c0I4c0I4', request, rest)
+  local entry, key_id, assumed_plan, windows, name, stored
+  entry, record, key_id, spend, custom, plan, assumed_plan, windows, at =
+    unpack('<I4c0I4c0I4c0I4c0I4c0I4c0I4c0I4', request, rest)
   -- With the entry of a key, which only a single server can follow, `record` lacks the name.
   if entry ~= '' then
     entry = call('GET', entry)
@@ -108,7 +108,9 @@ local function decide()
   if plan == '' then plan = stored_plan end
   custom = tonumber(custom == '' and stored_custom or custom)
 
-  local admitted, readings = charge_all(at, windows, passed == 1)
+  -- A request with the limits of another plan only reads, as `plans.rs` tells.
+  local has_limits = assumed_plan == '' or assumed_plan == (plan == '' and '?' or plan)
+  local admitted, readings = charge_all(at, windows, passed == 1 and has_limits)
   name = name or ''
   return pack('<Bc0BI4c0I4c0I4c0I4c0c0', passed, of_address, admitted, #name, name,
     #stored_spend, stored_spend, #stored_custom, stored_custom, #stored_plan, stored_plan, readings)
