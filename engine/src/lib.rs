@@ -36,18 +36,20 @@
 #![cfg_attr(ringlimit_loom, allow(clippy::modulo_one))]
 
 mod account;
-#[cfg(feature = "tower")]
-pub mod http;
-mod keyed;
-mod limiter;
-#[cfg(all(test, ringlimit_loom))]
-mod models;
 // Parts of it serve only the layer or a shared store.
 #[cfg_attr(
     not(all(feature = "redis", feature = "tower")),
     allow(dead_code, unused_imports)
 )]
-mod pipeline;
+mod decide;
+#[cfg(feature = "tower")]
+pub mod http;
+mod keyed;
+mod limiter;
+mod memory;
+mod meter;
+#[cfg(all(test, ringlimit_loom))]
+mod models;
 mod policy;
 #[cfg(feature = "redis")]
 pub mod redis;
@@ -60,14 +62,13 @@ mod sync;
 mod table;
 mod time;
 mod value;
-mod window;
 mod wire;
 
 pub use account::{Account, AccountRef, AccountStatus, AccountWindow};
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
-pub use limiter::{IpAdmitted, Limiter, builder::LimiterBuilder};
-pub use pipeline::{Caller, Report, Reservation, Settling};
-pub use policy::{AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Route};
+pub use limiter::{IpAdmitted, Limiter, LimiterBuilder};
+pub use decide::{Caller, Report, Reservation, Settling};
+pub use policy::{Applying, AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Resolved, Route};
 pub use saved::SavedWindows;
 pub use time::clock::{Clock, ManualClock};
 pub use value::{
@@ -86,7 +87,6 @@ pub use value::{
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        policy::{Applying, Resolved},
         value::name::check_spelling as check_plan_name,
         wire::{
             forwarded::{Client, forwarded_client},
@@ -96,15 +96,4 @@ pub mod internal {
 
     #[cfg(feature = "tower")]
     pub use crate::http::status::StatusObject;
-
-    /// The report of a request that met no named limit. It does not name the account.
-    #[inline]
-    pub fn report_of(decision: crate::Decision) -> crate::Report {
-        crate::Report::new(decision)
-    }
-
-    /// The steps in which a limit's window rolls.
-    pub fn tick_of(limit: &crate::Limit) -> std::time::Duration {
-        std::time::Duration::from_millis(100) * limit.checked_period().tick_tenths()
-    }
 }

@@ -1,9 +1,12 @@
 //! Accounts by name. Finding one takes no lock; making or removing one locks briefly.
 
-use super::{Account, Context};
+use super::Account;
 use crate::{
-    sync::keyed_hasher,
-    table::{Edit, Found, Index},
+    memory::MemoryStore,
+    sync::{
+        keyed_hasher,
+        map::{Edit, Found, SharedMap},
+    },
     value::id::Sought,
 };
 use std::{
@@ -11,7 +14,6 @@ use std::{
     fmt,
     hash::BuildHasher,
     hash::Hasher,
-    hint::black_box,
     ops::Deref,
     sync::{Arc, OnceLock},
 };
@@ -20,22 +22,22 @@ use std::{
 fn is_named(name: &str) -> impl Fn(&Account) -> bool {
     let sought = Sought::new(name);
     #[inline(always)]
-    move |account| account.0.id.is(sought)
+    move |account| account.is_named(sought)
 }
 
 pub(crate) struct Registry {
     hasher: ahash::RandomState,
-    accounts: Index<Account>,
+    accounts: SharedMap<Account>,
     /// Restored accounts that the host has not made yet. It would take them for ones whose spend
     /// it has loaded.
-    set_aside: OnceLock<Index<Account>>,
+    set_aside: OnceLock<SharedMap<Account>>,
 }
 
 impl Registry {
     pub(crate) fn new() -> Registry {
         Registry {
             hasher: keyed_hasher(0),
-            accounts: Index::new(),
+            accounts: SharedMap::new(),
             set_aside: OnceLock::new(),
         }
     }
@@ -50,44 +52,39 @@ impl Registry {
 
     #[inline]
     pub(crate) fn find(&self, name: &str) -> Option<AccountRef> {
-        let is_it = is_named(name);
-        let found = self.accounts.find(self.hash(name), |it| {
-            // A decision follows. Read here, that cache line's miss overlaps the name's.
-            black_box(it.0.window.head());
-            is_it(it)
-        });
+        let found = self.accounts.find(self.hash(name), is_named(name));
         found.map(AccountRef)
     }
 
     /// Those set aside too. One that is being made meanwhile may come twice.
     pub(crate) fn all(&self) -> impl Iterator<Item = Account> {
-        (self.set_aside.get().into_iter().chain([&self.accounts])).flat_map(Index::values)
+        (self.set_aside.get().into_iter().chain([&self.accounts])).flat_map(SharedMap::values)
     }
 
     fn edit<T>(
         &self,
-        index: &Index<Account>,
+        map: &SharedMap<Account>,
         name: &str,
         edit: impl FnOnce(Option<&Account>) -> (Edit<Account>, T),
     ) -> T {
         let rehash = |account: &Account| self.hash(account.name());
-        index.edit(self.hash(name), is_named(name), rehash, edit)
+        map.edit(self.hash(name), is_named(name), rehash, edit)
     }
 
     /// A new account, which `create` will hand out. It replaces an earlier one of its name.
-    pub(crate) fn set_aside(&self, name: &str, context: &Arc<Context>) -> Account {
-        let account = Account::new(name, context.clone());
-        let index = self.set_aside.get_or_init(Index::new);
-        self.edit(index, name, |_| (Edit::Put(account.clone()), account))
+    pub(crate) fn set_aside(&self, name: &str, store: &Arc<MemoryStore>) -> Account {
+        let account = Account::new(name, store.clone());
+        let map = self.set_aside.get_or_init(SharedMap::new);
+        self.edit(map, name, |_| (Edit::Put(account.clone()), account))
     }
 
     #[cold]
-    pub(crate) fn create(&self, name: &str, context: &Arc<Context>) -> Account {
+    pub(crate) fn create(&self, name: &str, store: &Arc<MemoryStore>) -> Account {
         let account = self.edit(&self.accounts, name, |found| match found {
             Some(account) => (Edit::Keep, account.clone()),
             None => {
                 let restored = self.restored(name);
-                let account = restored.unwrap_or_else(|| Account::new(name, context.clone()));
+                let account = restored.unwrap_or_else(|| Account::new(name, store.clone()));
                 (Edit::Put(account.clone()), account)
             }
         });
@@ -102,8 +99,8 @@ impl Registry {
     }
 
     fn forget_restored(&self, name: &str) {
-        if let Some(index) = self.set_aside.get() {
-            self.edit(index, name, |_| (Edit::Remove, ()));
+        if let Some(map) = self.set_aside.get() {
+            self.edit(map, name, |_| (Edit::Remove, ()));
         }
     }
 
@@ -111,7 +108,7 @@ impl Registry {
         self.edit(&self.accounts, name, |found| {
             // Under the lock that `create` takes, so that a removed account never comes back.
             self.forget_restored(name);
-            let removed = found.map(|account| account.0.billing.mark_removed());
+            let removed = found.map(|account| account.mark_removed());
             (Edit::Remove, removed.is_some())
         })
     }

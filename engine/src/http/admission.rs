@@ -1,7 +1,7 @@
 //! What the layer tells the handler.
 
 use super::{Refusal, settle::Unsettled};
-use crate::{Reservation, pipeline::AccountName};
+use crate::{Reservation, decide::AccountName};
 use std::{net::IpAddr, sync::Arc};
 
 /// Who made a request. It is among the extensions of every request that the layer passes on.

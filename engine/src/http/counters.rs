@@ -101,7 +101,7 @@ impl Tally {
             Column::Admitted => report
                 .limit_ids()
                 .for_each(|name| self.of_limit(name).count(0)),
-            Column::Limit => (report.decision().refusing_limit().into_iter())
+            Column::Limit => (report.decision().limit_name().into_iter())
                 .for_each(|name| self.of_limit(name).count(1)),
             _ => {}
         }

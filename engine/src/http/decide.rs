@@ -5,16 +5,17 @@ use super::{
     config::{Config, Resolver},
     incoming::{Found, HttpRequest, Outline},
     settle::Unsettled,
-    windows::Place,
+    windows::InForce,
 };
 use crate::{
     Decision, Report,
-    pipeline::{self, AccountName, Backend, Incoming, Payer},
+    decide::{AccountName, Incoming, Payer, decide, decide_at_once, without_waiting},
     wire::forwarded::UNNAMED,
 };
 use bytes::Bytes;
 use http::request::Parts;
-use std::{net::IpAddr, pin::pin, sync::Arc};
+use http_body::Body as _;
+use std::{net::IpAddr, sync::Arc};
 
 /// What has been decided, for the service to carry out.
 pub(super) struct Decided {
@@ -28,7 +29,7 @@ pub(super) struct Decided {
 }
 
 impl Config {
-    pub(super) fn without_peer(&self) -> Decided {
+    fn without_peer(&self) -> Decided {
         let report = Report::new(Decision::UNLIMITED);
         self.tally.count(Some(&Refusal::NO_PEER), &report);
         Decided {
@@ -41,66 +42,50 @@ impl Config {
         }
     }
 
-    /// Decides on the stack, or gives the outline back if it might have to wait.
+    /// Decides on the stack. `None` if the request might have to wait.
     #[inline]
-    pub(super) fn decide_at_once<B>(
-        &self,
-        head: &Parts,
-        body: &mut Body<B>,
-        outline: Outline,
-    ) -> Result<Decided, Outline>
+    pub(super) fn decide_at_once<B>(&self, head: &Parts, body: &mut Body<B>) -> Option<Decided>
     where
         B: http_body::Body<Data = Bytes> + Unpin,
     {
-        let may_wait = outline.may_search_body || matches!(self.resolver, Resolver::Async(_));
-        let Some(limiter) = self.windows.local().filter(|_| !may_wait) else {
-            return Err(outline);
+        if matches!(self.resolver, Resolver::Async(_)) || !self.windows.are_local() {
+            return None;
+        }
+        #[allow(irrefutable_let_patterns, reason = "only a feature adds another place")]
+        let InForce::Local(limiter, homed) = &self.windows.in_force() else {
+            return None;
         };
-        let mut request = HttpRequest::new(self, head, body, outline);
-        Ok(pipeline::without_waiting(pin!(
-            self.decide_on(limiter, &mut request)
-        )))
+        let Some(outline) = Outline::of(self, &homed.policy, head, !body.is_end_stream()) else {
+            return Some(self.without_peer());
+        };
+        if outline.may_search_body {
+            return None;
+        }
+        let request = &mut HttpRequest::new((self, &homed.policy), head, body, outline);
+        let Ok(decided) = decide_at_once(&limiter.under(homed), request);
+        let named = (self.shadow && !request.was_identified).then(|| without_waiting(self.name_in_shadow(request)));
+        Some(self.conclude(&request.found, decided, named))
     }
 
-    pub(super) async fn decide<B>(
-        &self,
-        head: &Parts,
-        body: &mut Body<B>,
-        outline: Outline,
-    ) -> Decided
+    pub(super) async fn decide<B>(&self, head: &Parts, body: &mut Body<B>) -> Decided
     where
         B: http_body::Body<Data = Bytes> + Unpin,
     {
-        let request = &mut HttpRequest::new(self, head, body, outline);
-        match &self.windows.0 {
-            Place::Local(limiter) => self.decide_on(limiter, request).await,
+        let in_force = self.windows.in_force();
+        let Some(outline) = Outline::of(self, in_force.policy(), head, !body.is_end_stream()) else {
+            return self.without_peer();
+        };
+        let request = &mut HttpRequest::new((self, in_force.policy()), head, body, outline);
+        let decided = match &in_force {
+            InForce::Local(limiter, homed) => decide(&limiter.under(homed), request).await.ok(),
             #[cfg(feature = "redis")]
-            Place::Redis(store) => self.decide_on(store, request).await,
-        }
-    }
-
-    #[inline]
-    async fn decide_on<B>(
-        &self,
-        backend: &impl Backend,
-        request: &mut HttpRequest<'_, B>,
-    ) -> Decided
-    where
-        B: http_body::Body<Data = Bytes> + Unpin,
-    {
-        let unreported = |refusal| (Some(refusal), Report::new(Decision::UNLIMITED));
-        let (mut refusal, mut report) = match pipeline::decide(backend, request).await {
-            Ok(Ok(report)) => (Refusal::unless_admitted(report.decision()), report),
-            Ok(Err(refusal)) => unreported(refusal),
-            Err(_) => unreported(Refusal::UNAVAILABLE),
+            InForce::Redis(store, rules) => decide(&store.under(rules), request).await.ok(),
         };
-        if self.shadow && !request.was_identified {
-            match self.name_in_shadow(request).await {
-                Ok(account) => report.account = account,
-                Err(fault) => refusal = Some(fault),
-            }
-        }
-        self.conclude(&request.found, report, refusal)
+        let named = match self.shadow && !request.was_identified {
+            true => Some(self.name_in_shadow(request).await),
+            false => None,
+        };
+        self.conclude(&request.found, decided.unwrap_or(Err(Refusal::UNAVAILABLE)), named)
     }
 
     /// The handler of a request that would have been refused still wants to know the account.
@@ -114,16 +99,15 @@ impl Config {
     {
         if !request.was_read {
             let (method, path) = request.target();
-            let routed = (self.windows).with_policy(|policy| policy.route(method, path));
+            let routed = request.found.policy.route(method, path);
             match request.read(routed).await {
                 Err(fault) if !fault.can_be_shadowed() => return Err(fault),
                 _ if request.was_identified => return Ok(None),
                 _ => {}
             }
         }
-        let caller = request.identify().await.ok();
         Ok(
-            match (caller.and_then(|it| it.into_payer().ok()?), &self.resolver) {
+            match (request.identify().await.ok().flatten(), &self.resolver) {
                 (Some(Payer::Known(known)), _) => Some(known.name),
                 #[cfg(feature = "redis")]
                 (Some(Payer::Key(_)), Resolver::Store(store)) => {
@@ -136,8 +120,23 @@ impl Config {
         )
     }
 
+    /// `named` is what [`name_in_shadow`](Self::name_in_shadow) gave, if it was asked.
     #[inline]
-    fn conclude(&self, found: &Found<'_>, mut report: Report, refusal: Option<Refusal>) -> Decided {
+    fn conclude(
+        &self,
+        found: &Found<'_>,
+        decided: Result<Report, Refusal>,
+        named: Option<Result<Option<AccountName>, Refusal>>,
+    ) -> Decided {
+        let (mut refusal, mut report) = match decided {
+            Ok(report) => (Refusal::unless_admitted(report.decision()), report),
+            Err(refusal) => (Some(refusal), Report::new(Decision::UNLIMITED)),
+        };
+        match named {
+            Some(Ok(account)) => report.account = account,
+            Some(Err(fault)) => refusal = Some(fault),
+            None => {}
+        }
         self.tally.count(refusal.as_ref(), &report);
         let reservation = report.take_reservation();
         let unsettled = reservation.map(|it| Unsettled::new(it, self.on_settlement.clone()));

@@ -68,7 +68,7 @@ impl<'a> Event<'a> {
     /// The action, the cost, the attributes and the amounts. This allocates.
     #[doc(hidden)]
     pub fn details(&self) -> Details {
-        self.found.with_resolved(|_, request| Details {
+        self.found.with_resolved(|request| Details {
             action: request.action().map(str::to_owned),
             cost: request.cost(),
             attributes: request.attributes(),

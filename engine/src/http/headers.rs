@@ -77,7 +77,7 @@ impl Decision {
     /// ```
     #[inline]
     pub fn write_headers(&self, headers: &mut HeaderMap) {
-        if self.tier().is_some() {
+        if self.standing().is_some() {
             // A map that has to grow does so more cheaply before the five than among them.
             let _ = headers.try_reserve(5);
         }

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     Caller, Policy, Request,
-    pipeline::Incoming,
-    policy::{Resolved, Routed, Sources},
+    decide::{Identified, Incoming, Payer},
+    policy::{Resolved, Routed},
     value::request::Attributes,
     wire::params::Params,
 };
@@ -24,47 +24,36 @@ pub(super) struct Outline {
     pub(super) address: IpAddr,
     pub(super) is_from_trusted_proxy: bool,
     ends_at_address: bool,
-    has_limits: bool,
     /// Whether reading it may mean waiting for its body.
     pub(super) may_search_body: bool,
-    sources: Option<Sources>,
 }
 
 impl Outline {
     /// `None` if there is no peer address.
     #[inline]
-    pub(super) fn of(config: &Config, head: &Parts, has_body: bool) -> Option<Outline> {
+    pub(super) fn of(config: &Config, policy: &Policy, head: &Parts, has_body: bool) -> Option<Outline> {
         let peer = match &config.peer {
             Some(peer) => peer(&head.extensions),
             None => super::peer::find(&head.extensions),
         }?;
         let client = config.proxies.client(peer, &head.headers);
-        let (address, has_limits, sources) = config.windows.with_policy(|policy| {
-            let has_limits = !policy.limits().is_empty();
-            (
-                client.address(policy),
-                has_limits,
-                policy.attribute_sources(),
-            )
-        });
+        let (address, has_limits) = (client.address(policy), !policy.limits().is_empty());
         let ends_at_address = matches!(config.resolver, Resolver::Nobody) && !has_limits
             || open::is_preflight(head, has_body)
             || open::is_public(&config.public, head.uri.path());
-        let wants_parameters = match (config.parameters, &sources) {
-            (Parameters::All, _) => true,
-            (Parameters::Attributes, Some(all)) => all.iter().any(|(_, source)| source.is_param()),
-            _ => false,
+        let wants_parameters = match config.parameters {
+            Parameters::All => true,
+            Parameters::Attributes => policy.attributes().any(|(_, source)| source.is_param()),
+            Parameters::None => false,
         };
         Some(Outline {
             address,
             is_from_trusted_proxy: config.proxies.trusts(peer),
             ends_at_address,
-            has_limits,
             may_search_body: wants_parameters
                 && has_body
                 && !(ends_at_address || config.decide_only)
                 && params::may_search(&head.headers),
-            sources,
         })
     }
 }
@@ -72,6 +61,7 @@ impl Outline {
 /// What has been found in a request so far.
 pub(super) struct Found<'a> {
     pub(super) config: &'a Config,
+    pub(super) policy: &'a Policy,
     pub(super) head: &'a Parts,
     pub(super) outline: Outline,
     routed: Routed,
@@ -114,21 +104,16 @@ impl<'a> Found<'a> {
     #[inline]
     pub(super) fn asks_for_status(&self) -> bool {
         let is_status = |action: &str| action.eq_ignore_ascii_case("account_status");
-        let of_route = |_: &Policy, request: Resolved<'_>| request.action_of_route().map(is_status);
-        let by_route = self
-            .routed
-            .index()
-            .and_then(|_| self.with_resolved(of_route));
+        let by_route = (self.routed.index()).and_then(|_| self.with_resolved(|it| it.action_of_route().map(is_status)));
         by_route.unwrap_or_else(|| {
             self.config.parameters == Parameters::All && self.call().action.is_some_and(is_status)
         })
     }
 
-    /// Runs `read` on the request after the routes of the policy in force.
-    pub(super) fn with_resolved<T>(&self, read: impl Fn(&Policy, Resolved<'_>) -> T) -> T {
+    /// Runs `read` on the request after the policy's routes.
+    pub(super) fn with_resolved<T>(&self, read: impl FnOnce(Resolved<'_>) -> T) -> T {
         let request = self.request();
-        (self.config.windows)
-            .with_policy(|policy| read(policy, Resolved::with_route(policy, &request, self.routed)))
+        read(self.policy.match_routed(&request, self.routed).of(&request))
     }
 
     #[inline]
@@ -137,7 +122,7 @@ impl<'a> Found<'a> {
         let params = &mut self.params;
         params.reads_action = config.parameters == Parameters::All;
         params.reads_key = params.reads_action && needs_key && config.key_parameter;
-        params.sources = self.outline.sources.take();
+        params.sources = self.policy.attribute_sources();
         if needs_key {
             params::read_key(&head.headers, config.key_header.as_ref(), params)?;
         }
@@ -181,14 +166,8 @@ impl<'a> Found<'a> {
 
     /// Whether a limit that is for this request's action takes an attribute from a parameter.
     fn has_limit_by_parameter(&self) -> bool {
-        self.with_resolved(|policy, request| {
-            let is_param = |name| {
-                policy
-                    .attribute_source(name)
-                    .is_some_and(|it| it.is_param())
-            };
-            (policy.limits_for(request.action())).any(|limit| limit.attributes().any(is_param))
-        })
+        let is_param = |name: &str| self.policy.attribute_source(name).is_some_and(|it| it.is_param());
+        self.with_resolved(|it| it.limits_for_action().any(|limit| limit.attributes().any(is_param)))
     }
 
     #[inline]
@@ -237,7 +216,7 @@ pub(super) struct HttpRequest<'a, B> {
 impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
     #[inline]
     pub(super) fn new(
-        config: &'a Config,
+        (config, policy): (&'a Config, &'a Policy),
         head: &'a Parts,
         body: &'a mut Body<B>,
         outline: Outline,
@@ -246,6 +225,7 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
             was_identified: outline.ends_at_address,
             found: Found {
                 config,
+                policy,
                 head,
                 outline,
                 routed: Routed::default(),
@@ -282,11 +262,12 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
 }
 
 impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
+    type Payer = Payer;
     type Error = Refusal;
 
     #[inline]
-    fn address(&self) -> Option<IpAddr> {
-        Some(self.found.outline.address)
+    fn address(&self) -> Option<&IpAddr> {
+        Some(&self.found.outline.address)
     }
 
     #[inline]
@@ -316,15 +297,13 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
         let needs_key = !routed.is_public && !matches!(found.config.resolver, Resolver::Nobody);
         self.was_read = true;
         self.was_identified = !needs_key;
-        if !needs_key && !found.outline.has_limits {
+        if !needs_key && found.policy.limits().is_empty() {
             return Ok(());
         }
         found.read_head(needs_key)?;
         found.ask_for_action();
-        if routed.is_ambiguous {
-            return Err(Refusal::TWO_ROUTES);
-        }
         if found.outline.may_search_body
+            && !routed.is_ambiguous
             && (found.config.parameters == Parameters::All || found.has_limit_by_parameter())
         {
             self.search_body(needs_key).await?;
@@ -333,12 +312,12 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
     }
 
     #[inline]
-    async fn identify(&mut self) -> Result<Caller, Refusal> {
+    async fn identify(&mut self) -> Identified<Payer> {
         self.was_identified = true;
-        Ok(match self.early_caller.take() {
-            Some(caller) => caller,
-            None => self.found.resolve().await,
-        })
+        match self.early_caller.take() {
+            Some(caller) => caller.into_payer(),
+            None => self.found.resolve().await.into_payer(),
+        }
     }
 
     #[inline]

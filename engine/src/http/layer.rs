@@ -4,7 +4,7 @@ use super::{
     Call, Counters, Event, LimitCounters, RateLimit, Refusal, Windows,
     config::{Config, Parameters, Resolver},
 };
-use crate::{Caller, Limit, Network, Policy};
+use crate::{Caller, Limit, Network};
 use http::{Extensions, HeaderName, HeaderValue};
 use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
@@ -292,8 +292,9 @@ impl RateLimitLayer {
 
     /// The requests so far of each named limit that is in force or has counted any, by name.
     pub fn limit_counters(&self) -> Vec<LimitCounters> {
-        let names = |policy: &Policy| policy.limits().iter().map(Limit::name_id).collect();
-        self.0.tally.read_limits(self.0.windows.with_policy(names))
+        let in_force = self.0.windows.in_force();
+        let names = in_force.policy().limits().iter().map(Limit::name_id);
+        self.0.tally.read_limits(names.collect())
     }
 }
 

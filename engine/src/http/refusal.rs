@@ -65,6 +65,7 @@ impl Refusal {
             Outcome::Denied(Layer::Action) => Refusal::ACTION,
             Outcome::Denied(Layer::Limit) => Refusal::LIMIT,
             Outcome::Unavailable => Refusal::UNAVAILABLE,
+            Outcome::AmbiguousPath => Refusal::TWO_ROUTES,
             Outcome::Unauthorized | Outcome::Admitted => Refusal::UNAUTHORIZED,
         };
         Refusal { cause, decision }

@@ -4,7 +4,6 @@ use super::{
     Admission, Body, BoxFuture,
     config::Config,
     decide::Decided,
-    incoming::Outline,
     reply::{self, Reported},
     settle::{self, Unsettled},
 };
@@ -44,25 +43,17 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let has_body = !body.is_end_stream();
         let mut body = Body::streaming(body);
-        let decided = match Outline::of(&self.config, &head, has_body) {
-            Some(outline) => self.config.decide_at_once(&head, &mut body, outline),
-            None => Ok(self.config.without_peer()),
-        };
-        let outline = match decided {
-            Ok(decided) => {
-                let state = carry_out(&self.config, decided, head, body, &mut self.inner);
-                return ResponseFuture { state };
-            }
-            Err(outline) => outline,
-        };
+        if let Some(decided) = self.config.decide_at_once(&head, &mut body) {
+            let state = carry_out(&self.config, decided, head, body, &mut self.inner);
+            return ResponseFuture { state };
+        }
         // It is this instance that was polled ready, so the clone stays behind.
         let clone = self.inner.clone();
         let mut inner = mem::replace(&mut self.inner, clone);
         let config = self.config.clone();
         let next = Box::pin(async move {
-            let decided = config.decide(&head, &mut body, outline).await;
+            let decided = config.decide(&head, &mut body).await;
             carry_out(&config, decided, head, body, &mut inner)
         });
         ResponseFuture {
@@ -137,7 +128,7 @@ impl Owed {
             Some(_) => self.report.write_own_headers(response.headers_mut()),
             None => self.report.write_headers(response.headers_mut()),
         }
-        if self.is_inner && self.report.decision().tier().is_some() {
+        if self.is_inner && self.report.decision().standing().is_some() {
             response.extensions_mut().insert(Reported);
         }
         settling

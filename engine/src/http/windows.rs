@@ -1,38 +1,52 @@
 //! Where windows are counted.
 
 #[cfg(feature = "redis")]
-use crate::redis::RedisStore;
-use crate::{Limiter, Policy, pipeline::Backend};
+use crate::redis::{RedisStore, StorePolicy};
+use crate::{Limiter, Policy, memory::HomedPolicy, sync::live::Lease};
 use std::fmt;
 
 /// Where a layer counts: in a [`Limiter`] of this process, or in a store that a fleet shares.
 /// Both convert into it.
 #[derive(Clone)]
-pub struct Windows(pub(super) Place);
+pub struct Windows(Place);
 
 #[derive(Clone)]
-pub(super) enum Place {
+enum Place {
     Local(Limiter),
     #[cfg(feature = "redis")]
     Redis(RedisStore),
 }
 
+/// A place with the policy that was in force there when a request came.
+pub(super) enum InForce<'a> {
+    Local(&'a Limiter, Lease<HomedPolicy>),
+    #[cfg(feature = "redis")]
+    Redis(&'a RedisStore, std::sync::Arc<StorePolicy>),
+}
+
+impl InForce<'_> {
+    #[inline]
+    pub(super) fn policy(&self) -> &Policy {
+        match self {
+            InForce::Local(_, homed) => &homed.policy,
+            #[cfg(feature = "redis")]
+            InForce::Redis(_, rules) => &rules.policy,
+        }
+    }
+}
+
 impl Windows {
     #[inline]
-    pub(super) fn with_policy<T>(&self, read: impl Fn(&Policy) -> T) -> T {
-        match &self.0 {
-            Place::Local(limiter) => limiter.with_policy(read),
-            #[cfg(feature = "redis")]
-            Place::Redis(store) => store.with_policy(read),
-        }
+    pub(super) fn are_local(&self) -> bool {
+        matches!(self.0, Place::Local(_))
     }
 
     #[inline]
-    pub(super) fn local(&self) -> Option<&Limiter> {
+    pub(super) fn in_force(&self) -> InForce<'_> {
         match &self.0 {
-            Place::Local(limiter) => Some(limiter),
+            Place::Local(limiter) => InForce::Local(limiter, limiter.store.policy()),
             #[cfg(feature = "redis")]
-            Place::Redis(_) => None,
+            Place::Redis(store) => InForce::Redis(store, store.rules()),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The settings that are fixed when a keyed limiter starts.
 
-use super::{KeyedLimiter, Shared, quotas::Quotas};
+use super::{Common, KeyedLimiter, Shared, quotas::Quotas};
 use crate::{
     Clock, Error, Quota,
-    table::{DEFAULT_CEILING, FastHasher, Memory, check_ceiling},
-    time::timer::{TimeSource, Timer},
+    policy::DEFAULT_CEILING,
+    sync::{Mutex, live::Live},
+    table::{FastHasher, Sizing},
+    time::{source::ClockChoice, ticker, timer::Timer},
 };
 use std::{fmt, sync::Arc};
 
@@ -23,18 +25,16 @@ use std::{fmt, sync::Arc};
 #[must_use]
 pub struct KeyedLimiterBuilder {
     quotas: Vec<Quota>,
-    max_keys: usize,
-    memory: Memory,
-    time: TimeSource,
+    keys: Sizing,
+    time: ClockChoice,
 }
 
 impl KeyedLimiterBuilder {
     pub(super) fn new() -> Self {
         Self {
             quotas: Vec::new(),
-            max_keys: DEFAULT_CEILING,
-            memory: Memory::AsNeeded,
-            time: TimeSource::System,
+            keys: Sizing::as_needed(DEFAULT_CEILING),
+            time: ClockChoice::System,
         }
     }
 
@@ -44,30 +44,31 @@ impl KeyedLimiterBuilder {
         self
     }
 
-    /// How many keys in a period have room for a window of their own: a million unless set.
+    /// How many keys in the longest period are sure to keep their windows: a million unless set.
     ///
-    /// Memory is taken as it is needed. Keys that find no room share windows, and
-    /// [`KeyedLimiter::overflowed_requests`] counts them.
-    pub fn max_keys(self, max_keys: usize) -> Self {
-        Self { max_keys, ..self }
+    /// Memory is taken as it is needed. Well past this ceiling, each new key makes the table forget
+    /// one that has used little, and [`KeyedLimiter::overflowed_requests`] counts that.
+    pub fn max_keys(mut self, max_keys: usize) -> Self {
+        self.keys.ceiling = max_keys;
+        self
     }
 
-    /// Takes each quota's table whole at the start: 61 B for each key of the ceiling. See
-    /// [`LimiterBuilder::preallocate`](crate::LimiterBuilder::preallocate).
-    pub fn preallocate(self) -> Self {
-        let memory = Memory::UpFront;
-        Self { memory, ..self }
+    /// Takes the table at the start: 43 B for each key of the ceiling, and 16 B more for each quota
+    /// after the first. See [`LimiterBuilder::preallocate`](crate::LimiterBuilder::preallocate).
+    pub fn preallocate(mut self) -> Self {
+        self.keys.is_up_front = true;
+        self
     }
 
     /// See [`LimiterBuilder::ticking_clock`](crate::LimiterBuilder::ticking_clock).
     pub fn ticking_clock(self) -> Self {
-        let time = TimeSource::Ticking;
+        let time = ClockChoice::Ticking;
         Self { time, ..self }
     }
 
     /// A clock in place of the system's.
     pub fn clock(self, clock: impl Clock) -> Self {
-        let time = TimeSource::of(clock);
+        let time = ClockChoice::of(clock);
         Self { time, ..self }
     }
 
@@ -77,17 +78,20 @@ impl KeyedLimiterBuilder {
     /// If a [`Quota`] is out of range, two have one period, the ceiling is not from 1 to a
     /// billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<KeyedLimiter, Error> {
-        let ceiling = check_ceiling(self.max_keys, "keys")?;
-        let timer = Timer::unstarted(self.time, None);
-        let shared = Arc::new(Shared {
-            hasher: FastHasher::new(),
-            quotas: Quotas::new(&self.quotas, ceiling, self.memory, &timer)?,
-            timer,
+        let sizing = self.keys.check("keys")?;
+        let common = Arc::new(Common {
+            timer: Timer::new(self.time, None),
             #[cfg(feature = "wait")]
             queues: super::queues::Queues::new(),
         });
-        Timer::start(&shared, |shared| &shared.timer)?;
-        Ok(KeyedLimiter(shared))
+        let quotas = Quotas::none(common.clone()).followed_by(&self.quotas, sizing)?;
+        ticker::start(&common, |common| &common.timer)?;
+        Ok(KeyedLimiter(Arc::new(Shared {
+            hasher: FastHasher::new(),
+            quotas: Live::new(quotas),
+            common,
+            changing: Mutex::new(sizing),
+        })))
     }
 }
 
@@ -95,7 +99,7 @@ impl fmt::Debug for KeyedLimiterBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedLimiterBuilder")
             .field("quotas", &self.quotas)
-            .field("max_keys", &self.max_keys)
+            .field("keys", &self.keys)
             .finish_non_exhaustive()
     }
 }

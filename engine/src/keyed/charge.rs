@@ -2,57 +2,22 @@
 
 use super::{
     Refused, Shared,
-    quotas::{Counted, KeyQuotas},
+    quotas::{Counted, Quotas},
 };
 use crate::{
     Usage,
-    table::{Key, Part, Place, Table, charge_all},
-    time::{ticks::Ticks, timer::Now},
-    window::{WindowAnswer, WindowRequest},
+    memory::list::{Charged, InTable, Item, Receipt, charge_all},
+    sync::live::Lease,
+    table::{Found, Key},
+    time::{ticks::Now, timer::Grain},
+    value::{choice::Choice, usage::Wait},
 };
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// In the order of the quotas.
-pub(super) type Parts<'a> = SmallVec<[Part<'a>; 4]>;
-
-#[inline(always)]
-fn result(
-    ticks: Ticks,
-    answer: WindowAnswer,
-    request: WindowRequest,
-    now: Now,
-) -> Result<Usage, Refused> {
-    let usage = ticks.in_seconds(answer, request, now).usage();
-    if answer.fits() {
-        return Ok(usage);
-    }
-    Err(Refused {
-        wait_tenths: (ticks.wait_in_tenths(answer, request, now)).unwrap_or(u32::MAX),
-        period_seconds: ticks.period().seconds(),
-        usage,
-    })
-}
-
-/// What each quota says.
-pub(super) fn results(
-    quotas: &[Counted],
-    parts: &[Part<'_>],
-    now: Now,
-) -> impl Iterator<Item = Result<Usage, Refused>> {
-    (quotas.iter().zip(parts))
-        .map(move |(quota, part)| result(quota.table.ticks(), part.answer, part.request, now))
-}
-
-/// The refusal with the longest wait, or else the window with the least room. On a tie, the first.
-pub(super) fn reported(
-    results: impl Iterator<Item = Result<Usage, Refused>>,
-) -> Result<Usage, Refused> {
-    let rank = |result: &Result<Usage, Refused>| match result {
-        Err(refused) => (0, u32::MAX - refused.wait_tenths),
-        Ok(usage) => (1, usage.remaining()),
-    };
-    results.min_by_key(rank).expect("a limiter has a quota")
-}
+type Items<'a> = SmallVec<[Item<'a>; 4]>;
+pub(super) type Receipts = SmallVec<[Receipt; 2]>;
 
 /// Who asks for a charge.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,82 +28,139 @@ pub(super) enum Asker {
     FirstWaiter,
 }
 
-impl Shared {
+/// What a quota says. The wait is in tenths of a second.
+#[inline(always)]
+fn answer(quota: &Counted, item: &Item<'_>, now: Now) -> Refused {
+    Refused {
+        usage: quota.ticks.in_seconds(item.answer, item.request, now).usage,
+        wait: quota.ticks.wait_in_tenths(item.answer, item.request, now),
+        period_seconds: quota.ticks.period().seconds(),
+    }
+}
+
+#[inline(always)]
+fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, Refused> {
+    let mut choice = Choice::new(Refused::NONE_YET);
+    for (quota, item) in quotas.iter().zip(items) {
+        let answer = answer(quota, item, now);
+        choice.offer((answer.usage, answer.wait), false, answer);
+    }
+    match choice.chosen {
+        Refused { wait: Wait::NONE, usage, .. } => Ok(usage),
+        refused => Err(refused),
+    }
+}
+
+#[inline(always)]
+fn item<'a>(quota: &'a Counted, key: Key, found: Option<Found<'a>>, (limit, cost): (u32, u32), now: Now) -> Item<'a> {
+    let at = InTable {
+        table: &quota.table,
+        key,
+        column: quota.column,
+    };
+    Item::in_table(at, found, quota.ticks.request(now, limit, cost))
+}
+
+impl Quotas {
     #[inline(always)]
-    pub(super) fn charge(&self, key: Key, cost: u32, asker: Asker) -> Result<Usage, Refused> {
-        let Some((table, limit)) = self.quotas.plain() else {
-            return self.charge_by_quotas(key.to_hash(), cost, asker);
-        };
-        let now = self.timer.now();
-        let request = table.ticks().request(now, limit, cost);
-        let at_home = table.try_charge(
-            key,
-            request,
-            #[inline(always)]
-            |answer| result(table.ticks(), answer, request, now),
-        );
-        match at_home {
-            Some(result) => result,
-            None => self.charge_anywhere(key.to_hash(), table, now, limit, cost),
+    fn now(&self) -> Now {
+        self.common.timer.read(Grain::Tenth)
+    }
+
+    /// Adds an item for each quota.
+    #[inline(always)]
+    fn list<'a>(&'a self, key: Key, cost: u32, now: Now, items: &mut Items<'a>) {
+        let mut last: Option<(&Counted, Option<Found<'_>>)> = None;
+        for quota in &self.list {
+            let found = match last {
+                Some((before, found)) if Arc::ptr_eq(&before.table, &quota.table) => found,
+                _ => last.insert((quota, quota.table.find(key))).1,
+            };
+            let own = (self.own_limits.as_ref()).and_then(|own| own.get(key, quota.ticks.period()));
+            items.push(item(quota, key, found, (own.unwrap_or(quota.quota.limit()), cost), now));
         }
     }
 
-    /// This and the next start from plain values, so that the common case keeps nothing in
-    /// memory for them.
-    #[inline(never)]
-    fn charge_anywhere(
+    #[inline(always)]
+    fn charge_items(
         &self,
-        hash: u128,
-        table: &Table,
-        now: Now,
-        limit: u32,
-        cost: u32,
+        (quotas, items): (&[Counted], &mut [Item<'_>]),
+        (key, now, asker): (Key, Now, Asker),
+        receipts: Option<&mut Receipts>,
     ) -> Result<Usage, Refused> {
-        let request = table.ticks().request(now, limit, cost);
-        let answer = table.charge(Key::of_hash(hash), request, &self.timer);
-        result(table.ticks(), answer, request, now)
+        match charge_all(items, &self.common.timer) {
+            Charged::All => receipts.into_iter().for_each(|all| items.iter().for_each(|it| all.push(it.receipt()))),
+            Charged::GivenBack if asker == Asker::Anyone => self.common.room_was_made(Some(key)),
+            _ => {}
+        }
+        reported(quotas, items, now)
     }
+}
 
-    #[inline(never)]
-    fn charge_by_quotas(&self, hash: u128, cost: u32, asker: Asker) -> Result<Usage, Refused> {
-        let key = Key::of_hash(hash);
-        self.charge_each(&self.quotas.of(key), key, cost, asker).0
-    }
-
-    #[inline(never)]
-    pub(super) fn charge_each<'a>(
+impl Shared {
+    /// Charges the cost under every quota or none, and gives the quotas that were in force.
+    /// `receipts` gets one for each, if it is given.
+    #[inline(always)]
+    pub(super) fn charge(
         &self,
-        quotas: &'a KeyQuotas,
         key: Key,
         cost: u32,
         asker: Asker,
-    ) -> (Result<Usage, Refused>, Parts<'a>) {
-        let (mut parts, now) = self.parts(quotas, key, cost);
-        charge_all(&mut parts, &self.timer);
-        if asker == Asker::Anyone && parts.iter().any(|part| part.given_back) {
-            self.room_was_made(Some(key));
-        }
-        (reported(results(&quotas.all, &parts, now)), parts)
-    }
-
-    /// What each quota would say, charging nothing.
-    pub(super) fn look(&self, key: Key, cost: u32) -> Vec<Result<Usage, Refused>> {
-        let quotas = self.quotas.of(key);
-        let (mut parts, now) = self.parts(&quotas, key, cost);
-        for part in &mut parts {
-            part.look();
-        }
-        results(&quotas.all, &parts, now).collect()
-    }
-
-    #[inline]
-    fn parts<'a>(&self, quotas: &'a KeyQuotas, key: Key, cost: u32) -> (Parts<'a>, Now) {
-        let now = self.timer.now();
-        let part = |(quota, &limit): (&'a Counted, &u32)| {
-            let request = quota.table.ticks().request(now, limit, cost);
-            Part::new(Place::InTable(&quota.table, key), request)
+        receipts: Option<&mut Receipts>,
+    ) -> (Result<Usage, Refused>, Lease<Quotas>) {
+        let quotas = self.quotas.lease();
+        let ([only], None) = (&quotas.list[..], &quotas.own_limits) else {
+            return self.charge_any_list(quotas, key, cost, asker, receipts);
         };
-        let parts = quotas.all.iter().zip(&quotas.limits).map(part);
-        (parts.collect(), now)
+        let now = quotas.now();
+        let mut items = [item(only, key, only.table.find(key), (only.quota.limit(), cost), now)];
+        let list = (std::slice::from_ref(only), &mut items[..]);
+        (quotas.charge_items(list, (key, now, asker), receipts), quotas)
+    }
+
+    #[inline(never)]
+    fn charge_any_list(
+        &self,
+        quotas: Lease<Quotas>,
+        key: Key,
+        cost: u32,
+        asker: Asker,
+        receipts: Option<&mut Receipts>,
+    ) -> (Result<Usage, Refused>, Lease<Quotas>) {
+        self.with_list(quotas, key, cost, |quotas, items, now| {
+            quotas.charge_items((&quotas.list, items), (key, now, asker), receipts)
+        })
+    }
+
+    /// What each quota would say, and which of them a charge would report. It charges nothing.
+    pub(super) fn look(&self, key: Key, cost: u32) -> (Vec<Usage>, Result<Usage, Refused>) {
+        let look = |quotas: &Quotas, items: &mut [Item<'_>], now| {
+            items.iter_mut().for_each(|item| _ = item.look());
+            let usages = quotas.list.iter().zip(&*items).map(|(it, item)| answer(it, item, now).usage);
+            (usages.collect(), reported(&quotas.list, items, now))
+        };
+        self.with_list(self.quotas.lease(), key, cost, look).0
+    }
+
+    #[inline(always)]
+    fn with_list<T>(
+        &self,
+        mut quotas: Lease<Quotas>,
+        key: Key,
+        cost: u32,
+        then: impl FnOnce(&Quotas, &mut [Item<'_>], Now) -> T,
+    ) -> (T, Lease<Quotas>) {
+        loop {
+            let (now, mut items) = (quotas.now(), Items::new());
+            quotas.list(key, cost, now, &mut items);
+            // Old quotas without an own limit that has since been removed may never have held.
+            if quotas.own_limits.is_none() || self.quotas.is_current(&quotas) {
+                let result = then(&quotas, &mut items, now);
+                drop(items);
+                return (result, quotas);
+            }
+            drop(items);
+            quotas = self.quotas.lease();
+        }
     }
 }

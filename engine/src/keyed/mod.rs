@@ -16,36 +16,44 @@ pub use reservation::KeyedReservation;
 
 use crate::{
     Error, Quota, Usage,
-    table::{FastHasher, Key, Table},
-    time::timer::Timer,
+    sync::{Mutex, live::Live},
+    table::{FastHasher, Key, Sizing, Table},
+    time::timer::{Grain, Timer},
     value::{period::Period, usage::bounded_cost},
-    window::WindowRequest,
 };
-use charge::Asker;
-use quotas::Quotas;
-use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+use charge::{Asker, Receipts};
+use quotas::{OwnLimits, Quotas};
+use std::{
+    fmt,
+    hash::Hash,
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
 
+/// What outlasts a change of the quotas, and a reservation needs too.
 #[repr(align(128))]
-struct Shared {
-    hasher: FastHasher,
+struct Common {
     timer: Timer,
-    quotas: Quotas,
     #[cfg(feature = "wait")]
     queues: queues::Queues,
 }
 
-impl Shared {
+impl Common {
     /// Tells the waiters of this key, or of all.
     #[cfg_attr(not(feature = "wait"), allow(unused_variables))]
     fn room_was_made(&self, key: Option<Key>) {
         #[cfg(feature = "wait")]
         self.queues.wake(key);
     }
+}
 
-    /// For steps that need a table's time, but no limit.
-    fn present(&self, table: &Table) -> WindowRequest {
-        table.ticks().request(self.timer.now(), 0, 1)
-    }
+#[repr(align(128))]
+struct Shared {
+    hasher: FastHasher,
+    quotas: Live<Quotas>,
+    common: Arc<Common>,
+    /// The size of new tables. Held by a change, never by a decision.
+    changing: Mutex<Sizing>,
 }
 
 /// Limits anything that can be hashed, in rolling windows of any period.
@@ -66,10 +74,10 @@ impl Shared {
 /// Keys that hash alike are one key: a `String` and its `&str`, or `(String, u32)` and
 /// `(&str, u32)`. Keep to one kind of key in a limiter. For one window with no key, use `&()`.
 ///
-/// A key is never kept, only a 128-bit hash of it under a secret. By chance, two keys share a
-/// window once in 2<sup>128</sup> pairs: less than once in 10<sup>20</sup> among a billion keys.
-/// The hash is two keyed ahash, which resists clients who choose their keys but is not
-/// cryptographic.
+/// A key is never kept, only 96 bits of two ahash hashes under secrets of the limiter's own. If
+/// those were random, two of a million keys would share a window once in 10<sup>17</sup> limiters.
+/// ahash is made to resist clients who choose their keys, but is not cryptographic and promises no
+/// such bound.
 #[derive(Clone)]
 pub struct KeyedLimiter(Arc<Shared>);
 
@@ -91,7 +99,7 @@ impl KeyedLimiter {
     ///
     /// # Errors
     /// If that does not fit one of them. Nothing is then charged.
-    #[inline(always)]
+    #[inline]
     pub fn check<K: Hash + ?Sized>(&self, key: &K) -> Result<Usage, Refused> {
         self.check_n(key, 1)
     }
@@ -100,10 +108,9 @@ impl KeyedLimiter {
     ///
     /// # Errors
     /// If the cost does not fit one of the quotas. Nothing is then charged.
-    #[inline(always)]
+    #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        self.0
-            .charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
+        self.0.charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone, None).0
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -133,15 +140,13 @@ impl KeyedLimiter {
         amount: u32,
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
-        let quotas = self.0.quotas.of(key);
-        let (result, parts) = self.0.charge_each(&quotas, key, amount, asker);
-        let receipts = (quotas.all.iter().zip(&parts))
-            .filter_map(|(quota, part)| Some((quota.table.clone(), part.receipt?)));
+        let mut receipts = Receipts::new();
+        let (result, quotas) = self.0.charge(key, amount, asker, Some(&mut receipts));
         Ok(KeyedReservation {
             usage: result?,
-            limiter: self.clone(),
+            quotas,
             key,
-            receipts: receipts.collect(),
+            receipts,
         })
     }
 
@@ -153,23 +158,28 @@ impl KeyedLimiter {
 
     /// The key's window under each of the [`quotas`](Self::quotas), charging nothing.
     pub fn usages<K: Hash + ?Sized>(&self, key: &K) -> Vec<Usage> {
-        let results = self.0.look(self.0.hasher.key(key), 1).into_iter();
-        (results.map(|result| result.unwrap_or_else(|refused| refused.usage))).collect()
+        self.0.look(self.0.hasher.key(key), 1).0
     }
 
-    /// Empties the key's windows. A request that is being decided meanwhile may still count,
-    /// and a settlement that is under way may free its amount once more.
+    /// Empties the key's windows. A request that is being decided meanwhile may still count.
     pub fn clear<K: Hash + ?Sized>(&self, key: &K) {
         let key = self.0.hasher.key(key);
-        for quota in self.0.quotas.all().iter() {
-            quota.table.clear(key, self.0.present(&quota.table));
+        self.each_table(|table| table.clear(key));
+        self.0.common.room_was_made(Some(key));
+    }
+
+    fn each_table(&self, mut visit: impl FnMut(&Table)) {
+        let list = &self.0.quotas.lease().list;
+        for (at, quota) in list.iter().enumerate() {
+            if !list[..at].iter().any(|it| Arc::ptr_eq(&it.table, &quota.table)) {
+                visit(&quota.table);
+            }
         }
-        self.0.room_was_made(Some(key));
     }
 
     /// The quotas in force.
     pub fn quotas(&self) -> Vec<Quota> {
-        self.0.quotas.all().iter().map(|it| it.quota).collect()
+        self.0.quotas.lease().list.iter().map(|it| it.quota).collect()
     }
 
     /// Replaces the quotas, from the next request on. One whose period and strictness stay the
@@ -178,8 +188,12 @@ impl KeyedLimiter {
     /// # Errors
     /// If a [`Quota`] is out of range, two have one period, or there are not 1 to 16.
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), Error> {
-        (self.0.quotas).replace(&Vec::from_iter(quotas), &self.0.timer)?;
-        self.0.room_was_made(None);
+        let quotas = Vec::from_iter(quotas);
+        let sizing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = self.0.quotas.lease().followed_by(&quotas, *sizing)?;
+        self.0.quotas.store(next);
+        drop(sizing);
+        self.0.common.room_was_made(None);
         Ok(())
     }
 
@@ -216,22 +230,34 @@ impl KeyedLimiter {
     }
 
     fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
-        self.0.quotas.set_own_limit(key, period, limit);
-        self.0.room_was_made(Some(key));
+        let changing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let quotas = self.0.quotas.lease();
+        if let Some(own_limits) = &quotas.own_limits {
+            own_limits.set(key, period, limit);
+        } else if limit.is_some() {
+            let own_limits = Arc::new(OwnLimits::new());
+            own_limits.set(key, period, limit);
+            let own_limits = Some(own_limits);
+            self.0.quotas.store(Quotas { own_limits, ..quotas.clone() });
+        }
+        drop(changing);
+        self.0.common.room_was_made(Some(key));
     }
 
     /// How many keys have a window that still counts, under the quota that has the most. This
     /// reads whole tables, and holds up no decision.
     pub fn tracked_keys(&self) -> usize {
-        let quotas = self.0.quotas.all();
-        let tracked = (quotas.iter()).map(|it| it.table.tracked(self.0.present(&it.table)));
+        let (quotas, now) = (self.0.quotas.lease(), self.0.common.timer.read(Grain::Tenth));
+        let tracked = quotas.list.iter().map(|it| it.table.tracked(it.column, now));
         tracked.max().unwrap_or(0)
     }
 
-    /// How many charges went to a shared window because their key found no room.
+    /// How many new keys found the table past its ceiling. Each made it forget a key that had used
+    /// little.
     pub fn overflowed_requests(&self) -> u64 {
-        let quotas = self.0.quotas.all();
-        quotas.iter().map(|it| it.table.overflowed()).sum()
+        let mut evictions = 0;
+        self.each_table(|table| evictions += table.evictions());
+        evictions
     }
 }
 

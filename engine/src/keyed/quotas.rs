@@ -1,28 +1,28 @@
-//! The quotas in force, each with its table, and the limits that single keys have of their own.
+//! The quotas in force, each with its column of a table, and the limits that keys have of their own.
 
+use super::Common;
 use crate::{
     Error, Quota,
-    sync::{Acquire, ArcSwap, AtomicU32, Guard, Mutex, OnceBox, Release},
-    table::{Edit, Index, Key, Keys, Memory, Table},
-    time::{ticks::Ticks, timer::Timer},
+    sync::{
+        live::{Cached, thread_cache},
+        map::{Edit, SharedMap},
+    },
+    table::{Key, Sizing, Table},
+    time::ticks::Ticks,
     value::period::Period,
 };
-use smallvec::SmallVec;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 /// The most quotas of one limiter.
-pub(super) const MAX_QUOTAS: usize = 16;
-const NOT_PLAIN: u32 = u32::MAX;
+const MAX_QUOTAS: usize = 16;
 
+/// A quota with its windows. Quotas that came together share a table, so a key is looked up once.
+#[derive(Clone)]
 pub(super) struct Counted {
     pub(super) quota: Quota,
+    pub(super) ticks: Ticks,
     pub(super) table: Arc<Table>,
-}
-
-/// The quotas, and one key's limit under each.
-pub(super) struct KeyQuotas {
-    pub(super) all: Guard<Vec<Counted>>,
-    pub(super) limits: SmallVec<[u32; 4]>,
+    pub(super) column: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -32,17 +32,42 @@ struct OwnLimit {
     limit: u32,
 }
 
+/// By key and period.
+pub(super) struct OwnLimits(SharedMap<OwnLimit>);
+
+impl OwnLimits {
+    pub(super) fn new() -> OwnLimits {
+        OwnLimits(SharedMap::new())
+    }
+
+    pub(super) fn get(&self, key: Key, period: Period) -> Option<u32> {
+        let found = self.0.find(key.to_hash() as u64, |it| (it.key, it.period) == (key, period));
+        found.map(|own| own.get().limit)
+    }
+
+    /// `None` takes the key's own limit away.
+    pub(super) fn set(&self, key: Key, period: Period, limit: Option<u32>) {
+        let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
+        let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
+        let edit = limit.map_or(Edit::Remove, |limit| Edit::Put(OwnLimit { key, period, limit }));
+        self.0.edit(key.to_hash() as u64, is_it, rehash, |_| (edit, ()));
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Quotas {
-    /// The limit, while there is one quota, its table is `first`, and no key has its own limit.
-    /// That spares most decisions the load of `all`.
-    plain: AtomicU32,
-    first: Arc<Table>,
-    all: ArcSwap<Vec<Counted>>,
-    own_limits: OnceBox<Index<OwnLimit>>,
-    /// How many own limits there are. Held by a change, never by a decision.
-    changing: Mutex<usize>,
-    ceiling: usize,
-    memory: Memory,
+    pub(super) common: Arc<Common>,
+    pub(super) list: Box<[Counted]>,
+    /// `None` until a key has been given one. It is changed in place.
+    pub(super) own_limits: Option<Arc<OwnLimits>>,
+}
+
+impl Cached for Quotas {
+    thread_cache!(Quotas);
+
+    fn is_large(&self) -> bool {
+        self.own_limits.is_some() || self.list.iter().any(|it| it.table.is_large())
+    }
 }
 
 fn check(quotas: &[Quota]) -> Result<Vec<Period>, Error> {
@@ -66,112 +91,40 @@ fn check(quotas: &[Quota]) -> Result<Vec<Period>, Error> {
     Ok(periods)
 }
 
-fn new_table(ticks: Ticks, ceiling: usize, memory: Memory) -> Arc<Table> {
-    Arc::new(Table::new(Keys::SecretHashes, ticks, ceiling, memory))
-}
-
 impl Quotas {
-    pub(super) fn new(
-        quotas: &[Quota],
-        ceiling: usize,
-        memory: Memory,
-        timer: &Timer,
-    ) -> Result<Quotas, Error> {
-        let ticks = timer.ticks(check(quotas)?[0], quotas[0].is_strict());
-        let first = new_table(ticks, ceiling, memory);
-        let counted = Counted {
-            quota: quotas[0],
-            table: first.clone(),
+    pub(super) fn none(common: Arc<Common>) -> Quotas {
+        Quotas {
+            common,
+            list: Box::default(),
+            own_limits: None,
+        }
+    }
+
+    /// A quota keeps its column while its ticks stay the same. The others get one new table.
+    pub(super) fn followed_by(&self, quotas: &[Quota], sizing: Sizing) -> Result<Quotas, Error> {
+        let periods = check(quotas)?.into_iter().zip(quotas);
+        let ticks = Vec::from_iter(periods.map(|(period, it)| self.common.timer.ticks(period, it.is_strict())));
+        let kept = |ticks: &Ticks| self.list.iter().find(|it| it.ticks == *ticks);
+        let new = Vec::from_iter(ticks.iter().copied().filter(|it| kept(it).is_none()));
+        let (mut table, mut columns) = (None, 0..);
+        let counted = |(&quota, &ticks): (&Quota, &Ticks)| {
+            let (table, column) = kept(&ticks).map_or_else(
+                || {
+                    let table = table.get_or_insert_with(|| Arc::new(Table::new(new.clone(), sizing)));
+                    (table.clone(), columns.next().unwrap_or(0))
+                },
+                |kept| (kept.table.clone(), kept.column),
+            );
+            table.column(column).set_usual_limit(quota.limit());
+            Counted { quota, ticks, table, column }
         };
-        let live = Quotas {
-            plain: AtomicU32::new(NOT_PLAIN),
-            first,
-            all: ArcSwap::from_pointee(vec![counted]),
-            own_limits: OnceBox::default(),
-            changing: Mutex::new(0),
-            ceiling,
-            memory,
-        };
-        live.replace(quotas, timer).map(|()| live)
-    }
-
-    /// The one table and limit of every key, if it is that simple.
-    #[inline(always)]
-    pub(super) fn plain(&self) -> Option<(&Table, u32)> {
-        // Acquire: pairs with the Release in `change`.
-        let limit = self.plain.load(Acquire);
-        (limit != NOT_PLAIN).then_some((&self.first, limit))
-    }
-
-    #[inline]
-    pub(super) fn all(&self) -> Guard<Vec<Counted>> {
-        self.all.load()
-    }
-
-    #[inline]
-    pub(super) fn of(&self, key: Key) -> KeyQuotas {
-        loop {
-            let all = self.all();
-            let limits = all.iter().map(|counted| self.limit(key, counted)).collect();
-            // Old quotas without an own limit that has since been removed may never have held.
-            if self.own_limits.get().is_none() || Arc::ptr_eq(&all, &self.all()) {
-                return KeyQuotas { all, limits };
+        let list: Box<[Counted]> = quotas.iter().zip(&ticks).map(counted).collect();
+        for old in &self.list {
+            // What a dropped quota has counted must not keep a key from being evicted.
+            if list.iter().all(|it| it.ticks != old.ticks) {
+                old.table.column(old.column).set_usual_limit(u32::MAX);
             }
         }
-    }
-
-    #[inline]
-    fn limit(&self, key: Key, counted: &Counted) -> u32 {
-        let period = counted.table.ticks().period();
-        let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
-        let own = (self.own_limits.get()).and_then(|own| own.find(key.to_hash() as u64, is_it));
-        own.map_or(counted.quota.limit(), |own| own.get().limit)
-    }
-
-    /// `change` gets the number of own limits. Meanwhile decisions go by `all`, so none sees the
-    /// old limit after another has seen the new.
-    fn change<T>(&self, change: impl FnOnce(&mut usize) -> T) -> T {
-        let mut own_limits = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
-        // Release, here and below: pairs with the Acquire in `plain`.
-        self.plain.store(NOT_PLAIN, Release);
-        let result = change(&mut own_limits);
-        if let [only] = &self.all()[..]
-            && Arc::ptr_eq(&only.table, &self.first)
-            && *own_limits == 0
-        {
-            self.plain.store(only.quota.limit(), Release);
-        }
-        result
-    }
-
-    pub(super) fn replace(&self, quotas: &[Quota], timer: &Timer) -> Result<(), Error> {
-        let periods = check(quotas)?;
-        self.change(|_| {
-            let before = self.all.load_full();
-            let counted = |(&quota, period): (&Quota, Period)| {
-                let ticks = timer.ticks(period, quota.is_strict());
-                let mut tables = before.iter().map(|counted| &counted.table);
-                let kept = tables.find(|table| table.ticks() == ticks).cloned();
-                let table = kept.unwrap_or_else(|| new_table(ticks, self.ceiling, self.memory));
-                Counted { quota, table }
-            };
-            let all = quotas.iter().zip(periods).map(counted).collect();
-            self.all.store(Arc::new(all));
-        });
-        Ok(())
-    }
-
-    /// `None` takes the key's own limit away.
-    pub(super) fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
-        self.change(|count| {
-            let own_limits = self.own_limits.get_or_init(|| Box::new(Index::new()));
-            let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
-            let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
-            let had_one = own_limits.edit(key.to_hash() as u64, is_it, rehash, |old| {
-                let put = |limit| Edit::Put(OwnLimit { key, period, limit });
-                (limit.map_or(Edit::Remove, put), old.is_some())
-            });
-            *count = *count + usize::from(limit.is_some()) - usize::from(had_one);
-        });
+        Ok(Quotas { list, ..self.clone() })
     }
 }

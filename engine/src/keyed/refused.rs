@@ -1,23 +1,34 @@
 //! Why a keyed limiter said no.
 
-use crate::Usage;
+use crate::{Usage, value::usage::Wait};
 use std::{fmt, time::Duration};
 
 /// A cost did not fit, and nothing was charged. Of several quotas that refuse, it describes the
 /// one with the longest wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
-    /// `u32::MAX` if the cost never will fit.
-    pub(super) wait_tenths: u32,
+    /// In tenths of a second.
+    pub(super) wait: Wait,
     pub(super) period_seconds: u32,
     pub(super) usage: Usage,
 }
 
 impl Refused {
+    /// Stands in until a quota has answered.
+    pub(super) const NONE_YET: Refused = Refused {
+        wait: Wait::ENDLESS,
+        period_seconds: 0,
+        usage: Usage {
+            limit: 0,
+            used: 0,
+            reset: 0,
+        },
+    };
+
     /// How long until the tick in which the cost fits, if nothing else is charged, rounded up to
     /// a tenth of a second. `None` if the cost is above the limit, and never will fit.
     pub fn wait(&self) -> Option<Duration> {
-        (self.wait_tenths != u32::MAX).then(|| Duration::from_millis(100) * self.wait_tenths)
+        self.wait.finite().map(|tenths| Duration::from_millis(100) * tenths)
     }
 
     /// The period of the quota that refused.

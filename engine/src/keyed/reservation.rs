@@ -1,20 +1,18 @@
 //! A charge whose true amount is known only later.
 
-use super::KeyedLimiter;
-use crate::{
-    Usage,
-    table::{Key, Receipt, Table},
-};
-use std::{fmt, sync::Arc};
+use super::{charge::Receipts, quotas::Quotas};
+use crate::{Usage, sync::live::Lease, table::Key, time::timer::Grain};
+use std::fmt;
 
-/// An amount that has been charged, from [`KeyedLimiter::reserve`]. Dropped unsettled, it stays
+/// An amount that has been charged, from [`KeyedLimiter::reserve`](crate::KeyedLimiter::reserve). Dropped unsettled, it stays
 /// charged as reserved.
 #[must_use = "unless it is settled, the amount stays as reserved"]
 pub struct KeyedReservation {
-    pub(super) limiter: KeyedLimiter,
+    pub(super) quotas: Lease<Quotas>,
     pub(super) key: Key,
     pub(super) usage: Usage,
-    pub(super) receipts: Vec<(Arc<Table>, Receipt)>,
+    /// In the order of the quotas.
+    pub(super) receipts: Receipts,
 }
 
 impl KeyedReservation {
@@ -28,11 +26,13 @@ impl KeyedReservation {
     /// What was reserved beyond it leaves the tick in which it was charged, if that still counts.
     /// An excess is charged now, even if that takes a window past its limit.
     pub fn settle(self, amount: u64) {
-        let shared = &self.limiter.0;
-        for (table, receipt) in &self.receipts {
-            table.settle(*receipt, amount, &shared.timer);
+        let common = &self.quotas.common;
+        let now = common.timer.read(Grain::Tenth);
+        for (quota, receipt) in self.quotas.list.iter().zip(&self.receipts) {
+            let column = (&*quota.table, quota.column);
+            receipt.settle_in_table(column, quota.ticks.present(now), amount, &common.timer);
         }
-        shared.room_was_made(Some(self.key));
+        common.room_was_made(Some(self.key));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     KeyedLimiter, KeyedReservation, Refused,
-    charge::{Asker, reported},
+    charge::Asker,
 };
 use crate::{Usage, sync::Delay, table::Key, value::usage::bounded_cost};
 use std::{
@@ -49,7 +49,7 @@ impl KeyedLimiter {
     ) -> impl Future<Output = Result<Usage, Refused>> + use<'a, K> {
         let (key, cost) = (self.0.hasher.key(key), bounded_cost(cost));
         self.wait(key, cost, move || {
-            self.0.charge(key, cost, Asker::FirstWaiter)
+            self.0.charge(key, cost, Asker::FirstWaiter, None).0
         })
     }
 
@@ -75,12 +75,12 @@ impl KeyedLimiter {
         cost: u32,
         attempt: impl Fn() -> Result<T, Refused>,
     ) -> Result<T, Refused> {
-        if let Err(refused) = reported(self.0.look(key, cost).into_iter())
+        if let Err(refused) = self.0.look(key, cost).1
             && refused.wait().is_none()
         {
             return Err(refused);
         }
-        let (ticket, mut delay) = (self.0.queues.join(key), None);
+        let (ticket, mut delay) = (self.0.common.queues.join(key), None);
         poll_fn(|context| {
             while ticket.is_first(context.waker()) {
                 let result = attempt();

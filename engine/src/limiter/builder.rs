@@ -2,14 +2,14 @@
 
 use super::Limiter;
 use crate::{
-    Clock, Error, Policy, SavedWindows,
-    account::Context,
-    table::{DEFAULT_CEILING, Memory, StableHasher, check_ceiling},
-    time::timer::{TimeSource, Timer},
+    Account, Clock, Error, Policy, SavedWindows,
+    account::Registry,
+    memory::MemoryStore,
+    policy::DEFAULT_CEILING,
+    table::{Sizing, StableHasher},
+    time::{source::ClockChoice, ticker, timer::Timer},
 };
-use std::fmt;
-
-pub(crate) const DEFAULT_MAX_ADDRESSES: usize = DEFAULT_CEILING;
+use std::{fmt, sync::Arc};
 
 /// Makes a [`Limiter`] with another ceiling or clock, or tuned for speed.
 ///
@@ -22,19 +22,17 @@ pub(crate) const DEFAULT_MAX_ADDRESSES: usize = DEFAULT_CEILING;
 #[must_use]
 pub struct LimiterBuilder {
     policy: Policy,
-    max_addresses: usize,
-    preallocate: bool,
-    time: TimeSource,
+    addresses: Sizing,
+    time: ClockChoice,
     saved: Option<SavedWindows>,
 }
 
 impl LimiterBuilder {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             policy: Policy::default(),
-            max_addresses: DEFAULT_MAX_ADDRESSES,
-            preallocate: false,
-            time: TimeSource::System,
+            addresses: Sizing::as_needed(DEFAULT_CEILING),
+            time: ClockChoice::System,
             saved: None,
         }
     }
@@ -44,27 +42,20 @@ impl LimiterBuilder {
         Self { policy, ..self }
     }
 
-    /// How many addresses a minute have room for a window of their own: a million unless set.
+    /// How many addresses a minute are sure to keep their windows: a million unless set.
     ///
-    /// Memory is taken as it is needed, up to 640 B times this ceiling, plus 250 KB (512 B more
-    /// in each slot that counts 65,536 requests in a second or 1,048,576 in a minute, or is
-    /// cleared while busy).
-    /// Addresses that find no room share windows, and [`Limiter::overflowed_requests`] counts them.
-    pub fn max_addresses(self, max_addresses: usize) -> Self {
-        Self {
-            max_addresses,
-            ..self
-        }
+    /// Memory is taken as it is needed. Well past this ceiling, each new address makes the table
+    /// forget one that has used little, and [`Limiter::overflowed_requests`] counts that.
+    pub fn max_addresses(mut self, max_addresses: usize) -> Self {
+        self.addresses.ceiling = max_addresses;
+        self
     }
 
-    /// Takes the table of addresses whole at the start: 61 B for each address of the ceiling.
-    /// Decisions are then faster, and a new address never waits for the system to supply a page.
-    pub fn preallocate(self) -> Self {
-        let preallocate = true;
-        Self {
-            preallocate,
-            ..self
-        }
+    /// Takes the table of addresses at the start: 43 B for each address of the ceiling. A new
+    /// address then never waits for the table to grow.
+    pub fn preallocate(mut self) -> Self {
+        self.addresses.is_up_front = true;
+        self
     }
 
     /// Starts a thread that keeps the time, so that no decision reads the system's clock.
@@ -72,13 +63,13 @@ impl LimiterBuilder {
     /// The limiter's time then lags by as long as that thread is kept waiting, and stands still
     /// in the child of a `fork`. It replaces any [`clock`](Self::clock).
     pub fn ticking_clock(self) -> Self {
-        let time = TimeSource::Ticking;
+        let time = ClockChoice::Ticking;
         Self { time, ..self }
     }
 
     /// A clock in place of the system's.
     pub fn clock(self, clock: impl Clock) -> Self {
-        let time = TimeSource::of(clock);
+        let time = ClockChoice::of(clock);
         Self { time, ..self }
     }
 
@@ -98,18 +89,23 @@ impl LimiterBuilder {
     /// # Errors
     /// If the ceiling is not from 1 to a billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<Limiter, Error> {
-        let ceiling = check_ceiling(self.max_addresses, "addresses")?;
-        let memory = match self.preallocate {
-            true => Memory::UpFront,
-            false => Memory::AsNeeded,
-        };
-        let header = self.saved.as_ref().map(SavedWindows::header);
-        let timer = Timer::unstarted(self.time, header.map(|header| header.moment));
-        let hasher = header.map_or_else(StableHasher::new, |it| StableHasher { secret: it.secret });
-        let limiter = Limiter::assemble(Context::new(self.policy, timer, hasher), ceiling, memory);
-        self.saved.inspect(|saved| limiter.restore(saved));
-        Timer::start(&limiter.context, |context| &context.timer)?;
+        self.addresses.check("addresses")?;
+        let limiter = self.assemble();
+        ticker::start(&limiter.store, |store| &store.timer)?;
         Ok(limiter)
+    }
+
+    /// All that cannot fail.
+    pub(super) fn assemble(self) -> Limiter {
+        let header = self.saved.as_ref().map(SavedWindows::header);
+        let timer = Timer::new(self.time, header.map(|header| header.moment));
+        let hasher = header.map_or_else(StableHasher::new, |it| StableHasher { secret: it.secret });
+        let store = Arc::new(MemoryStore::new(self.policy, timer, hasher, self.addresses));
+        let accounts = Arc::new(Registry::new());
+        if let Some(saved) = &self.saved {
+            store.restore(saved, |name| accounts.set_aside(name, &store), Account::own_windows);
+        }
+        Limiter { store, accounts }
     }
 }
 
@@ -117,8 +113,7 @@ impl fmt::Debug for LimiterBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LimiterBuilder")
             .field("policy", &self.policy)
-            .field("max_addresses", &self.max_addresses)
-            .field("preallocate", &self.preallocate)
+            .field("addresses", &self.addresses)
             .finish_non_exhaustive()
     }
 }

@@ -1,31 +1,23 @@
-//! The limiter in this process: its tables, and the calls that need no [`Request`](crate::Request).
+//! The limiter in this process.
 
-mod addresses;
 mod admitted;
-pub(crate) mod builder;
-pub(crate) mod named;
-mod restart;
+mod backend;
+mod builder;
 
 pub use admitted::IpAdmitted;
+pub(crate) use backend::{Local, LocalPayer};
+pub use builder::LimiterBuilder;
 
 use crate::{
-    Account, AccountRef, Decision, Error, LimiterBuilder, Policy, Usage,
-    account::{Context, Registry},
-    policy::Extras,
-    table::{DEFAULT_CEILING, Keys, Memory, StableHasher, Table},
-    time::timer::Timer,
-    value::{address::Address, period::Period},
-    window::WindowRequest,
+    Account, AccountRef, Caller, Decision, Error, Policy, Report, Request, Usage,
+    account::Registry,
+    decide::{Given, Identified, Payer, decide, decide_at_once},
+    memory::{HomedPolicy, MemoryStore},
+    table::Table,
+    time::timer::Grain,
 };
-use addresses::Addresses;
-use std::{borrow::Borrow, fmt, net::IpAddr, panic::AssertUnwindSafe, sync::Arc};
-
-/// What only the limiter itself needs. Decisions only read it.
-#[repr(align(128))]
-struct Tables {
-    addresses: Addresses,
-    accounts: Registry,
-}
+use backend::Lent;
+use std::{borrow::Borrow, fmt, future::ready, net::IpAddr, sync::Arc};
 
 /// Decides requests by address, account and action.
 ///
@@ -37,15 +29,14 @@ struct Tables {
 /// address, it skips the IP layer.
 #[derive(Clone)]
 pub struct Limiter {
-    pub(crate) context: Arc<Context>,
-    tables: Arc<Tables>,
+    pub(crate) store: Arc<MemoryStore>,
+    accounts: Arc<Registry>,
 }
 
 impl Limiter {
     /// A limiter on the system's clock, with room for a million addresses a minute.
     pub fn new(policy: Policy) -> Limiter {
-        let context = Context::new(policy, Timer::system(), StableHasher::new());
-        Limiter::assemble(context, DEFAULT_CEILING, Memory::AsNeeded)
+        LimiterBuilder::new().policy(policy).assemble()
     }
 
     /// Starts a limiter with another ceiling or clock.
@@ -53,20 +44,61 @@ impl Limiter {
         LimiterBuilder::new()
     }
 
-    fn assemble(context: Context, max_addresses: usize, memory: Memory) -> Limiter {
-        let policy = &context.rules.load().policy;
-        let ticks = context.timer.ticks(Period::MINUTE, policy.is_strict());
-        let tables = Tables {
-            addresses: Addresses {
-                table: Table::new(Keys::Any, ticks, max_addresses, memory),
-                ipv6_mask: Address::mask(policy.ipv6_prefix()),
-            },
-            accounts: Registry::new(),
-        };
-        Limiter {
-            context: Arc::new(context),
-            tables: Arc::new(tables),
-        }
+    /// This limiter as a back end.
+    #[inline(always)]
+    pub(crate) fn under<'a, P>(&'a self, homed: &'a HomedPolicy) -> Local<'a, P> {
+        Local::new(self, homed)
+    }
+
+    #[inline(always)]
+    fn decide_at_once<P: LocalPayer>(
+        &self,
+        request: &Request<'_>,
+        identify: impl FnOnce() -> Identified<P>,
+    ) -> P::Answer {
+        let mut given = Given::new(request, || ready(identify()));
+        let Ok(Ok(answer)) = decide_at_once(&self.under(&self.store.policy()), &mut given);
+        answer
+    }
+
+    /// Decides a request under the whole policy: its layers, routes and named limits.
+    ///
+    /// `identify` tells whose request it is. It runs only once the IP layer has admitted the
+    /// request, and not on a public route.
+    ///
+    /// ```
+    /// use ringlimit::{Limit, Limiter, Policy, Request};
+    /// use std::time::Duration;
+    ///
+    /// let tokens = Limit::new("tokens", 10_000, Duration::from_secs(60));
+    /// let policy = Policy::builder().limit(tokens.by(["account"]).counts("tokens")).build()?;
+    /// let limiter = Limiter::new(policy);
+    /// let acme = limiter.account("acme");
+    ///
+    /// let mut report = limiter.decide(&Request::new().amounts(&[("tokens", 4000)]), || &acme);
+    /// assert!(report.is_admitted());
+    /// if let Some(reservation) = report.take_reservation() {
+    ///     reservation.settle(&[("tokens", 50)]);
+    /// }
+    /// assert_eq!(acme.limit_usage("tokens").map(|usage| usage.used()), Some(50));
+    /// # Ok::<(), ringlimit::Error>(())
+    /// ```
+    ///
+    /// Once a client's windows exist this does not allocate, with up to 32 limits that apply to
+    /// the request, of which up to 4 count amounts.
+    pub fn decide<C: Into<Caller>>(&self, request: &Request<'_>, identify: impl FnOnce() -> C) -> Report {
+        self.decide_at_once(request, || identify().into().into_payer())
+    }
+
+    /// As [`decide`](Self::decide), for a lookup that waits, say on a database.
+    pub async fn decide_async<F: Future<Output: Into<Caller>>>(
+        &self,
+        request: &Request<'_>,
+        identify: impl FnOnce() -> F,
+    ) -> Report {
+        let mut given = Given::new(request, async || identify().await.into().into_payer());
+        let Ok(Ok(report)) = decide(&self.under::<Payer>(&self.store.policy()), &mut given).await;
+        report
     }
 
     /// Decides a request of cost 1.
@@ -75,124 +107,22 @@ impl Limiter {
     /// guessing. Its `None` means an unknown key. For another cost, or a lookup that is
     /// asynchronous, use [`admit_ip`](Self::admit_ip). For a path, attributes or amounts, use
     /// [`decide`](Self::decide).
-    #[inline(always)]
+    #[inline]
     pub fn check<A: Borrow<Account>>(
         &self,
         address: impl Into<Option<IpAddr>>,
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
-        // Only four bytes of the address are kept for later, which leaves registers for the rest.
-        let address = address.into();
-        let Some(IpAddr::V4(v4)) = address else {
-            return (self.check_any(Address::of(&address), action, find_account)).in_registers();
-        };
-        let address = || Some(Address::new(&v4.into()));
-        match self.try_refuse_v4(v4) {
-            Some(None) => self.check_admitted(address, action, find_account),
-            Some(Some(refusal)) => addresses::decision(refusal),
-            None => (self.check_any(address(), action, find_account)).in_registers(),
-        }
-    }
-
-    /// Cold only so that the IPv4 path is laid out straight.
-    #[cold]
-    #[inline(never)]
-    fn check_any<A: Borrow<Account>>(
-        &self,
-        address: Option<Address>,
-        action: Option<&str>,
-        find_account: impl FnOnce() -> Option<A>,
-    ) -> Decision {
-        match self.charge_any_address(address) {
-            step if step.is_admitted() => self.check_admitted(|| address, action, find_account),
-            refusal => refusal,
-        }
-    }
-
-    /// Steps 2 and 3.
-    #[inline(always)]
-    fn check_admitted<A: Borrow<Account>>(
-        &self,
-        address: impl FnOnce() -> Option<Address>,
-        action: Option<&str>,
-        find_account: impl FnOnce() -> Option<A>,
-    ) -> Decision {
-        let Some(account) = find_account() else {
-            return Decision::UNAUTHORIZED;
-        };
-        #[cfg(debug_assertions)]
-        account.borrow().assert_belongs_to(self.id());
-        // The lookup may have taken any time, so the clock is read again.
-        let (account, now) = (account.borrow(), self.context.timer.second());
-        match account.0.try_admit(&self.context, now, action) {
-            Some(decision) => decision,
-            None => (self.charge_account(account, now, action, address())).in_registers(),
-        }
-    }
-
-    /// Step 3. Cold only so that its callers keep their values in registers.
-    #[cold]
-    #[inline(never)]
-    fn charge_account(
-        &self,
-        account: &Account,
-        now: u32,
-        action: Option<&str>,
-        address: Option<Address>,
-    ) -> Decision {
-        match account.0.decide_if_in(&self.context, now, action) {
-            Some(decision) => decision,
-            None => admitted::charge_with_limits(account, address, action, 1),
-        }
+        let identify = || find_account().map(|it| Some(Lent(it))).ok_or(Decision::UNAUTHORIZED);
+        self.decide_at_once(&Request::new().address(address).action(action), identify)
     }
 
     /// Decides a request that has only an address: by the IP layer, and by the named limits that
     /// need nothing more.
-    #[inline(always)]
-    pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
-        let address = address.into();
-        match self.try_decide_v4(&address, Extras::ADDRESS_LIMITS) {
-            Some(decision) => decision,
-            None => self.check_any_ip(Address::of(&address)).in_registers(),
-        }
-    }
-
-    /// Cold only so that the IPv4 path is laid out straight.
-    #[cold]
-    #[inline(never)]
-    fn check_any_ip(&self, address: Option<Address>) -> Decision {
-        let address_step = self.charge_any_address(address);
-        match address_step.is_admitted() && self.has_address_limits() {
-            true => admitted::charge_anonymous(&self.context, address, address_step),
-            false => address_step,
-        }
-    }
-
     #[inline]
-    fn has_address_limits(&self) -> bool {
-        self.context.rules.summary().has_any(Extras::ADDRESS_LIMITS)
-    }
-
-    /// Step 1 alone.
-    #[inline(always)]
-    pub(crate) fn take_address_step(&self, address: Option<IpAddr>) -> (Decision, Option<Address>) {
-        let quickly = self.try_decide_v4(&address, Extras::NONE);
-        let address = Address::of(&address);
-        let otherwise = || self.take_any_address_step(address).in_registers();
-        (quickly.unwrap_or_else(otherwise), address)
-    }
-
-    /// Cold for the same reason as `check_any_ip`.
-    #[cold]
-    #[inline(never)]
-    fn take_any_address_step(&self, address: Option<Address>) -> Decision {
-        self.charge_any_address(address)
-    }
-
-    #[cfg(debug_assertions)]
-    pub(crate) fn id(&self) -> usize {
-        Arc::as_ptr(&self.context).addr()
+    pub fn check_ip(&self, address: impl Into<Option<IpAddr>>) -> Decision {
+        self.decide_at_once::<Lent<Account>>(&Request::new().address(address), || Ok(None))
     }
 
     /// The first step of a decision. Only what it admits can go on to the account.
@@ -200,42 +130,36 @@ impl Limiter {
     /// ```
     /// # use ringlimit::{Account, Decision, Limiter};
     /// # async fn look_up(key: &str) -> Option<Account> { None }
-    /// async fn decide(limiter: &Limiter, peer: std::net::IpAddr, key: &str) -> Decision {
-    ///     let admitted = match limiter.admit_ip(peer) {
-    ///         Ok(admitted) => admitted,
-    ///         Err(refusal) => return refusal,
-    ///     };
-    ///     match look_up(key).await {
-    ///         Some(account) => admitted.charge(&account, Some("export"), 5),
-    ///         None => admitted.unauthorized(),
+    /// /// `None` for an unknown key.
+    /// async fn decide(limiter: &Limiter, peer: std::net::IpAddr, key: &str) -> Option<Decision> {
+    ///     match limiter.admit_ip(peer) {
+    ///         Ok(admitted) => Some(admitted.charge(&look_up(key).await?, Some("export"), 5)),
+    ///         Err(refusal) => Some(refusal),
     ///     }
     /// }
     /// ```
     ///
     /// # Errors
     /// The refusal, if the address's window is full.
-    #[inline(always)]
-    pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted, Decision> {
-        let (decision, address) = self.take_address_step(address.into());
-        if !decision.is_admitted() {
-            return Err(decision);
+    pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted<'_>, Decision> {
+        let (limiter, address) = (self, address.into());
+        let decision = address.map_or(Decision::UNLIMITED, |it| self.charge_address(&it));
+        match decision.is_admitted() {
+            true => Ok(IpAdmitted { limiter, address, decision }),
+            false => Err(decision),
         }
-        Ok(IpAdmitted {
-            decision,
-            address,
-            context: self
-                .has_address_limits()
-                .then(|| AssertUnwindSafe(self.context.clone())),
-            #[cfg(debug_assertions)]
-            limiter: self.id(),
-        })
+    }
+
+    /// Step 1 alone.
+    pub(crate) fn charge_address(&self, address: &IpAddr) -> Decision {
+        self.under::<Payer>(&self.store.policy()).address_step(address)
     }
 
     /// The account of this name, made with no spend if there is none. Making one locks briefly.
     #[inline]
     pub fn account(&self, name: &str) -> Account {
         self.find_account(name)
-            .unwrap_or_else(|| self.tables.accounts.create(name, &self.context))
+            .unwrap_or_else(|| self.accounts.create(name, &self.store))
     }
 
     /// The account of this name, if there is one. It takes no lock.
@@ -255,80 +179,92 @@ impl Limiter {
     /// ```
     #[inline]
     pub fn borrow_account(&self, name: &str) -> Option<AccountRef> {
-        self.tables.accounts.find(name)
+        self.accounts.find(name)
     }
 
     /// Forgets an account, and tells whether there was one. Requests on handles that are left
     /// are unauthorized, so they cannot double the quota of a new account with the same name.
     pub fn remove_account(&self, name: &str) -> bool {
-        self.tables.accounts.remove(name)
+        self.accounts.remove(name)
     }
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.context.rules.with(|rules| rules.policy.clone())
+        self.store.policy().policy.clone()
     }
 
     /// Swaps the policy, from the next request on. Windows keep what they have counted, except
-    /// those of actions that are no longer limited, and of named limits whose name, period, `by`
-    /// or amount is no longer the same.
+    /// those of actions that are no longer limited. A named limit whose name, period, `by`, amount
+    /// or treatment of case changes has other windows; if it changes back, so does its usage.
     ///
     /// # Errors
     /// If it would change `strict` or `ipv6_prefix`.
     pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
-        self.context.rules.swap(policy, &self.context.timer)
+        self.store.set_policy(policy)
     }
 
     /// An address's window, charging nothing. `None` if the address is exempt.
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
-        let (addresses, address) = (&self.tables.addresses, Address::new(&address));
-        let request = addresses.request(address, &self.context)?;
-        let answer = addresses.table.look(addresses.key(address), request);
-        Some(answer.of_seconds().usage())
+        let (table, now) = (&self.store.addresses, self.store.timer.read(Grain::Second));
+        let limit = self.store.policy().policy.address_charge(address)?.limit;
+        let ticks = table.column(0).ticks;
+        let request = ticks.request(now, limit, 1);
+        let answer = table.look(self.store.address_key(&address), 0, request);
+        Some(ticks.in_seconds(answer, request, now).usage)
     }
 
     /// Empties an address's window. A request that is being decided meanwhile may still count.
     pub fn clear_address(&self, address: IpAddr) {
-        let addresses = &self.tables.addresses;
-        let key = addresses.key(Address::new(&address));
-        addresses.table.clear(key, self.present());
+        self.store.addresses.clear(self.store.address_key(&address));
     }
 
     /// How many addresses have a window that still counts. This reads the whole table, which
     /// takes milliseconds at a million, and holds up no decision.
     pub fn tracked_addresses(&self) -> usize {
-        self.tables.addresses.table.tracked(self.present())
+        self.store.addresses.tracked(0, self.store.timer.read(Grain::Second))
     }
 
-    /// How many requests were decided in a shared window because their address found no room.
+    /// How many requests from a new address found the table past its ceiling. Each made it forget
+    /// an address that had used little.
     pub fn overflowed_requests(&self) -> u64 {
-        self.tables.addresses.table.overflowed()
+        self.store.addresses.evictions()
     }
 
     /// How many keys of a named limit have a window that still counts. This reads its whole table.
     /// `None` if there is no such limit, or it is by the account alone.
     pub fn tracked_keys(&self, limit: &str) -> Option<usize> {
-        let now = self.context.timer.now();
-        self.with_table_of(limit, |table| {
-            table.tracked(table.ticks().request(now, 0, 1))
-        })
+        self.with_table_of(limit, |table| table.tracked(0, self.store.timer.read(Grain::Tenth)))
     }
 
-    /// How many charges of a named limit were decided in a shared window because their key found no
-    /// room. `None` if there is no such limit, or it is by the account alone.
+    /// As [`overflowed_requests`](Self::overflowed_requests), for a named limit. `None` if there is
+    /// no such limit, or it is by the account alone.
     pub fn limit_overflowed_requests(&self, limit: &str) -> Option<u64> {
-        self.with_table_of(limit, Table::overflowed)
+        self.with_table_of(limit, Table::evictions)
     }
 
     fn with_table_of<T>(&self, name: &str, read: impl FnOnce(&Table) -> T) -> Option<T> {
-        let rules = self.context.rules.load();
-        let (_, windows) = rules.named().find(|(limit, _)| limit.name() == name)?;
-        windows.table().map(read)
+        self.store.policy().limit(name)?.1.table().map(read)
     }
 
-    /// For steps that need a built-in layer's time, but no limit.
-    fn present(&self) -> WindowRequest {
-        self.context.request(self.context.timer.second(), 0, 1)
+    /// Every window as bytes, for the next process to [`restore`](crate::LimiterBuilder::restore).
+    ///
+    /// It reads all tables and holds up no decision. A request that is decided meanwhile may be
+    /// left out. The bytes hold addresses,
+    /// accounts' names and the secret that other keys are hashed with: keep them private.
+    ///
+    /// ```
+    /// use ringlimit::{Limiter, SavedWindows};
+    ///
+    /// let old = Limiter::default();
+    /// assert!(old.check(None, None, || Some(old.account("acme"))).is_admitted());
+    /// let bytes = old.save_windows();
+    ///
+    /// let new = Limiter::builder().restore(SavedWindows::from_bytes(bytes)?).build()?;
+    /// assert_eq!(new.account("acme").status().usage().used(), 1);
+    /// # Ok::<(), ringlimit::Error>(())
+    /// ```
+    pub fn save_windows(&self) -> Vec<u8> {
+        (self.store).save(|visit| self.accounts.all().for_each(|it| visit(it.name(), it.own_windows())))
     }
 }
 

@@ -70,22 +70,14 @@ impl Actions {
         Ok(())
     }
 
-    fn push(&mut self, name: &str, limit: u32) {
+    pub(super) fn push(&mut self, name: &str, limit: u32) {
         let Self { entries, index } = self;
         index.insert_unique(hash(name), entries.len(), |&at| hash(&entries[at].0));
         entries.push((name.to_ascii_lowercase().into(), limit));
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
-        // Most policies have one action, and most callers spell it as the policy does.
-        match self.entries.first() {
-            Some((first, _)) if **first == *name => Some(0),
-            _ => self.look_up(name),
-        }
-    }
-
-    fn look_up(&self, name: &str) -> Option<usize> {
         let name = name.trim_ascii();
         let same = |&at: &usize| {
             // The plain comparison is several times faster, and is the one that usually holds.

@@ -1,10 +1,11 @@
 //! Makes a policy in code, and holds the rules that a policy file shares.
 
-use super::{Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit, fault::Fault};
+use super::{Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit, fault::{Fault, ensure}, rules::MAX_LIMITS};
 use crate::{Error, Money, Network};
 use std::sync::Arc;
 
 const MAX_EXEMPTIONS: usize = 10_000;
+const MAX_PLANS: usize = 1000;
 
 /// Makes a [`Policy`]. Whatever is not set has its default value.
 ///
@@ -26,13 +27,15 @@ pub struct PolicyBuilder {
     policy: Result<Policy, Error>,
     /// Added last, since they name limits.
     plans: Vec<Plan>,
+    names_tiers: bool,
 }
 
 impl PolicyBuilder {
     pub(super) fn new() -> Self {
         Self {
-            policy: Ok(Policy::default()),
+            policy: Ok(Policy::draft()),
             plans: Vec::new(),
+            names_tiers: false,
         }
     }
 
@@ -67,15 +70,14 @@ impl PolicyBuilder {
         })
     }
 
-    /// Replaces the tiers with 1 to 100 pairs of minimum spend and requests a minute. The
-    /// first minimum is 0, and they strictly rise.
-    pub fn tiers(self, tiers: impl IntoIterator<Item = (Money, u32)>) -> Self {
+    /// Replaces the tiers with at most 100 pairs of minimum spend and requests a minute. The first
+    /// minimum is 0, and they strictly rise. With none, an account's requests a minute are limited
+    /// only by its override or its plan.
+    pub fn tiers(mut self, tiers: impl IntoIterator<Item = (Money, u32)>) -> Self {
+        self.names_tiers = true;
         self.change(|policy| {
             policy.tiers.clear();
-            for (minimum, rpm) in tiers {
-                policy.add_tier(minimum, check_limit(rpm)?)?;
-            }
-            policy.check_has_tiers()
+            (tiers.into_iter()).try_for_each(|(minimum, rpm)| policy.add_tier(minimum, check_limit(rpm)?))
         })
     }
 
@@ -125,13 +127,24 @@ impl PolicyBuilder {
             let name = plan.name();
             (policy.add_plan(plan)).map_err(|fault| fault.into_error("plan", name))?;
         }
-        Ok(policy)
+        if !self.names_tiers {
+            policy.check_default_tiers().map_err(|(_, error)| error)?;
+        }
+        Ok(policy.compiled())
     }
 }
 
 impl Policy {
     pub(super) fn add_limit(&mut self, limit: Limit) -> Result<(), Fault> {
-        Arc::make_mut(&mut self.limits).add(limit)
+        limit.check()?;
+        ensure(self.limit(limit.name()).is_none(), "name", || {
+            "another limit has this name; give each its own".into()
+        })?;
+        ensure(self.limits.len() < MAX_LIMITS, "name", || {
+            format!("a policy has at most {MAX_LIMITS} limits")
+        })?;
+        Arc::make_mut(&mut self.limits).push(limit);
+        Ok(())
     }
 
     pub(super) fn add_route(&mut self, route: Route) -> Result<(), Fault> {
@@ -140,7 +153,14 @@ impl Policy {
 
     pub(super) fn add_plan(&mut self, plan: Plan) -> Result<(), Fault> {
         plan.check(&self.limits)?;
-        Arc::make_mut(&mut self.plans).add(plan)
+        ensure(self.plans.len() < MAX_PLANS, "name", || {
+            format!("a policy has at most {MAX_PLANS} plans")
+        })?;
+        let Err(at) = self.plans.binary_search_by_key(&plan.name(), Plan::name) else {
+            return Err(Fault::new("name", "another plan has this name; give each its own"));
+        };
+        Arc::make_mut(&mut self.plans).insert(at, plan);
+        Ok(())
     }
 
     pub(super) fn set_ip_limit(&mut self, limit: i64) -> Result<(), Error> {
@@ -188,11 +208,22 @@ impl Policy {
         Err(Error::invalid(fault))
     }
 
-    pub(super) fn check_has_tiers(&self) -> Result<(), Error> {
-        if self.tiers.is_empty() {
-            return Err(Error::invalid(
-                "tiers is empty; give one with min_spend 0, or leave tiers out",
-            ));
+    /// For a policy that names no tiers: refuses a limit on an account's requests a minute that
+    /// the built-in first tier would cut short. The error comes with that limit's place.
+    pub(super) fn check_default_tiers(&self) -> Result<(), (usize, Error)> {
+        let first_tier = self.tiers[0].1;
+        for (at, limit) in self.limits.iter().enumerate() {
+            let under_tiers = self.plans.iter().filter(|plan| plan.requests_per_minute().is_none());
+            let values = under_tiers.filter_map(|plan| plan.limit_of(limit.name()));
+            let most = values.fold(limit.limit(), u32::max);
+            if limit.is_like_the_account_layer() && most > first_tier {
+                let cause = format!(
+                    "it allows an account {most} requests a minute, but the built-in tiers start at \
+                     {first_tier}. Write tiers = [] so that spend sets no limit, or give [[tiers]] \
+                     to keep both"
+                );
+                return Err((at, Fault::new("limit", cause).into_error("limit", limit.name())));
+            }
         }
         Ok(())
     }

@@ -7,11 +7,12 @@ use super::{
 };
 use crate::{
     Layer, MAX_QUOTA,
-    table::DEFAULT_CEILING,
     value::{name::Name, period::Period},
 };
 use std::{fmt, time::Duration};
 
+/// The keys that a table is for, unless it is told otherwise.
+pub(crate) const DEFAULT_CEILING: usize = 1_000_000;
 const HIGHEST_MAX_KEYS: usize = 1_000_000_000;
 const MAX_KEY_PARTS: usize = 16;
 
@@ -75,6 +76,7 @@ pub struct Limit {
     by: Vec<By>,
     actions: Option<Vec<String>>,
     required: bool,
+    pub(super) ignore_case: Option<bool>,
     max_keys: usize,
     counts: Option<String>,
     headers: bool,
@@ -96,6 +98,7 @@ impl Limit {
             by: Vec::new(),
             actions: None,
             required: false,
+            ignore_case: None,
             max_keys: DEFAULT_CEILING,
             counts: None,
             headers: false,
@@ -123,8 +126,16 @@ impl Limit {
         Self { required, ..self }
     }
 
+    /// Whether ASCII case counts in its attributes' values. Unless this is set, it is ignored in
+    /// those that the policy reads from a request, by a source or a route's `{name}`, since the
+    /// client chooses their spelling. All others come from the host, and are compared exactly.
+    pub fn ignore_case(self, ignore_case: bool) -> Self {
+        let ignore_case = Some(ignore_case);
+        Self { ignore_case, ..self }
+    }
+
     /// How many keys have room for a window of their own in one process: a million unless set.
-    /// Memory is taken as it is needed. Keys that find no room share windows.
+    /// Memory is taken as it is needed. Past it, new keys push out those that have used the least.
     ///
     /// A swap that keeps the limit's windows keeps their ceiling too, until the next start.
     pub fn max_keys(self, max_keys: usize) -> Self {
@@ -207,12 +218,15 @@ impl Limit {
         matches!(self.by[..], [By::Account])
     }
 
-    /// Its name, period, key and amount as text. A swap keeps its usage while this is the same.
-    #[doc(hidden)]
-    pub fn identity(&self) -> String {
-        let by = Vec::from_iter(self.by.iter().map(By::as_str)).join(",");
-        let (seconds, amount) = (self.period.as_secs(), self.amount().unwrap_or_default());
-        format!("{}/{seconds}/{by}/{amount}", self.name())
+    /// Whether it counts what the account layer counts.
+    pub(super) fn is_like_the_account_layer(&self) -> bool {
+        let counts_all_requests = self.actions.is_none() && self.counts.is_none();
+        self.is_by_account_alone() && self.period.as_secs() == 60 && counts_all_requests
+    }
+
+    /// The steps in which its window rolls.
+    pub fn tick(&self) -> Duration {
+        Duration::from_millis(100) * self.checked_period().tick_tenths()
     }
 
     #[inline]
@@ -255,6 +269,9 @@ impl Limit {
         ensure(!is_empty, "actions", || {
             "the list is empty; name an action, or leave it out for every request".into()
         })?;
+        for name in self.action_names() {
+            actions::check_name(name).map_err(|error| Fault::new("actions", error))?;
+        }
         check_max_keys(self.max_keys as i128)?;
         self.amount()
             .map_or(Ok(()), |name| check_label("counts", name))

@@ -6,16 +6,14 @@ mod builder;
 mod fault;
 #[cfg(feature = "toml")]
 mod file;
-mod last_action;
+mod grant;
 mod limit;
-pub(crate) mod limit_windows;
-mod limits;
 mod period;
 mod plan;
 mod resolved;
 mod route;
-pub(crate) mod rules;
-mod summary;
+mod rules;
+mod window_key;
 
 pub use attributes::AttributeSource;
 pub use builder::PolicyBuilder;
@@ -25,18 +23,17 @@ pub use resolved::{Applying, Resolved};
 pub use route::Route;
 pub(crate) use {
     attributes::Sources,
+    grant::Grant,
+    limit::DEFAULT_CEILING,
+    resolved::{Charges, Matched},
     route::Routed,
-    summary::{Extras, Summary},
+    rules::{Charge, RuleId},
 };
 
-use crate::{
-    Error, Money, Network, Source, sync::size::WINDOW, value::address::Address, value::name::Name,
-    value::packed::EffectiveLimit,
-};
+use crate::{Error, Money, Network, value::address::Address};
 use actions::Actions;
-use limits::Limits;
-use plan::Plans;
 use route::Routes;
+use rules::Rules;
 use std::{net::IpAddr, sync::Arc};
 
 /// The highest limit of the IP layer, an account or an action, in requests a minute.
@@ -57,6 +54,11 @@ pub(crate) fn check_limit(limit: impl Into<i128>) -> Result<u32, Error> {
         })
 }
 
+#[inline(never)]
+fn is_in_any(networks: &[Network], address: IpAddr) -> bool {
+    networks.iter().any(|network| network.contains(address))
+}
+
 /// The limits of the three layers, and any named limits, plans and routes. Every `Policy` is valid.
 ///
 /// The default allows 20,000 requests a minute from an address, 120 to 2,400 from an account
@@ -67,17 +69,27 @@ pub struct Policy {
     ip_limit: u32,
     ipv6_prefix: u8,
     exempt: Vec<Network>,
-    /// Minimum spend and limit. The first minimum is 0, and they strictly rise.
+    /// Minimum spend and limit. The first minimum is 0, and they strictly rise. There may be none.
     tiers: Vec<(Money, u32)>,
     actions: Actions,
-    limits: Arc<Limits>,
-    plans: Arc<Plans>,
+    limits: Arc<Vec<Limit>>,
+    /// Sorted by name.
+    plans: Arc<Vec<Plan>>,
     attributes: Sources,
     routes: Arc<Routes>,
+    /// What all of the above compile to.
+    rules: Rules,
 }
 
 impl Default for Policy {
     fn default() -> Self {
+        Policy::draft().compiled()
+    }
+}
+
+impl Policy {
+    /// The default policy without its rules, for a builder or a file to change.
+    fn draft() -> Self {
         let tiers = [
             (0, 120),
             (10, 300),
@@ -100,17 +112,22 @@ impl Default for Policy {
             plans: Arc::default(),
             attributes: Arc::default(),
             routes: Arc::default(),
+            rules: Rules::default(),
         }
     }
-}
 
-impl Policy {
+    fn compiled(self) -> Policy {
+        let rules = Rules::compile(&self);
+        Policy { rules, ..self }
+    }
+
     /// Starts from the default policy.
     pub fn builder() -> PolicyBuilder {
         PolicyBuilder::new()
     }
 
     /// Whether a charge counts for 60 to 61 s, in place of 59 to 60 s.
+    #[inline]
     pub fn is_strict(&self) -> bool {
         self.strict
     }
@@ -138,17 +155,17 @@ impl Policy {
     /// The named limits, in order.
     #[inline]
     pub fn limits(&self) -> &[Limit] {
-        &self.limits.list
+        &self.limits
     }
 
     /// The limit of this name.
     pub fn limit(&self, name: &str) -> Option<&Limit> {
-        self.limits.find(name)
+        self.limits.iter().find(|limit| limit.name() == name)
     }
 
     /// The plans, sorted by name.
     pub fn plans(&self) -> &[Plan] {
-        &self.plans.list
+        &self.plans
     }
 
     /// The plan of this name.
@@ -183,24 +200,6 @@ impl Policy {
             .collect()
     }
 
-    /// The limits that may apply to a request with this action.
-    #[cfg(feature = "tower")]
-    pub(crate) fn limits_for(&self, action: Option<&str>) -> impl Iterator<Item = &Limit> {
-        let candidates = self.limits.candidates(action, limits::Has::EVERYTHING);
-        candidates.map(|(_, limit)| limit)
-    }
-
-    /// Whether a named limit lists this action.
-    #[inline]
-    pub(crate) fn has_limit_for(&self, action: &str) -> bool {
-        self.limits.names_action(action)
-    }
-
-    #[inline]
-    pub(crate) fn route(&self, method: &str, target: Option<&str>) -> Routed {
-        self.routes.find(method, target)
-    }
-
     /// The address under which this one is counted: its IPv4 address or its IPv6 prefix.
     /// `None` if it is exempt.
     #[inline]
@@ -208,46 +207,24 @@ impl Policy {
         (!self.exempts(address)).then(|| Address::new(&address).client(self.ipv6_prefix))
     }
 
-    pub(crate) fn has_exemptions(&self) -> bool {
-        !self.exempt.is_empty()
-    }
-
+    #[inline(always)]
     pub(crate) fn exempts(&self, address: IpAddr) -> bool {
-        self.exempt.iter().any(|network| network.contains(address))
+        !self.exempt.is_empty() && is_in_any(&self.exempt, address)
     }
 
-    /// The seconds for which a charge counts.
-    pub(crate) fn span(&self) -> u32 {
-        WINDOW + u32::from(self.strict)
+    /// What step 1 charges. `None` if the address is exempt.
+    #[inline(always)]
+    pub(crate) fn address_charge(&self, address: IpAddr) -> Option<Charge> {
+        (!self.exempts(address)).then_some(Charge {
+            rule: RuleId::Address,
+            limit: self.ip_limit,
+            amount: 1,
+        })
     }
 
     /// Where the action that a request names stands in [`Policy::actions`].
-    #[inline]
     pub(crate) fn action_index(&self, name: &str) -> Option<usize> {
         self.actions.index_of(name)
-    }
-
-    #[inline]
-    pub(crate) fn plan_by_id(&self, id: Name) -> Option<&Plan> {
-        self.plans.by_id(id)
-    }
-
-    /// An account's limit: its override, else its plan's, else its tier's.
-    #[inline]
-    pub(crate) fn effective_limit(
-        &self,
-        spend: Money,
-        custom: Option<u32>,
-        plan: Option<Name>,
-    ) -> EffectiveLimit {
-        let tier = self.tiers.partition_point(|&(minimum, _)| minimum <= spend) - 1;
-        let plan = plan.and_then(|id| self.plan_by_id(id));
-        let (limit, source) = match (custom, plan.and_then(Plan::requests_per_minute)) {
-            (Some(limit), _) => (limit, Source::Custom),
-            (None, Some(limit)) => (limit, Source::Plan),
-            (None, None) => (self.tiers[tier].1, Source::Tier),
-        };
-        EffectiveLimit::new(limit, tier as u8, source, plan.map(Plan::name_id))
     }
 
     /// Refuses a successor under which the existing windows would mean something else.

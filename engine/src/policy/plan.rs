@@ -4,11 +4,8 @@ use super::{
     Limit, check_limit,
     fault::{Fault, ensure},
     limit::check_value,
-    limits::Limits,
 };
 use crate::value::name::Name;
-
-pub(super) const MAX_PLANS: usize = 1000;
 
 /// Limits for the accounts on a plan, in place of their tier's and the policy's.
 /// [`PolicyBuilder::build`](crate::PolicyBuilder::build) checks it.
@@ -95,15 +92,7 @@ impl Plan {
         self.name
     }
 
-    /// The value of a limit for an account on this plan, or on none.
-    #[inline]
-    pub(crate) fn value_of(plan: Option<&Plan>, limit: &Limit) -> u32 {
-        let mut own = plan.iter().flat_map(|plan| &plan.limits);
-        let own = own.find(|(name, _)| *name == limit.name_id());
-        own.map_or(limit.limit(), |(_, value)| *value)
-    }
-
-    pub(super) fn check(&self, limits: &Limits) -> Result<(), Fault> {
+    pub(super) fn check(&self, limits: &[Limit]) -> Result<(), Fault> {
         if let Some(fault) = &self.fault {
             return Err(Fault::clone(fault));
         }
@@ -115,10 +104,10 @@ impl Plan {
     }
 }
 
-fn check_entry(limits: &Limits, name: &str, value: u32) -> Result<(), Fault> {
+fn check_entry(limits: &[Limit], name: &str, value: u32) -> Result<(), Fault> {
     check_value("limits", value.into())?;
-    let Some(limit) = limits.find(name) else {
-        let known = Vec::from_iter(limits.list.iter().map(Limit::name));
+    let Some(limit) = limits.iter().find(|limit| limit.name() == name) else {
+        let known = Vec::from_iter(limits.iter().map(Limit::name));
         let cause = format!("there is no limit {name:?}; the policy's limits are {known:?}");
         return Err(Fault::new("limits", cause));
     };
@@ -127,33 +116,3 @@ fn check_entry(limits: &Limits, name: &str, value: u32) -> Result<(), Fault> {
     })
 }
 
-/// A policy's plans.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Plans {
-    /// Sorted by name.
-    pub(super) list: Vec<Plan>,
-    /// Each plan's id with its place in `list`, sorted by id, so that a decision compares no text.
-    places: Vec<(Name, usize)>,
-}
-
-impl Plans {
-    pub(super) fn add(&mut self, plan: Plan) -> Result<(), Fault> {
-        ensure(self.list.len() < MAX_PLANS, "name", || {
-            format!("a policy has at most {MAX_PLANS} plans")
-        })?;
-        let Err(at) = self.list.binary_search_by_key(&plan.name(), Plan::name) else {
-            let cause = "another plan has this name; give each its own";
-            return Err(Fault::new("name", cause));
-        };
-        self.list.insert(at, plan);
-        self.places = self.list.iter().map(Plan::name_id).zip(0..).collect();
-        self.places.sort_unstable();
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn by_id(&self, id: Name) -> Option<&Plan> {
-        let at = self.places.binary_search_by_key(&id, |&(id, _)| id).ok()?;
-        self.list.get(self.places[at].1)
-    }
-}

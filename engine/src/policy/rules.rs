@@ -1,259 +1,215 @@
-//! The policy in force, swapped whole and read without contention.
+//! What a policy compiles to. The IP layer, the account, each action and each named limit is a
+//! rule, and whatever can be known of them before a request comes is worked out here.
 
-use super::{
-    limit_windows::{Home, LimitWindows},
-    summary::{Extras, Summary},
-};
-use crate::{
-    Error, Limit, Policy,
-    sync::size::RING_BUCKETS,
-    sync::{Acquire, ArcSwap, AtomicU64, Mutex, Release, thread_local},
-    time::timer::Timer,
-    value::address::Address,
-    window::WindowRequest,
-};
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    sync::{Arc, PoisonError, atomic},
-};
+use super::{Actions, By, Limit, Policy, Route, grant::Plans};
+use crate::{Layer, value::name::Name};
+use std::{collections::HashMap, fmt};
 
-/// How far an action's time may be moved on before it gets new windows in place of that.
-pub(crate) const MAX_ACTION_SKEW: u32 = 1 << 24;
+/// A set of named limits, with one bit for each place in [`Policy::limits`].
+pub(super) type LimitSet = u128;
+pub(super) const MAX_LIMITS: usize = LimitSet::BITS as usize;
 
-/// Which of an account's windows counts an action.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ActionRule {
-    /// The same for a name under every policy, so that usage outlasts a swap.
-    pub(crate) id: u32,
-    /// Added to the time. It rises by a whole window when a dropped action comes back, so that
-    /// every account's old usage has expired without a visit to any.
-    pub(crate) skew: u32,
-    pub(crate) limit: u32,
+/// One rule of a policy. A store keeps windows for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RuleId {
+    Address,
+    Account,
+    /// By its place in [`Policy::actions`].
+    Action(u32),
+    /// By its place in [`Policy::limits`].
+    Limit(u32),
 }
 
-impl ActionRule {
-    /// What the action's window is asked, when the account's is asked this.
-    #[inline]
-    pub(crate) fn request(self, account: WindowRequest) -> WindowRequest {
-        WindowRequest {
-            now: account.now + self.skew,
-            limit: self.limit,
-            ..account
+impl RuleId {
+    #[inline(always)]
+    pub(crate) fn layer(self) -> Layer {
+        match self {
+            RuleId::Address => Layer::Ip,
+            RuleId::Account => Layer::Account,
+            RuleId::Action(_) => Layer::Action,
+            RuleId::Limit(_) => Layer::Limit,
         }
     }
 }
 
-/// One policy, as decisions use it.
-pub(crate) struct Rules {
-    pub(crate) policy: Policy,
-    /// No other rules in the process have the same.
-    pub(crate) summary: Summary,
-    /// In the order of [`Policy::actions`].
-    actions: Box<[ActionRule]>,
-    /// In the order of [`Policy::limits`].
-    pub(crate) limits: Box<[LimitWindows]>,
-    /// The generation of the limiter's first rules.
-    lineage: u64,
+/// What a request asks of one rule's window.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Charge {
+    pub(crate) rule: RuleId,
+    pub(crate) limit: u32,
+    /// From 1 to just above the highest limit.
+    pub(crate) amount: u32,
+}
+
+/// The rules that requests with one action, or with none, may meet.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ActionRules {
+    /// Its place in [`Policy::actions`], and its limit.
+    pub(super) own: Option<(u32, u32)>,
+    pub(super) limits: LimitSet,
+}
+
+#[derive(Clone)]
+pub(super) struct LimitRule {
+    /// The first limit that counts the same amount. `None` if it counts the cost.
+    pub(super) amount: Option<u8>,
+    /// Whether it applies only to requests that have some attribute.
+    pub(super) needs_attributes: bool,
+    /// A bit for each part of its `by` in which ASCII case does not count.
+    pub(super) ignores_case: u16,
+    /// See [`Policy::identity`].
+    identity: Box<str>,
+}
+
+#[derive(Clone)]
+pub(super) struct RouteRule {
+    pub(super) action: Option<ActionRules>,
+    /// By [`LimitRule::amount`].
+    pub(super) amounts: Box<[(u8, u64)]>,
+}
+
+/// The limits that cannot apply to a request which lacks something.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Needs {
+    pub(super) address: LimitSet,
+    pub(super) account: LimitSet,
+    pub(super) attributes: LimitSet,
+    pub(super) amounts: LimitSet,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    pub(super) without_action: ActionRules,
+    /// Every action that is limited, or that a limit names. `by_action` is in the same order.
+    actions: Actions,
+    by_action: Vec<ActionRules>,
+    pub(super) needs: Needs,
+    pub(super) limits: Box<[LimitRule]>,
+    pub(super) routes: Box<[RouteRule]>,
+    pub(super) plans: Plans,
 }
 
 impl Rules {
-    /// Each named limit, with its windows.
-    pub(crate) fn named(&self) -> impl Iterator<Item = (&Limit, &LimitWindows)> {
-        self.policy.limits().iter().zip(&self.limits)
-    }
-
-    #[inline]
-    pub(crate) fn action(&self, name: &str) -> Option<ActionRule> {
-        self.actions.get(self.policy.action_index(name)?).copied()
-    }
-}
-
-fn next_generation() -> u64 {
-    static GENERATIONS: atomic::AtomicU64 = atomic::AtomicU64::new(0);
-    loop {
-        // Its low half is a stamp, and 0 stands for none.
-        let generation = GENERATIONS.fetch_add(1, atomic::Ordering::Relaxed);
-        if generation as u32 != 0 {
-            return generation;
+    pub(super) fn compile(policy: &Policy) -> Rules {
+        let limits = policy.limits();
+        let set = |is_in: &dyn Fn(usize, &Limit) -> bool| -> LimitSet {
+            (limits.iter().enumerate()).map(|(at, it)| LimitSet::from(is_in(at, it)) << at).sum()
+        };
+        let mut reads = HashMap::new();
+        let mut is_read = |name| *reads.entry(name).or_insert_with(|| policy.reads_attribute(name));
+        let limit_rules: Box<[_]> = (limits.iter())
+            .map(|limit| LimitRule::new(limit, limits, &mut is_read))
+            .collect();
+        let mut rules = Rules {
+            without_action: ActionRules {
+                own: None,
+                limits: set(&|_, limit| limit.action_names().is_empty()),
+            },
+            needs: Needs {
+                address: set(&|_, limit| limit.keys().contains(&By::Address)),
+                account: set(&|_, limit| limit.is_by_account()),
+                attributes: set(&|at, _| limit_rules[at].needs_attributes),
+                amounts: set(&|_, limit| limit.amount().is_some()),
+            },
+            limits: limit_rules,
+            plans: Plans::compile(policy),
+            ..Rules::default()
+        };
+        for (at, (name, limit)) in (0..).zip(policy.actions()) {
+            rules.add_action(name).own = Some((at, limit));
         }
-    }
-}
-
-/// Every window that a policy has asked accounts to keep.
-#[derive(Default)]
-struct History {
-    actions: HashMap<Box<str>, ActionRule>,
-    /// By identity. One that comes back gets its id again, so that accounts do not grow.
-    limits: HashMap<String, u32>,
-    ids: u32,
-    serials: u32,
-}
-
-impl History {
-    fn new_windows(&mut self, limit: &Limit, strict: bool, timer: &Timer) -> LimitWindows {
-        let ticks = timer.ticks(limit.checked_period(), strict);
-        let home = match limit.is_by_account_alone() {
-            true => Home::Accounts(*self.limits.entry(limit.identity()).or_insert_with(|| {
-                self.ids += 1;
-                self.ids
-            })),
-            false => Home::table_for(limit, ticks),
-        };
-        self.serials += 1;
-        let serial = self.serials;
-        LimitWindows {
-            serial,
-            ticks,
-            home,
+        for (at, limit) in limits.iter().enumerate() {
+            for name in limit.action_names() {
+                rules.add_action(name).limits |= 1 << at;
+            }
         }
-    }
-
-    fn compile(&mut self, policy: Policy, previous: Option<&Rules>, timer: &Timer) -> Rules {
-        let rule = |(name, limit): (&str, u32)| {
-            let kept = previous.is_some_and(|previous| previous.action(name).is_some());
-            let (id, skew) = match self.actions.get(name) {
-                Some(old) if kept => (old.id, old.skew),
-                Some(old) if old.skew + (RING_BUCKETS as u32) < MAX_ACTION_SKEW => {
-                    (old.id, old.skew + RING_BUCKETS as u32)
-                }
-                _ => {
-                    self.ids += 1;
-                    (self.ids, 0)
-                }
-            };
-            let rule = ActionRule { id, skew, limit };
-            self.actions.insert(name.into(), rule);
-            rule
-        };
-        let actions = policy.actions().map(rule).collect();
-        let windows = |limit: &Limit| {
-            let mut before = previous.into_iter().flat_map(Rules::named);
-            let same = before
-                .find(|(old, _)| old.name() == limit.name() && old.identity() == limit.identity());
-            let kept = same.map(|(_, windows)| windows.clone());
-            kept.unwrap_or_else(|| self.new_windows(limit, policy.is_strict(), timer))
-        };
-        let limits = policy.limits().iter().map(windows).collect();
-        let generation = next_generation();
+        let routes = policy.routes().iter().map(|route| rules.route_rule(route, limits));
         Rules {
-            summary: Summary::of(&policy, generation),
-            policy,
-            actions,
-            limits,
-            lineage: previous.map_or(generation, |previous| previous.lineage),
-        }
-    }
-}
-
-thread_local! {
-    /// The rules that this thread used last, of any limiter, newest first.
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
-    static RECENT: RefCell<[Option<Arc<Rules>>; 4]> = RefCell::default();
-}
-
-pub(crate) struct LiveRules {
-    /// Written before `rules`, so it is never older than rules that someone has seen.
-    summary: AtomicU64,
-    rules: ArcSwap<Rules>,
-    /// Held by a swap, never by a decision.
-    history: Mutex<History>,
-}
-
-impl LiveRules {
-    pub(crate) fn new(policy: Policy, timer: &Timer) -> LiveRules {
-        let mut history = History::default();
-        let rules = history.compile(policy, None, timer);
-        LiveRules {
-            summary: AtomicU64::new(rules.summary.0),
-            rules: ArcSwap::from_pointee(rules),
-            history: Mutex::new(history),
+            routes: routes.collect(),
+            ..rules
         }
     }
 
-    pub(crate) fn swap(&self, policy: Policy, timer: &Timer) -> Result<(), Error> {
-        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
-        let previous = self.rules.load_full();
-        previous.policy.check_swap(&policy)?;
-        let rules = history.compile(policy, Some(&previous), timer);
-        // Release: pairs with the Acquire in `summary`.
-        self.summary.store(rules.summary.0, Release);
-        self.rules.store(Arc::new(rules));
-        Ok(())
+    fn add_action(&mut self, name: &str) -> &mut ActionRules {
+        let at = self.actions.index_of(name).unwrap_or_else(|| {
+            self.actions.push(name, 0);
+            self.by_action.push(self.without_action);
+            self.by_action.len() - 1
+        });
+        &mut self.by_action[at]
     }
 
-    #[inline]
-    pub(crate) fn summary(&self) -> Summary {
-        // Acquire: pairs with the Release in `swap`.
-        Summary(self.summary.load(Acquire))
-    }
-
-    /// `None` if the policy has one of these extras.
-    #[inline(always)]
-    pub(crate) fn summary_without(&self, extras: Extras) -> Option<Summary> {
-        let summary = self.summary();
-        (!summary.has_any(extras)).then_some(summary)
+    fn route_rule(&self, route: &Route, limits: &[Limit]) -> RouteRule {
+        let amount = |(name, &amount): (&String, _)| Some((first_counting(name, limits)?, amount));
+        RouteRule {
+            action: route.action_name().map(|name| *self.of_action(Some(name))),
+            amounts: route.amounts.iter().filter_map(amount).collect(),
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn summary_unless_exempt(&self, address: Address) -> Option<Summary> {
-        let summary = self.summary();
-        match summary.has_any(Extras::EXEMPTIONS) {
-            false => Some(summary),
-            true => self.check_exemptions(address),
-        }
-    }
-
-    #[inline(never)]
-    fn check_exemptions(&self, address: Address) -> Option<Summary> {
-        self.with(|rules| (!rules.policy.exempts(address.whole())).then_some(rules.summary))
-    }
-
-    /// Runs `read` on the rules in force. It must not call the host's code.
-    #[inline]
-    pub(crate) fn with<T>(&self, read: impl Fn(&Rules) -> T) -> T {
-        let summary = self.summary();
-        let cached = RECENT.try_with(|recent| {
-            let recent = recent.try_borrow().ok()?;
-            recent
-                .iter()
-                .flatten()
-                .find(|rules| rules.summary == summary)
-                .map(|rules| read(rules))
-        });
-        cached.ok().flatten().unwrap_or_else(|| read(&self.load()))
-    }
-
-    #[cold]
-    pub(crate) fn load(&self) -> Arc<Rules> {
-        let rules = self.rules.load_full();
-        // The cache is gone while its thread ends, and then is simply not used.
-        let _ = RECENT.try_with(|recent| {
-            if let Ok(mut recent) = recent.try_borrow_mut() {
-                // Rules hold tables, so a limiter's older ones make way first.
-                let is_older = |it: &Option<Arc<Rules>>| {
-                    it.as_ref().is_some_and(|it| it.lineage == rules.lineage)
-                };
-                let last = recent.iter().position(is_older).unwrap_or(recent.len() - 1);
-                recent[..=last].rotate_right(1);
-                recent[0] = Some(rules.clone());
-            }
-        });
-        rules
+    pub(super) fn of_action(&self, name: Option<&str>) -> &ActionRules {
+        let named = name.and_then(|name| self.by_action.get(self.actions.index_of(name)?));
+        named.unwrap_or(&self.without_action)
     }
 }
 
-/// Frees the tables of named limits at once, unless another thread's cache still has them.
-#[cfg(not(ringlimit_loom))]
-impl Drop for LiveRules {
-    fn drop(&mut self) {
-        let lineage = self.rules.load().lineage;
-        let _ = RECENT.try_with(|recent| {
-            if let Ok(mut recent) = recent.try_borrow_mut() {
-                for rules in recent.iter_mut() {
-                    rules.take_if(|rules| rules.lineage == lineage);
+fn first_counting(amount: &str, limits: &[Limit]) -> Option<u8> {
+    let at = limits.iter().position(|limit| limit.amount() == Some(amount))?;
+    Some(at as u8)
+}
+
+impl LimitRule {
+    fn new<'a>(limit: &'a Limit, all: &[Limit], is_read: &mut impl FnMut(&'a str) -> bool) -> LimitRule {
+        let (mut ignores_case, mut exact) = (0, String::new());
+        for (at, part) in limit.keys().iter().enumerate() {
+            match part {
+                By::Attribute(name) if limit.ignore_case.unwrap_or_else(|| is_read(name)) => {
+                    ignores_case |= 1 << at;
                 }
+                By::Attribute(name) => exact += &format!("/={name}"),
+                _ => {}
             }
-        });
+        }
+        let by = Vec::from_iter(limit.keys().iter().map(By::as_str)).join(",");
+        let (seconds, amount) = (limit.period().as_secs(), limit.amount().unwrap_or_default());
+        LimitRule {
+            amount: limit.amount().and_then(|name| first_counting(name, all)),
+            needs_attributes: !limit.is_required() && limit.attributes().next().is_some(),
+            ignores_case,
+            identity: format!("{}/{seconds}/{by}/{amount}{exact}", limit.name()).into(),
+        }
+    }
+}
+
+impl Policy {
+    /// The limit's name, period, key and amount, and after `/=` each attribute whose case counts.
+    /// Two limits have the same windows exactly when this is the same. Stored data depends on it.
+    pub(crate) fn identity(&self, limit: usize) -> &str {
+        &self.rules.limits[limit].identity
+    }
+
+    /// That of a named limit.
+    #[inline(always)]
+    pub(crate) fn name_of(&self, rule: RuleId) -> Option<Name> {
+        match rule {
+            RuleId::Limit(at) => Some(self.limits[at as usize].name_id()),
+            _ => None,
+        }
+    }
+}
+
+/// Rules follow from the rest of their policy, so they neither tell two apart nor show anything.
+impl PartialEq for Rules {
+    fn eq(&self, _: &Rules) -> bool {
+        true
+    }
+}
+
+impl Eq for Rules {}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
     }
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     AccountStatus, AccountWindow, Layer, Money,
-    pipeline::Known,
+    decide::Known,
     store::{EntryKind, LedgerEntry, StoreError, check_account, check_override, check_plan},
 };
 use futures_util::future::try_join_all;

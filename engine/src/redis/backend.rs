@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Caller, Decision, Policy, Report, Request,
-    pipeline::{AccountName, Backend, Charge, Given, Known, Payer, decide},
+    decide::{AccountName, Backend, Charge, Given, Known, Payer, decide},
     store::{KeyId, StoreError},
 };
 use smol_str::SmolStr;

@@ -3,7 +3,7 @@
 use super::counting::answer::LastStep;
 use crate::{
     Account, Decision, Limiter, Report, Reservation,
-    pipeline::{AccountName, Charge, Known, Payer},
+    decide::{AccountName, Charge, Known, Payer},
 };
 use std::{
     net::IpAddr,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Reservation,
-    pipeline::RemoteReservation,
+    decide::RemoteReservation,
     window::{Settlement, WindowRequest},
 };
 use futures_util::future::join_all;

@@ -1,7 +1,7 @@
 //! The format of saved windows: a name and a version, a [`Header`], any number of [`Record`]s,
 //! and a checksum of all that. Numbers are little-endian, and text follows its length.
 
-use crate::{Error, time::timer::Moment};
+use crate::{Error, time::source::Moment};
 use siphasher::sip::SipHasher13;
 use std::time::Duration;
 

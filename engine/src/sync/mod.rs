@@ -1,9 +1,10 @@
 //! Every primitive that a decision shares between threads. Under `--cfg ringlimit_loom` they
 //! are loom's, so the model checker runs the shipped code with the shipped orderings.
 
+pub(crate) mod live;
+pub(crate) mod map;
 pub(crate) mod size;
 
-pub(crate) use prefetch_index::prefetch_index;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 #[cfg(not(ringlimit_loom))]
@@ -11,8 +12,7 @@ pub(crate) use {
     arc_swap::ArcSwap,
     once_cell::race::OnceBox,
     std::sync::Mutex,
-    std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64},
-    std::thread_local,
+    std::sync::atomic::{AtomicU32, AtomicU64},
 };
 
 #[cfg(ringlimit_loom)]
@@ -22,7 +22,6 @@ mod shim;
 #[cfg(ringlimit_loom)]
 pub(crate) use {
     loom::sync::Mutex,
-    loom::thread_local,
     preempt::{AtomicU8, AtomicU32, AtomicU64},
     shim::{ArcSwap, OnceBox},
 };
@@ -39,18 +38,6 @@ pub(crate) use {loom::sync::atomic::fence, shim::Delay};
 pub(crate) type Guard<T> = arc_swap::Guard<std::sync::Arc<T>>;
 #[cfg(ringlimit_loom)]
 pub(crate) type Guard<T> = std::sync::Arc<T>;
-
-/// Has the compiler lay out the other branch straight, and keep its values in registers.
-#[cold]
-#[inline]
-pub(crate) fn unlikely() {}
-
-/// Starts to bring words that span at most two cache lines from memory, and does not wait.
-#[inline(always)]
-pub(crate) fn prefetch_ends(words: &[AtomicU64]) {
-    prefetch_index(words, 0);
-    prefetch_index(words, words.len() - 1);
-}
 
 /// A hasher with a secret key, since clients choose what is hashed. A model must repeat, so
 /// there the key is `model_seed`.

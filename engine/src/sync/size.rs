@@ -28,36 +28,33 @@ pub(crate) const LOW_PER_WORD: usize = pick(9, 2);
 pub(crate) const HIGH_BITS: usize = pick(12, 3);
 pub(crate) const HIGH_PER_WORD: usize = pick(3, 1);
 
-/// The slots in one cache line.
-pub(crate) const LINE_SLOTS: usize = pick(3, 2);
-/// The keys of one home fall into so many groups, and few new keys are in one that had to go far.
-pub(crate) const REACHES: usize = pick(4, 1);
-/// Lines that are allocated together: one page, because a decision waits for each page fault.
-pub(crate) const CHUNK_LINES: usize = pick(64, 1);
+/// Records that are allocated together: one page, because a decision waits for each page fault.
+pub(crate) const CHUNK_RECORDS: usize = pick(128, 2);
 /// Chunks whose pointers are allocated together.
-pub(crate) const DIRECTORY_CHUNKS: usize = pick(256, 2);
-/// The first level stays in the processor's cache.
-pub(crate) const FIRST_LEVEL_LINES: usize = pick(11_008, 1);
-/// How much larger each level is than the one before. Few levels mean few misses for a new key.
-pub(crate) const LEVEL_GROWTH: usize = pick(12, 1);
-/// A level takes all that is left if that is less than this many times its own size.
-pub(crate) const LAST_LEVEL_STRETCH: usize = pick(4, 2);
-/// In one level that is filled to the ceiling, most keys are then in their first line.
-pub(crate) const SLOTS_PER_EIGHT_KEYS: usize = pick(13, 16);
-/// The bits of its word that tell a key with a tail from most others. A model's keys all collide.
-pub(crate) const TELLING_BITS: u32 = pick(0xffff_0000, 0) as u32;
-/// Evens out the luck of the hash under a small ceiling.
-pub(crate) const SPARE_LINES: usize = pick(4, 0);
-/// The lines of one level in which a key may live.
-pub(crate) const PROBES: usize = pick(32, 2);
-/// After so many, a key tries another level if this one is crowded, which keeps lookups short.
-pub(crate) const EARLY_PROBES: usize = pick(7, 2);
-/// The share of its slots that are taken in a crowded level, and the lines that tell it.
-pub(crate) const CROWDED_SIXTEENTHS: usize = 9;
-pub(crate) const SAMPLED_LINES: usize = 512;
+pub(crate) const SHELF_CHUNKS: usize = pick(512, 2);
+/// Beyond one and a half for each key of the ceiling. Each thread that stalls may hold one.
+pub(crate) const SPARE_RECORDS: u32 = pick(16, 1) as u32;
+
+/// The entries in one bucket of a table's index, and the buckets that are allocated together.
+pub(crate) const BUCKET_ENTRIES: usize = pick(6, 2);
+pub(crate) const PAGE_BUCKETS: usize = pick(128, 1);
+/// The bits of a hash that tell most keys of a bucket apart. A model's keys all look alike.
+pub(crate) const PRINT_BITS: u8 = pick(0xff, 0) as u8;
+/// An index has room for at least this many keys, unless the ceiling is lower.
+pub(crate) const SMALLEST_INDEX: u32 = pick(256, 2) as u32;
+/// The records that one new key enters in the next index while that is being filled.
+pub(crate) const BATCH_RECORDS: u32 = pick(8, 1) as u32;
+
+/// The records that each new key may look at on average for an idle one, and at most.
+pub(crate) const SWEEP_ALLOWANCE: u32 = pick(4, 2) as u32;
+pub(crate) const LONGEST_SWEEP: u32 = 256;
+/// Samples of a table that has all its records. If none of the first number is idle, it is past
+/// its ceiling but for once in 10^22. Once that is known, the second is enough to choose from.
+pub(crate) const SAMPLES_AS_PROOF: u32 = 128;
+pub(crate) const SAMPLES_TO_CHOOSE_FROM: u32 = 16;
+
 /// New keys with different gates do not meet.
 pub(crate) const GATES: usize = pick(256, 2);
-/// The windows shared by keys that find no room.
-pub(crate) const OVERFLOW_WINDOWS: usize = pick(256, 1);
-/// Enough that rebuilding one shard of an index holds up few writers, and not for long.
-pub(crate) const INDEX_SHARDS: usize = pick(64, 1);
+
+/// Enough that rebuilding one shard of a map holds up few writers, and not for long.
+pub(crate) const MAP_SHARDS: usize = pick(64, 1);

@@ -1,24 +1,25 @@
 //! The word on which the first requests of one key are decided.
 
+use super::tag::Tag;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
 
-/// A claim on a slot: its tick (the upper half) and its number. One that has passed a gate never
-/// recurs, as its slot is then not claimed again in the same tick.
+/// A record's number (the lower half) with the generation in which it was claimed, so that no claim
+/// recurs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Claim(u64);
 
 impl Claim {
     #[inline]
-    pub(super) fn new(tick: u32, slot: usize) -> Claim {
-        Claim((u64::from(tick) << 32) + slot as u64)
+    pub(super) fn new(tag: Tag, number: u32) -> Claim {
+        Claim(tag.generation() + u64::from(number))
     }
 
-    pub(super) fn tick(self) -> u32 {
-        (self.0 >> 32) as u32
+    pub(super) fn is_of(self, tag: Tag) -> bool {
+        self == Claim::new(tag, self.number())
     }
 
-    pub(super) fn slot(self) -> usize {
-        self.0 as u32 as usize
+    pub(super) fn number(self) -> u32 {
+        self.0 as u32
     }
 }
 
@@ -26,7 +27,7 @@ impl Claim {
 pub(super) struct Gate {
     /// The latest claim to have won among the keys that hash here.
     latest: AtomicU64,
-    /// A claim whose slot is known to be live. It only spares the next key a look at that slot,
+    /// A claim whose record is known to be live. It only spares the next key a look at that record,
     /// so a late write does no harm.
     finished: AtomicU64,
 }
@@ -34,7 +35,7 @@ pub(super) struct Gate {
 impl Gate {
     #[inline]
     pub(super) fn latest(&self) -> Claim {
-        // Acquire: pairs with the Release in `pass`, and shows every slot that has won here.
+        // Acquire: pairs with the Release in `pass`, and shows every record that has won here.
         Claim(self.latest.load(Acquire))
     }
 
@@ -48,7 +49,7 @@ impl Gate {
 
     #[inline]
     pub(super) fn is_finished(&self, claim: Claim) -> bool {
-        // Acquire: pairs with the Release in `finish`, and shows the slot live.
+        // Acquire: pairs with the Release in `finish`, and shows the record live.
         self.finished.load(Acquire) == claim.0
     }
 
@@ -65,7 +66,7 @@ mod tests {
 
     #[test]
     fn of_two_claims_from_one_reading_the_first_passes() {
-        let (gate, first, second) = (Gate::default(), Claim::new(7, 3), Claim::new(7, 4));
+        let (gate, first, second) = (Gate::default(), Claim(3), Claim(4));
         let none = gate.latest();
         assert!(gate.is_finished(none));
         assert!(gate.pass(none, first) && !gate.pass(none, second));

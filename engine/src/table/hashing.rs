@@ -1,16 +1,18 @@
-//! Secret hashes: those that place a key, and those of 128 bits that stand for one of any length.
+//! Secret hashes: the one that places a key, and those that stand for a key of any length.
 
 use super::Key;
-use crate::sync::keyed_hasher;
+use crate::{sync::keyed_hasher, value::address::Address};
 use siphasher::sip128::SipHasher13;
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::{
+    hash::{BuildHasher, Hash, RandomState},
+    net::IpAddr,
+};
 
 /// Places keys that clients may choose.
 pub(super) struct Scatter {
     secret: u64,
     /// Odd, and secret too.
     factor: u64,
-    long: ahash::RandomState,
 }
 
 impl Scatter {
@@ -19,23 +21,22 @@ impl Scatter {
         Scatter {
             secret: secrets.hash_one(0),
             factor: secrets.hash_one(1) | 1,
-            long: keyed_hasher(0),
         }
     }
 
     /// A folded product breaks up runs of addresses. After a random odd factor, two different
-    /// values then share the top bits, which choose the line, at most twice as often as by chance.
-    /// It is done sooner than ahash, and the wait for the line begins only after it.
+    /// values then share the top bits, which choose the bucket, at most twice as often as by chance.
     #[inline(always)]
-    pub(super) fn short(&self, word: u32) -> u64 {
-        let product = u128::from(u64::from(word) ^ self.secret) * 0x9e37_79b9_7f4a_7c15;
+    pub(super) fn hash(&self, key: Key) -> u64 {
+        let product = u128::from(key.low ^ self.secret) * 0x9e37_79b9_7f4a_7c15;
         (product as u64 ^ (product >> 64) as u64).wrapping_mul(self.factor)
     }
+}
 
-    #[inline(always)]
-    pub(super) fn long(&self, bits: u128) -> u64 {
-        self.long.hash_one(bits)
-    }
+/// One of so many places, by the hash's top bits.
+#[inline(always)]
+pub(super) fn place_among(places: usize, hash: u64) -> usize {
+    ((u128::from(hash) * places as u128) >> 64) as usize
 }
 
 /// For keys that live no longer than the process: two ahash, each with a secret of its own.
@@ -72,45 +73,46 @@ impl StableHasher {
     pub(crate) fn start(&self) -> SipHasher13 {
         SipHasher13::new_with_keys(self.secret[0], self.secret[1])
     }
+
+    /// The key of everyone who shares a window with this address. It is the address itself, so
+    /// that no two clients collide, unless its prefix goes on past 64 bits.
+    #[inline(always)]
+    pub(crate) fn address_key(&self, address: &IpAddr, ipv6_mask: u128) -> Key {
+        if let IpAddr::V4(v4) = address {
+            return Key::of_ipv4(v4.to_bits());
+        }
+        let address = Address::new(address);
+        match (address.v4(), address.masked(ipv6_mask)) {
+            (Some(v4), _) => Key::of_ipv4(v4),
+            (None, prefix) if prefix as u64 == 0 => Key::of_ipv6((prefix >> 64) as u64),
+            (None, prefix) => self.long_prefix_key(prefix),
+        }
+    }
+
+    #[cold]
+    fn long_prefix_key(&self, prefix: u128) -> Key {
+        Key::of_hashed_address(self.start().hash(&prefix.to_le_bytes()).as_u128())
+    }
 }
 
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
-    use crate::{
-        sync::size::{GATES, OVERFLOW_WINDOWS},
-        table::levels::{group_among, home_among},
-    };
 
     #[test]
-    fn runs_of_addresses_spread_over_lines_and_gates_by_a_secret() {
+    fn runs_of_addresses_spread_over_buckets_by_a_secret() {
         const KEYS: u32 = 1 << 14;
-        for step in (0..18)
-            .map(|shift| 1u32 << shift)
-            .chain([3, 257, 0x0001_0101])
-        {
-            let scatter = Scatter::new();
-            let (mut lines, mut gates) = (vec![0; KEYS as usize], [0; GATES]);
-            for number in 0..KEYS {
-                let hash = scatter.short((number * step).swap_bytes());
-                lines[home_among(KEYS as usize, hash)] += 1;
-                gates[group_among(GATES, hash)] += 1;
+        let steps = (0..18).map(|shift| 1u32 << shift).chain([3, 257, 0x0001_0101]);
+        for step in steps {
+            for key in [Key::of_ipv4, |it| Key::of_ipv6(u64::from(it) << 32)] {
+                let (scatter, mut places) = (Scatter::new(), vec![0; KEYS as usize]);
+                for number in 0..KEYS {
+                    places[place_among(KEYS as usize, scatter.hash(key(number * step)))] += 1;
+                }
+                // By chance the fullest has about 7 keys.
+                assert!(places.iter().all(|&keys| keys < 20), "{step}");
+                assert_ne!(scatter.hash(key(step)), Scatter::new().hash(key(step)));
             }
-            // By chance the fullest line has about 7 keys, and the fullest gate 90.
-            assert!(lines.iter().all(|&keys| keys < 20), "{step}");
-            assert!(gates.iter().all(|&keys| keys < 200), "{step}");
-            assert_ne!(scatter.short(step), Scatter::new().short(step));
-        }
-    }
-
-    #[test]
-    fn neighbours_share_an_overflow_window_only_by_chance() {
-        let scatters = Vec::from_iter((0..2000).map(|_| Scatter::new()));
-        for (one, other) in (0..32).flat_map(|one| (0..=one).map(move |other| (one, other))) {
-            let group = |it: &Scatter, word| group_among(OVERFLOW_WINDOWS, it.short(word));
-            let shares = |it: &&Scatter| group(it, 7) == group(it, 7 ^ (1 << one | 1 << other));
-            // By chance about 8 do.
-            assert!(scatters.iter().filter(shares).count() < 50, "{one} {other}");
         }
     }
 }

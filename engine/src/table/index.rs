@@ -1,198 +1,166 @@
-//! A map that is read without a lock and without a write to any shared count. Writers take turns.
+//! A table's index, which grows without holding anyone up.
+//!
+//! One set of [`Buckets`] is *current*: it has every key, and lookups read no other. When records
+//! outnumber its room, one of twice the size is opened. Each new key then goes into both, and
+//! enters a batch of the old records too. When all batches are done, the larger becomes current.
 
-use crate::sync::{Acquire, ArcSwap, AtomicU64, Guard, Mutex, Release, size::INDEX_SHARDS};
-use std::{
-    hint::black_box,
-    sync::{Arc, OnceLock, PoisonError},
+use super::buckets::Buckets;
+use crate::sync::{
+    AcqRel, Acquire, AtomicU32, AtomicU64, OnceBox, Relaxed, Release,
+    size::{BATCH_RECORDS, SMALLEST_INDEX},
 };
+use crossbeam_utils::CachePadded;
+use std::array;
 
-/// The places whose tags share a word.
-const GROUP: usize = 8;
-const ONES: u64 = u64::from_le_bytes([1; GROUP]);
-const UNUSED: u8 = 0;
-const REMOVED: u8 = 1;
+/// A power of two, and enough for the highest ceiling.
+const MOST_SIZES: usize = if cfg!(ringlimit_loom) { 4 } else { 32 };
 
-/// The tag of a place that is in use has its high bit set.
-#[inline]
-fn tag(hash: u64) -> u8 {
-    (hash >> 56) as u8 | 0x80
+/// The buckets of one size, and how far they have been filled from the size before.
+struct Size {
+    buckets: Buckets,
+    batches: u32,
+    /// Relaxed: it only shares out the work.
+    handed_out: CachePadded<AtomicU32>,
+    /// A bit for each batch that has been entered.
+    done: Box<[AtomicU64]>,
 }
 
-/// The places of a group that have this tag.
-#[inline]
-fn places_with(tag: u8, tags: u64) -> impl Iterator<Item = usize> {
-    let (differences, low) = (tags ^ (ONES * u64::from(tag)), ONES * 0x7f);
-    let mut same = !(((differences & low) + low) | differences | low);
-    std::iter::from_fn(move || {
-        let place = (same != 0).then(|| same.trailing_zeros() as usize / 8)?;
-        same &= same - 1;
-        Some(place)
-    })
-}
+impl Size {
+    fn is_done(&self, batch: u32) -> bool {
+        // Acquire: pairs with the Release in `enter`, and shows the batch's entries.
+        self.done[batch as usize / 64].load(Acquire) >> (batch % 64) & 1 == 1
+    }
 
-/// A place is written once. A shard that runs out, or is half removed, is copied and swapped.
-struct Places<V> {
-    /// Writes are Release and reads Acquire, and pair with each other: a tag shows its value.
-    tags: Box<[AtomicU64]>,
-    values: Box<[OnceLock<V>]>,
-}
-
-impl<V> Places<V> {
-    fn with_room_for(values: usize) -> Places<V> {
-        let groups = match values {
-            0 => 0,
-            _ => (values * 4 / 3 / GROUP + 1).next_power_of_two(),
-        };
-        Places {
-            tags: (0..groups).map(|_| AtomicU64::new(0)).collect(),
-            values: (0..groups * GROUP).map(|_| OnceLock::new()).collect(),
+    /// It does no harm if two threads do this for one batch.
+    fn enter(&self, batch: u32, hash_of: &impl Fn(u32) -> Option<u64>) {
+        let numbers = batch * BATCH_RECORDS..(batch + 1) * BATCH_RECORDS;
+        for (number, hash) in numbers.filter_map(|it| Some((it, hash_of(it)?))) {
+            self.buckets.insert(hash, number);
         }
+        // Release: pairs with the Acquire in `is_done`.
+        self.done[batch as usize / 64].fetch_or(1 << (batch % 64), Release);
+    }
+}
+
+/// Which size is current.
+#[derive(Clone, Copy)]
+pub(super) struct Current(u32);
+
+pub(super) struct Index {
+    /// It only rises. Smaller sizes stay, for lookups that have stalled.
+    current: AtomicU32,
+    /// From the smallest.
+    sizes: [OnceBox<Size>; MOST_SIZES],
+    /// The size with room for `capacity`. Each one before it has half the room.
+    largest: u32,
+    capacity: u32,
+    /// The largest size that has been opened.
+    newest: CachePadded<AtomicU32>,
+}
+
+impl Index {
+    /// For records that are numbered below `capacity`. It takes the memory for `up_front` now.
+    pub(super) fn new(capacity: u32, up_front: u32) -> Index {
+        let mut index = Index {
+            current: AtomicU32::new(0),
+            sizes: array::from_fn(|_| OnceBox::default()),
+            largest: (capacity / SMALLEST_INDEX).checked_ilog2().unwrap_or(0),
+            capacity,
+            newest: CachePadded::new(AtomicU32::new(0)),
+        };
+        if let Some(last) = up_front.checked_sub(1) {
+            let first = index.size_for(last);
+            (index.current, *index.newest) = (AtomicU32::new(first), AtomicU32::new(first));
+            index.size(first).buckets.allocate();
+        }
+        index
+    }
+
+    /// The records that a size has room for.
+    #[inline]
+    fn room(&self, size: u32) -> u32 {
+        self.capacity >> (self.largest - size)
     }
 
     #[inline]
-    fn groups(&self, hash: u64) -> impl Iterator<Item = (usize, u64)> {
-        (0..self.tags.len()).map(move |step| {
-            let group = (hash as usize).wrapping_add(step) & (self.tags.len() - 1);
-            (group, self.tags[group].load(Acquire))
+    fn size_for(&self, number: u32) -> u32 {
+        let Current(current) = self.current();
+        (current..self.largest).find(|&size| number < self.room(size)).unwrap_or(self.largest)
+    }
+
+    #[inline]
+    fn size(&self, size: u32) -> &Size {
+        self.sizes[size as usize].get_or_init(|| {
+            let older = size.checked_sub(1).map_or(0, |before| self.room(before));
+            let batches = older.div_ceil(BATCH_RECORDS);
+            Box::new(Size {
+                buckets: Buckets::with_room_for(self.room(size)),
+                batches,
+                handed_out: CachePadded::new(AtomicU32::new(0)),
+                done: (0..batches.div_ceil(64)).map(|_| AtomicU64::new(0)).collect(),
+            })
         })
     }
 
+    #[inline(always)]
+    pub(super) fn current(&self) -> Current {
+        // Acquire: pairs with the Release in `fill`, and shows every entry of that size.
+        Current(self.current.load(Acquire))
+    }
+
+    /// `None` before the first key.
+    #[inline(always)]
+    pub(super) fn buckets(&self) -> Option<&Buckets> {
+        Some(&self.sizes[self.current().0 as usize % MOST_SIZES].get()?.buckets)
+    }
+
+    /// Enters a record whose key has been written. `hash_of` gives that of any record with a key.
     #[inline]
-    fn find(&self, hash: u64, is_it: impl Fn(&V) -> bool) -> Option<usize> {
-        for (group, tags) in self.groups(hash) {
-            // Most values are near their group's start. Read here, that miss overlaps the tags'.
-            black_box(self.values[group * GROUP + 1].get());
-            let mut places = places_with(tag(hash), tags).map(|place| group * GROUP + place);
-            if let Some(found) = places.find(|&at| self.values[at].get().is_some_and(&is_it)) {
-                return Some(found);
+    pub(super) fn insert(&self, hash: u64, number: u32, hash_of: impl Fn(u32) -> Option<u64>) {
+        let needed = self.size_for(number);
+        // AcqRel: pairs with this same swap in other threads. Either this one sees that a size has
+        // been opened, or whoever fills that size sees this record's key.
+        let newest = self.newest.fetch_max(needed, AcqRel).max(needed);
+        if self.current().0 < newest {
+            self.fill(newest, &hash_of);
+        }
+        let Current(current) = self.current();
+        for size in current..=newest.max(current) {
+            self.size(size).buckets.insert(hash, number);
+        }
+    }
+
+    /// Enters one batch in the next size. With none left to hand out, it does those whose threads
+    /// have not finished, and makes that size current.
+    #[inline(never)]
+    fn fill(&self, newest: u32, hash_of: &impl Fn(u32) -> Option<u64>) {
+        for next in self.current().0 + 1..=newest {
+            let size = self.size(next);
+            let batch = size.handed_out.fetch_add(1, Relaxed);
+            if batch < size.batches {
+                return size.enter(batch, hash_of);
             }
-            // A group fills from its start.
-            if (tags >> 56) as u8 == UNUSED {
-                break;
+            for (word, first) in size.done.iter().zip((0..).step_by(64)) {
+                // Acquire: as in `is_done`.
+                if word.load(Acquire) != u64::MAX {
+                    let batches = first..size.batches.min(first + 64);
+                    batches.filter(|&it| !size.is_done(it)).for_each(|it| size.enter(it, hash_of));
+                }
+            }
+            // Release: pairs with the Acquire in `current`.
+            self.current.fetch_max(next, Release);
+        }
+    }
+
+    /// Takes out a record that the caller has claimed. `with_key` was current while the record
+    /// still had its key, so that size is sure to have its entry.
+    #[inline]
+    pub(super) fn remove(&self, hash: u64, number: u32, with_key: Current) {
+        // Relaxed: a size that is missed keeps an entry too many.
+        for size in with_key.0..=self.newest.load(Relaxed).max(with_key.0) {
+            if let Some(found) = self.sizes[size as usize].get() {
+                found.buckets.remove(hash, number, size == with_key.0);
             }
         }
-        None
     }
-
-    /// For the one writer, and only with room to spare.
-    fn push(&self, hash: u64, value: V) {
-        let unused = |(group, tags)| Some(group * GROUP + places_with(UNUSED, tags).next()?);
-        if let Some(at) = self.groups(hash).find_map(unused) {
-            self.values[at].get_or_init(|| value);
-            self.set_tag(at, tag(hash));
-        }
-    }
-
-    fn set_tag(&self, at: usize, tag: u8) {
-        let mut tags = self.tags[at / GROUP].load(Acquire).to_le_bytes();
-        tags[at % GROUP] = tag;
-        self.tags[at / GROUP].store(u64::from_le_bytes(tags), Release);
-    }
-
-    fn live(&self) -> impl Iterator<Item = &V> {
-        let tags = (self.tags.iter()).flat_map(|tags| tags.load(Acquire).to_le_bytes());
-        let places = tags.zip(&self.values).filter(|&(tag, _)| tag > REMOVED);
-        places.filter_map(|(_, value)| value.get())
-    }
-}
-
-#[derive(Default)]
-struct Tally {
-    live: usize,
-    removed: usize,
-}
-
-struct Shard<V> {
-    places: ArcSwap<Places<V>>,
-    writer: Mutex<Tally>,
-}
-
-/// A value of an [`Index`]. It keeps its shard's memory, so it is for brief use.
-pub(crate) struct Found<V> {
-    places: Guard<Places<V>>,
-    at: usize,
-}
-
-impl<V> Found<V> {
-    #[inline]
-    pub(crate) fn get(&self) -> &V {
-        let value = self.places.values[self.at].get();
-        value.expect("a place that was found stays written")
-    }
-}
-
-/// Callers bring a value's hash, and `rehash` gives the same for a value that is stored.
-pub(crate) struct Index<V> {
-    shards: Box<[Shard<V>; INDEX_SHARDS]>,
-}
-
-impl<V: Clone> Index<V> {
-    pub(crate) fn new() -> Index<V> {
-        let empty = |_| Shard {
-            places: ArcSwap::from_pointee(Places::with_room_for(0)),
-            writer: Mutex::default(),
-        };
-        let shards = Box::new(std::array::from_fn(empty));
-        Index { shards }
-    }
-
-    #[inline]
-    fn shard(&self, hash: u64) -> &Shard<V> {
-        // The places use the lowest bits, and the tags the highest.
-        &self.shards[(hash >> 32) as usize % INDEX_SHARDS]
-    }
-
-    #[inline]
-    pub(crate) fn find(&self, hash: u64, is_it: impl Fn(&V) -> bool) -> Option<Found<V>> {
-        let places = self.shard(hash).places.load();
-        let at = places.find(hash, is_it)?;
-        Some(Found { places, at })
-    }
-
-    /// Every value, a shard at a time.
-    pub(crate) fn values(&self) -> impl Iterator<Item = V> {
-        let of = |shard: &Shard<V>| Vec::from_iter(shard.places.load().live().cloned());
-        self.shards.iter().flat_map(of)
-    }
-
-    /// Lets `edit` see the value that `is_it` finds, and say what is to become of it.
-    pub(crate) fn edit<T>(
-        &self,
-        hash: u64,
-        is_it: impl Fn(&V) -> bool,
-        rehash: impl Fn(&V) -> u64,
-        edit: impl FnOnce(Option<&V>) -> (Edit<V>, T),
-    ) -> T {
-        let shard = self.shard(hash);
-        let mut tally = shard.writer.lock().unwrap_or_else(PoisonError::into_inner);
-        let places = shard.places.load_full();
-        let old = places.find(hash, &is_it);
-        let (new, result) = match edit(old.and_then(|at| places.values[at].get())) {
-            (Edit::Keep, result) => return result,
-            (Edit::Remove, result) => (None, result),
-            (Edit::Put(value), result) => (Some(value), result),
-        };
-        tally.removed += usize::from(old.is_some());
-        tally.live = tally.live + usize::from(new.is_some()) - usize::from(old.is_some());
-        if tally.removed > tally.live || (tally.live + tally.removed) * 4 > places.values.len() * 3
-        {
-            let fresh = Places::with_room_for(tally.live + tally.live / 2);
-            let kept = places.live().filter(|value| !is_it(value)).cloned();
-            kept.chain(new).for_each(|it| fresh.push(rehash(&it), it));
-            shard.places.store(Arc::new(fresh));
-            tally.removed = 0;
-            return result;
-        }
-        // The new value lies behind the old, so a reader that misses the one finds the other.
-        new.into_iter().for_each(|value| places.push(hash, value));
-        old.into_iter().for_each(|at| places.set_tag(at, REMOVED));
-        result
-    }
-}
-
-pub(crate) enum Edit<V> {
-    Keep,
-    Remove,
-    /// In place of the old value, if there is one.
-    Put(V),
 }

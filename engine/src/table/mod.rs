@@ -1,310 +1,328 @@
-//! From keys to windows: a lock-free hash table that reuses idle slots in place.
+//! From keys to windows: a lock-free hash table that reuses idle records in place.
 //!
-//! At most one live slot holds a key. A new key claims a slot, and then makes that claim count
-//! with one swap of the key's gate; `docs/internals.md` argues each race.
+//! A key has one record, with a window for each of the table's *columns*. An index leads from its
+//! hash to that record's number. A new key claims a record, enters it in the index, and then makes
+//! the claim count with one swap of the key's gate. `docs/internals.md` argues each race.
 
+mod buckets;
 mod gate;
 mod hashing;
 mod index;
 mod key;
-mod levels;
-mod line;
-mod memory;
-mod overflow;
-mod slot;
-mod slots;
+mod record;
+mod records;
+mod room;
+mod tag;
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests;
-mod together;
 
 pub(crate) use hashing::{FastHasher, StableHasher};
-pub(crate) use index::{Edit, Found, Index};
-pub(crate) use key::{Key, Keys, ShortKey};
-pub(crate) use memory::Memory;
-pub(crate) use slot::Slot;
-pub(crate) use together::{Part, Place, charge_all};
+pub(crate) use key::Key;
+pub(crate) use record::{Holding, Slot};
 
 use crate::{
     Error,
-    sync::{OnceBox, size::GATES},
-    time::{ticks::Ticks, timer::Timer},
-    window::{Head, Settlement, WindowAnswer, WindowRequest},
+    meter::rolling::{WindowAnswer, WindowRequest},
+    sync::{
+        OnceBox,
+        size::{GATES, SPARE_RECORDS},
+    },
+    time::{
+        ticks::{Now, Ticks},
+        timer::Timer,
+    },
 };
+use crossbeam_utils::CachePadded;
 use gate::{Claim, Gate};
 use hashing::Scatter;
-use levels::group_among;
-use overflow::Overflow;
-use slots::Slots;
-use std::convert::identity;
+use index::Index;
+use records::{Chunk, Records};
+use room::Room;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use tag::{State, Tag};
 
-pub(crate) const DEFAULT_CEILING: usize = 1_000_000;
 const HIGHEST_CEILING: usize = 1_000_000_000;
 
-/// `of` says what the keys are, in the plural.
-pub(crate) fn check_ceiling(ceiling: usize, of: &str) -> Result<usize, Error> {
-    if (1..=HIGHEST_CEILING).contains(&ceiling) {
-        return Ok(ceiling);
-    }
-    Err(Error::invalid(format!(
-        "the ceiling of {ceiling} {of} is not from 1 to {HIGHEST_CEILING}"
-    )))
-}
-
-/// Where a charge was made, so that it can be given back.
+/// How many keys a table is for, and when it takes their memory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Receipt {
-    key: Key,
-    tick: u32,
-    cost: u32,
-    /// How often the key's slot had been cleared. `None` in an overflow window.
-    clears: Option<u32>,
+pub(crate) struct Sizing {
+    pub(crate) ceiling: usize,
+    pub(crate) is_up_front: bool,
 }
 
-/// The windows of one period. Every request to it has the span of its [`Ticks`].
+impl Sizing {
+    pub(crate) const fn as_needed(ceiling: usize) -> Sizing {
+        let is_up_front = false;
+        Sizing { ceiling, is_up_front }
+    }
+
+    /// `of` says what the keys are, in the plural.
+    pub(crate) fn check(self, of: &str) -> Result<Sizing, Error> {
+        match self.ceiling {
+            1..=HIGHEST_CEILING => Ok(self),
+            ceiling => Err(Error::invalid(format!(
+                "the ceiling of {ceiling} {of} is not from 1 to {HIGHEST_CEILING}"
+            ))),
+        }
+    }
+}
+
+/// The windows of one period. Every request to them has the span of these ticks.
+pub(crate) struct Column {
+    pub(crate) ticks: Ticks,
+    /// Weighs this column against the others when a key must be evicted. Relaxed: it is a hint.
+    usual_limit: AtomicU32,
+}
+
+impl Column {
+    fn usual_limit(&self) -> u32 {
+        self.usual_limit.load(Relaxed)
+    }
+
+    pub(crate) fn set_usual_limit(&self, limit: u32) {
+        self.usual_limit.store(limit, Relaxed);
+    }
+}
+
+/// A key that has been found, and may have gone since.
+#[derive(Clone, Copy)]
+pub(crate) struct Found<'a> {
+    chunk: &'a Chunk,
+    holding: Holding,
+}
+
+impl<'a> Found<'a> {
+    #[inline(always)]
+    pub(crate) fn slot(self, column: usize) -> Slot<'a> {
+        let Found { chunk, holding } = self;
+        Slot {
+            record: chunk.record(holding.number),
+            window: chunk.window(holding.number, column),
+            holding,
+        }
+    }
+}
+
 pub(crate) struct Table {
-    keys: Keys,
     scatter: Scatter,
-    slots: Slots,
-    ticks: Ticks,
+    index: Index,
+    records: Records,
+    columns: Box<[Column]>,
     gates: OnceBox<[Gate; GATES]>,
-    overflow: Overflow,
+    room: CachePadded<Room>,
 }
 
 impl Table {
-    pub(crate) fn new(keys: Keys, ticks: Ticks, ceiling: usize, memory: Memory) -> Table {
+    /// With a column for each of these, and at least one. `sizing` has been checked.
+    pub(crate) fn new(columns: impl IntoIterator<Item = Ticks>, sizing: Sizing) -> Table {
+        let ceiling = sizing.ceiling as u32;
+        let capacity = ceiling + ceiling / 2 + SPARE_RECORDS;
+        let up_front = if sizing.is_up_front { ceiling } else { 0 };
+        let columns: Box<[Column]> = (columns.into_iter())
+            .map(|ticks| Column {
+                ticks,
+                usual_limit: AtomicU32::new(1),
+            })
+            .collect();
+        let records = Records::new(capacity, columns.len());
+        records.allocate(up_front);
         Table {
-            keys,
             scatter: Scatter::new(),
-            slots: Slots::new(ceiling, memory),
-            ticks,
+            index: Index::new(capacity, up_front),
+            records,
+            columns,
             gates: OnceBox::default(),
-            overflow: Overflow::default(),
+            room: CachePadded::new(Room::new(capacity)),
         }
     }
 
     #[inline]
-    pub(crate) fn ticks(&self) -> Ticks {
-        self.ticks
+    pub(crate) fn column(&self, column: usize) -> &Column {
+        &self.columns[column]
     }
 
-    /// The hash that chooses a key's lines and its gate.
+    /// Whether it has never had a key.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.records.used() == 0
+    }
+
+    /// Whether freeing it would take longer than starting a thread.
+    pub(crate) fn is_large(&self) -> bool {
+        self.records.chunk(1000).is_some()
+    }
+
     #[inline(always)]
-    pub(crate) fn place(&self, key: Key) -> u64 {
-        match key.tail {
-            None => self.scatter.short(key.word),
-            Some([_, high]) if self.keys == Keys::SecretHashes => high,
-            Some(_) => self.scatter.long(key.to_hash()),
+    fn if_held_by(&self, number: u32, key: Key) -> Option<Found<'_>> {
+        let chunk = self.records.chunk(number)?;
+        let (record, tag) = (chunk.record(number), chunk.record(number).tag());
+        let owner = tag.with(State::Live);
+        let holding = Holding { owner, number };
+        (tag.is_held_by(key.high) && record.key(tag).low == key.low).then_some(Found { chunk, holding })
+    }
+
+    /// The key's record. It may miss one that another thread is adding.
+    #[inline(always)]
+    pub(crate) fn find(&self, key: Key) -> Option<Found<'_>> {
+        let likeliest = self.index.buckets()?.likeliest(self.scatter.hash(key));
+        match likeliest.and_then(|number| self.if_held_by(number, key)) {
+            found @ Some(_) => found,
+            None => self.if_held_by(self.search(key)?, key),
         }
     }
 
-    /// The slot in which most keys are found.
-    #[inline(always)]
-    fn guess(&self, key: Key) -> Option<Slot<'_>> {
-        self.slots.guess(key, self.place(key))
-    }
-
-    /// A quicker `charge` for a key in its home line. After `None`, nothing has been charged.
-    #[inline(always)]
-    pub(crate) fn try_charge<T>(
-        &self,
-        key: Key,
-        request: WindowRequest,
-        present: impl Fn(WindowAnswer) -> T,
-    ) -> Option<T> {
-        self.guess(key)?.try_charge(key, request, present)
-    }
-
-    /// The key's slot and its head, if it is in its home line. The head may be of no window.
-    /// `meanwhile` runs while that line is on its way from memory.
-    #[inline(always)]
-    pub(crate) fn at_home<T>(
-        &self,
-        key: Key,
-        hash: u64,
-        meanwhile: impl FnOnce() -> T,
-    ) -> (Option<(Slot<'_>, Head)>, T) {
-        let Some(slot) = self.slots.guess(key, hash) else {
-            return (None, meanwhile());
-        };
-        let done = meanwhile();
-        (slot.head_beside(key).map(|head| (slot, head)), done)
-    }
-
-    /// Charges the cost if it fits. A key that is refused takes no slot.
     #[inline(never)]
-    pub(crate) fn charge(&self, key: Key, request: WindowRequest, timer: &Timer) -> WindowAnswer {
-        self.charge_anywhere(key, self.place(key), request, timer, |_| ())
-            .0
+    fn search(&self, key: Key) -> Option<u32> {
+        let is_it = |number| self.if_held_by(number, key).is_some();
+        self.index.buckets()?.find(self.scatter.hash(key), is_it)
     }
 
-    /// `charge`, with a receipt that is good if the cost fitted.
+    /// Charges the cost if it fits, and tells in which record. A key that is refused takes none.
     #[inline(never)]
-    pub(crate) fn reserve(
+    pub(crate) fn charge(
         &self,
         key: Key,
+        column: usize,
         request: WindowRequest,
         timer: &Timer,
-    ) -> (WindowAnswer, Receipt) {
-        let clears = |slot: Slot<'_>| slot.clears();
-        let guessed = self.guess(key).and_then(|slot| {
-            let clears = Some(clears(slot));
-            Some((slot.try_charge(key, request, identity)?, clears))
-        });
-        let (answer, clears) = guessed
-            .unwrap_or_else(|| self.charge_anywhere(key, self.place(key), request, timer, clears));
-        let receipt = Receipt {
-            key,
-            tick: answer.tick(),
-            cost: request.cost,
-            clears,
-        };
-        (answer, receipt)
-    }
-
-    /// True only if the cost fits. It is false too if finding out would take more than a glance.
-    #[inline]
-    fn plainly_fits(&self, key: Key, request: WindowRequest) -> bool {
-        let slot = self.guess(key).filter(|slot| slot.head_for(key).is_some());
-        slot.is_some_and(|slot| slot.window().plainly_fits(request))
-    }
-
-    /// Brings a charge to its true amount.
-    pub(crate) fn settle(&self, receipt: Receipt, amount: u64, timer: &Timer) {
-        let present = self.ticks.request(timer.now(), 0, 1);
-        match present.settlement(receipt.cost, amount) {
-            Settlement::GiveBack(amount) => self.give_back(receipt, present, amount),
-            Settlement::Charge(excess) => _ = self.charge(receipt.key, excess, timer),
-        }
-    }
-
-    /// The steps of `charge`. `inspect` sees the key's slot, if it has one, before the charge.
-    #[inline(always)]
-    pub(crate) fn charge_anywhere<T>(
-        &self,
-        key: Key,
-        hash: u64,
-        request: WindowRequest,
-        timer: &Timer,
-        inspect: impl Fn(Slot<'_>) -> T,
-    ) -> (WindowAnswer, Option<T>) {
-        let gate = self.gate(hash);
+    ) -> (WindowAnswer, Option<Holding>) {
+        let hash = self.scatter.hash(key);
+        let open = || Box::new(std::array::from_fn(|_| Gate::default()));
+        let gate = &self.gates.get_or_init(open)[(hash >> 32) as usize % GATES];
         loop {
             let latest = gate.latest();
             if !gate.is_finished(latest) {
                 // Its thread may have stalled, and it may be this very key's.
-                self.slots.numbered(latest.slot()).activate(latest.tick());
+                self.activate(latest);
             }
-            if let Some((slot, seen)) = self.slots.search(key, hash) {
-                let seen_of_slot = inspect(slot);
-                match slot.window().try_charge(seen, request) {
-                    Some(answer) => return (answer, Some(seen_of_slot)),
-                    None => continue,
-                }
-            }
-            if !request.fits(0) {
-                return (WindowAnswer::of_empty(request), None);
-            }
-            // Read after the search: if the key's old slot was reused, this is no earlier.
-            let request = request.not_before(self.ticks.at(timer.latest()));
-            let Some(slot) = self.slots.claim(key, hash, request) else {
-                match gate.latest() == latest {
-                    true => return (self.overflow.charge(hash, request), None),
-                    false => continue,
-                }
+            let found = match self.search(key) {
+                Some(number) => self.if_held_by(number, key),
+                None if !request.fits(0) => return (WindowAnswer::of_empty(request), None),
+                None => self.add(key, hash, (gate, latest), timer),
             };
-            let claim = Claim::new(request.now, slot.number());
-            if !gate.pass(latest, claim) {
-                slot.abandon(request.now);
-                continue;
-            }
-            let seen_of_slot = inspect(slot);
-            if let Some(answer) = slot.window().try_start(Head::pending(request.now), request) {
-                gate.finish(claim);
-                return (answer, Some(seen_of_slot));
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn gate(&self, hash: u64) -> &Gate {
-        let open = || Box::new(std::array::from_fn(|_| Gate::default()));
-        &self.gates.get_or_init(open)[group_among(GATES, hash)]
-    }
-
-    /// Takes a step on the key's window until it succeeds. `None` if the key has no slot.
-    fn with_slot<T>(&self, key: Key, step: impl Fn(Slot<'_>, Head) -> Option<T>) -> Option<T> {
-        let hash = self.place(key);
-        loop {
-            let (slot, seen) = self.slots.search(key, hash)?;
-            // A step may end without a look at the head, and only that vouches for the key.
-            if slot.window().head() == seen
-                && let Some(result) = step(slot, seen)
+            if let Some(found) = found
+                && let Some(answer) = found.slot(column).charge(request)
             {
-                return Some(result);
+                return (answer, Some(found.holding));
             }
         }
     }
 
-    /// What the key's own window would say, charging nothing.
-    pub(crate) fn look(&self, key: Key, request: WindowRequest) -> WindowAnswer {
-        let answer = self.with_slot(key, |slot, seen| slot.window().try_look(seen, request));
+    /// Gives a key that was not found after `latest` a record, unless another passes its gate first.
+    #[inline]
+    fn add(&self, key: Key, hash: u64, (gate, latest): (&Gate, Claim), timer: &Timer) -> Option<Found<'_>> {
+        let (row, old) = self.claim(hash, timer.latest());
+        let (record, tag) = (row.record, old.next(key.high));
+        record.write_key(key);
+        for (window, column) in row.windows().zip(&self.columns) {
+            // The time is read after the search, so the key starts no earlier than it last ended.
+            let latest = || column.ticks.present(timer.latest());
+            window.salted(old.generation()).restart(tag.generation(), latest);
+        }
+        record.set(tag);
+        self.index.insert(hash, row.number, |number| self.hash_of(number));
+        let claim = Claim::new(tag, row.number);
+        if !gate.pass(latest, claim) {
+            self.free(row, tag);
+            return None;
+        }
+        // If this fails, another thread has done it.
+        let _ = record.change(tag, State::Live);
+        gate.finish(claim);
+        let holding = row.slot(tag, &record.first).holding;
+        Some(Found {
+            chunk: self.records.chunk(row.number)?,
+            holding,
+        })
+    }
+
+    /// For a record that has a key, or is about to.
+    #[inline]
+    fn hash_of(&self, number: u32) -> Option<u64> {
+        let record = self.records.chunk(number)?.record(number);
+        let tag = record.tag();
+        (tag.is_held() || tag.is(State::Pending)).then(|| self.scatter.hash(record.key(tag)))
+    }
+
+    /// Makes live a claim that has passed its gate, unless that has been done. Any thread may.
+    #[cold]
+    fn activate(&self, claim: Claim) {
+        if let Some(row) = self.records.row(claim.number())
+            && let tag = row.record.tag()
+            && tag.is(State::Pending)
+            && claim.is_of(tag)
+        {
+            let _ = row.record.change(tag, State::Live);
+        }
+    }
+
+    /// Takes the record from its key, if it still has this tag.
+    #[cold]
+    fn free(&self, row: record::Row<'_>, tag: Tag) -> bool {
+        let is_claimed = self.take_from_key(row, tag, || row.record.change(tag, State::Claimed));
+        if is_claimed {
+            row.record.set(tag.with(State::Free));
+            self.room.note_a_free_record();
+        }
+        is_claimed
+    }
+
+    /// What the key's window would say, charging nothing.
+    pub(crate) fn look(&self, key: Key, column: usize, request: WindowRequest) -> WindowAnswer {
+        let answer = self.find(key).and_then(|it| it.slot(column).look(request));
         answer.unwrap_or_else(|| WindowAnswer::of_empty(request))
     }
 
-    /// Takes up to `amount` out of the receipt's tick, unless that has expired or been cleared.
-    pub(crate) fn give_back(&self, receipt: Receipt, request: WindowRequest, amount: u32) {
-        let Receipt {
-            key, tick, clears, ..
-        } = receipt;
-        if clears.is_none() {
-            let window = self.overflow.window(self.place(key));
-            return window.give_back(request, tick, amount);
-        }
-        self.with_slot(key, |slot, seen| match clears == Some(slot.clears()) {
-            true => slot.window().try_give_back(seen, request, tick, amount),
-            false => Some(()),
-        });
-    }
-
-    /// Each tick that counts in the key's window, with its count, oldest first.
-    pub(crate) fn counts(&self, key: Key, request: WindowRequest) -> Vec<(u32, u32)> {
-        let counts = self.with_slot(key, |slot, seen| slot.window().try_counts(seen, request));
-        counts.unwrap_or_default()
-    }
-
-    /// Gives back all that the key's window holds, and voids its receipts. The key keeps its slot.
-    pub(crate) fn clear(&self, key: Key, request: WindowRequest) {
-        let void_receipts = || {
-            self.with_slot(key, |slot, _| {
-                slot.count_clear();
-                Some(())
-            })
-        };
-        void_receipts();
-        for (tick, _) in self.counts(key, request) {
-            self.with_slot(key, |slot, seen| {
-                slot.window().try_give_back(seen, request, tick, u32::MAX)
-            });
-        }
-        // Again, for the charges that were made meanwhile and have gone with the rest.
-        void_receipts();
-    }
-
-    /// Each key with its counts, one window after another. Reads the whole table.
-    pub(crate) fn contents(
+    /// Takes up to `amount` out of a tick, unless that has expired or the key has left the record.
+    #[inline]
+    pub(crate) fn give_back(
         &self,
+        (holding, column): (Holding, usize),
         request: WindowRequest,
-    ) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
-        (self.slots.all()).filter_map(move |slot| slot.contents(request))
+        tick: u32,
+        amount: u32,
+    ) {
+        if let Some(chunk) = self.records.chunk(holding.number) {
+            let slot = Found { chunk, holding }.slot(column);
+            slot.retry(|window, seen| window.try_give_back(seen, request, tick, amount));
+        }
     }
 
-    /// The keys whose windows count at the time of the request. Reads the whole table.
-    pub(crate) fn tracked(&self, request: WindowRequest) -> usize {
-        let in_use = self.slots.all().filter(|slot| slot.is_in_use(request));
-        in_use.count()
+    /// Forgets the key.
+    pub(crate) fn clear(&self, key: Key) {
+        while let Some(Found { chunk, holding }) = self.find(key) {
+            let row = chunk.row(holding.number);
+            let tag = row.record.tag();
+            if !tag.is_held() || tag.with(State::Live) != holding.owner || self.free(row, tag) {
+                return;
+            }
+        }
     }
 
-    pub(crate) fn overflowed(&self) -> u64 {
-        self.overflow.requests()
+    /// Each key whose window counts, with its ticks and their counts. Reads the whole table.
+    pub(crate) fn contents(&self, column: usize, now: Now) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
+        let present = self.columns[column].ticks.present(now);
+        self.held(column).filter_map(move |(key, slot)| {
+            let counts = slot.retry(|window, seen| window.try_counts(seen, present))?;
+            (!counts.is_empty()).then_some((key, counts))
+        })
+    }
+
+    /// How many keys have a window that counts. Reads the whole table.
+    pub(crate) fn tracked(&self, column: usize, now: Now) -> usize {
+        let present = self.columns[column].ticks.request(now, u32::MAX, 1);
+        let counts = |(_, slot): &(Key, Slot<'_>)| slot.look(present).is_some_and(|it| it.used() > 0);
+        self.held(column).filter(counts).count()
+    }
+
+    fn held(&self, column: usize) -> impl Iterator<Item = (Key, Slot<'_>)> {
+        self.records.rows().filter_map(move |row| {
+            let tag = Some(row.record.tag()).filter(|tag| tag.is_held())?;
+            Some((row.record.key(tag), row.slot(tag, row.windows().nth(column)?)))
+        })
+    }
+
+    /// How many keys have been forgotten to make room for others.
+    pub(crate) fn evictions(&self) -> u64 {
+        self.room.evictions()
     }
 }

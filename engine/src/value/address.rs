@@ -8,10 +8,7 @@ use std::{
     str::FromStr,
 };
 
-/// An address in two registers, with IPv4-mapped and NAT64 addresses turned into IPv4.
-///
-/// An `IpAddr` is 17 unaligned bytes. Each copy of one stalls the processor until earlier cache
-/// misses are over, so a decision converts it once, first of all.
+/// An address as one number, with IPv4-mapped and NAT64 addresses turned into IPv4.
 #[derive(Clone, Copy)]
 pub(crate) struct Address(u128);
 
@@ -27,11 +24,6 @@ impl Address {
             IpAddr::V6(v6) if v6.to_bits() >> 32 == NAT64 => mapped(v6.to_bits() as u32),
             IpAddr::V6(v6) => Address(v6.to_bits()),
         }
-    }
-
-    #[inline(always)]
-    pub(crate) fn of(address: &Option<IpAddr>) -> Option<Address> {
-        address.as_ref().map(Address::new)
     }
 
     /// Undoes `prefix(128)`.
@@ -60,7 +52,13 @@ impl Address {
         self.0 & mask
     }
 
-    /// The address that stands for everyone who shares a window with this one.
+    /// What everyone who shares a window with this address has in common. IPv4 is mapped.
+    #[inline]
+    pub(crate) fn client_bits(self, ipv6_prefix: u8) -> u128 {
+        self.prefix(if self.v4().is_some() { 128 } else { ipv6_prefix })
+    }
+
+    /// The address that stands for them all.
     pub(crate) fn client(self, ipv6_prefix: u8) -> IpAddr {
         match self.v4() {
             Some(v4) => Ipv4Addr::from_bits(v4).into(),

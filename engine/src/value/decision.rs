@@ -1,12 +1,28 @@
-//! The answer to a request, and the rule for which layer it reports.
+//! The answer to a request.
 
 use crate::value::{
     name::Name,
     outcome::{Layer, Outcome, Source},
-    packed::{EffectiveLimit, Facts, Figures},
+    terms::Standing,
     usage::{LayerAnswer, Usage, Wait},
 };
-use std::fmt;
+use std::{fmt, num::NonZeroU32};
+
+/// By their codes in a decision.
+const OUTCOMES: [Outcome; 8] = [
+    Outcome::Admitted,
+    Outcome::Unauthorized,
+    Outcome::Unavailable,
+    Outcome::AmbiguousPath,
+    Outcome::Denied(Layer::Ip),
+    Outcome::Denied(Layer::Account),
+    Outcome::Denied(Layer::Action),
+    Outcome::Denied(Layer::Limit),
+];
+const FIRST_DENIAL: u64 = 4;
+const MET_A_WINDOW: u64 = 1 << 3;
+const LIMIT_NAME: u32 = 16;
+const STANDING: u32 = 32;
 
 /// The answer to one request, with what its headers say.
 ///
@@ -15,121 +31,93 @@ use std::fmt;
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[must_use = "a refused request must not reach the handler"]
 pub struct Decision {
-    /// Of the reported layer, if there is one.
-    figures: Figures,
-    facts: Facts,
+    // Whole words, since copying fields that were written one by one stalls the processor.
+    limit_and_used: u64,
+    wait_and_reset: u64,
+    /// From the top: the account's [`Standing`] (32 bits), the name of a reported named limit (16),
+    /// [`MET_A_WINDOW`], and the outcome's code (3).
+    details: u64,
 }
 
 impl Decision {
     /// Admitted without meeting a window.
-    pub(crate) const UNLIMITED: Decision = Decision {
-        figures: Figures::new(LayerAnswer::BLANK),
-        facts: Facts::new(Outcome::Admitted),
-    };
+    pub(crate) const UNLIMITED: Decision = Decision::without_window(0, Wait::NONE);
+    pub(crate) const UNAUTHORIZED: Decision = Decision::without_window(1, Wait::NONE);
+    pub(crate) const UNAVAILABLE: Decision = Decision::without_window(2, Wait(1));
+    pub(crate) const AMBIGUOUS_PATH: Decision = Decision::without_window(3, Wait::NONE);
 
-    pub(crate) const UNAUTHORIZED: Decision = Decision {
-        figures: Figures::new(LayerAnswer::BLANK),
-        facts: Facts::new(Outcome::Unauthorized),
-    };
+    const fn without_window(code: u64, wait: Wait) -> Decision {
+        Decision {
+            limit_and_used: 0,
+            wait_and_reset: (wait.0 as u64) << 32,
+            details: code,
+        }
+    }
 
-    pub(crate) const UNAVAILABLE: Decision = Decision {
-        figures: Figures::new(LayerAnswer {
-            wait: Wait(1),
-            ..LayerAnswer::BLANK
-        }),
-        facts: Facts::new(Outcome::Unavailable),
-    };
-
-    /// The same, word by word. A call leaves its result in memory, and without this every path
-    /// that joins the call's would go through that memory too.
+    /// It reports one window. `name` is that of a named limit.
     #[inline(always)]
-    pub(crate) fn in_registers(self) -> Decision {
+    pub(crate) fn of_window(layer: Layer, name: Option<Name>, answer: LayerAnswer) -> Decision {
+        let LayerAnswer { usage, wait } = answer;
+        let code = if answer.fits() { 0 } else { FIRST_DENIAL + layer as u64 };
         Decision {
-            figures: self.figures.word_by_word(),
-            facts: self.facts,
+            limit_and_used: u64::from(usage.limit) << 32 | u64::from(usage.used),
+            wait_and_reset: u64::from(wait.0) << 32 | u64::from(usage.reset),
+            details: u64::from(Name::to_bits(name)) << LIMIT_NAME | MET_A_WINDOW | code,
         }
     }
 
-    #[inline]
-    fn reporting(layer: Layer, answer: LayerAnswer) -> Decision {
-        let facts = Facts::of_window(layer, answer.fits());
-        Decision {
-            figures: Figures::new(answer),
-            facts,
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_address(answer: LayerAnswer) -> Decision {
-        Decision::reporting(Layer::Ip, answer)
+        Decision::of_window(Layer::Ip, None, answer)
     }
 
-    /// Of two refusals it reports the longer wait, and the action on a tie.
+    #[inline(always)]
+    pub(crate) fn with_standing(self, standing: Option<Standing>) -> Decision {
+        let details = self.details | u64::from(standing.map_or(0, |it| it.0.get())) << STANDING;
+        Decision { details, ..self }
+    }
+
+    /// `None` unless the request got as far as an account.
     #[inline]
-    pub(crate) fn of_account(
-        terms: EffectiveLimit,
-        account: LayerAnswer,
-        action: Option<LayerAnswer>,
-    ) -> Decision {
-        let reported = match action {
-            Some(action) if !action.fits() && action.wait() >= account.wait() => {
-                Decision::reporting(Layer::Action, action)
-            }
-            _ => Decision::reporting(Layer::Account, account),
-        };
-        let facts = reported.facts.with_account(terms);
-        Decision { facts, ..reported }
+    pub(crate) fn standing(&self) -> Option<Standing> {
+        NonZeroU32::new((self.details >> STANDING) as u32).map(Standing)
     }
 
-    /// Takes in the named limits that applied, in the policy's order. The longest wait is reported
-    /// or, without a refusal or an account, the least room. On a tie, the first limit is.
+    /// The named limit whose window is reported.
     #[inline]
-    pub(crate) fn weigh_limit(&mut self, name: Name, answer: LayerAnswer) {
-        let standing = if !answer.fits() {
-            answer.wait().cmp(&self.figures.wait())
-        } else if !self.is_admitted() || self.facts.source().is_some() {
-            return;
-        } else {
-            (self.remaining().unwrap_or(u32::MAX)).cmp(&answer.usage().remaining())
-        };
-        if standing.is_gt() || standing.is_eq() && self.facts.named().is_none() {
-            let facts = self.facts.reporting_limit(name, answer.fits());
-            *self = Decision {
-                figures: Figures::new(answer),
-                facts,
-            };
-        }
+    pub(crate) fn limit_name(&self) -> Option<Name> {
+        Name::from_bits((self.details >> LIMIT_NAME) as u16)
     }
 
-    #[cfg(feature = "tower")]
-    pub(crate) fn refusing_limit(&self) -> Option<Name> {
-        self.facts.named().filter(|_| !self.is_admitted())
-    }
-
-    #[inline]
-    fn usage(&self) -> Option<Usage> {
-        self.facts.met_a_window().then_some(self.figures.usage())
+    #[inline(always)]
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        (self.details & MET_A_WINDOW != 0).then_some(Usage {
+            limit: (self.limit_and_used >> 32) as u32,
+            used: self.limit_and_used as u32,
+            reset: self.wait_and_reset as u32,
+        })
     }
 
     /// What is to become of the request.
     #[inline]
     pub fn outcome(&self) -> Outcome {
-        self.facts.outcome()
+        OUTCOMES[self.details as usize % OUTCOMES.len()]
     }
 
     /// Whether the request may reach the handler.
     #[inline]
     pub fn is_admitted(&self) -> bool {
-        self.outcome() == Outcome::Admitted
+        self.details.is_multiple_of(OUTCOMES.len() as u64)
     }
 
-    /// The HTTP status of the outcome: 200, 401, 429 or 503.
+    /// The HTTP status of the outcome: 200, 400, 401, 429 or 503.
     pub fn status(&self) -> u16 {
         match self.outcome() {
             Outcome::Admitted => 200,
             Outcome::Unauthorized => 401,
             Outcome::Denied(_) => 429,
             Outcome::Unavailable => 503,
+            Outcome::AmbiguousPath => 400,
         }
     }
 
@@ -146,7 +134,7 @@ impl Decision {
     #[inline]
     pub fn denied_by_name(&self) -> Option<&'static str> {
         let layer = self.denied_by()?;
-        Some(self.facts.named().map_or(layer.as_str(), Name::as_str))
+        Some(self.limit_name().map_or(layer.as_str(), Name::as_str))
     }
 
     /// The reported layer's limit.
@@ -172,25 +160,26 @@ impl Decision {
     /// `None` if it was not refused, or never will fit.
     #[inline]
     pub fn retry_after(&self) -> Option<u32> {
-        self.figures.wait().seconds()
+        Wait((self.wait_and_reset >> 32) as u32).finite()
     }
 
-    /// The tier that the account has earned, also under an override.
+    /// The tier that the account has earned, also under an override. `None` under a policy without
+    /// tiers.
     #[inline]
     pub fn tier(&self) -> Option<u32> {
-        self.facts.tier().map(u32::from)
+        self.standing()?.tier()
     }
 
     /// Where the account's limit comes from.
     #[inline]
     pub fn source(&self) -> Option<Source> {
-        self.facts.source()
+        self.standing()?.source()
     }
 
     /// The account's plan, if it is on one that the policy has.
     #[inline]
     pub fn plan(&self) -> Option<&'static str> {
-        self.facts.plan().map(Name::as_str)
+        self.standing()?.plan().map(Name::as_str)
     }
 }
 
@@ -200,7 +189,7 @@ impl fmt::Debug for Decision {
             .field("outcome", &self.outcome())
             .field("usage", &self.usage())
             .field("retry_after", &self.retry_after())
-            .field("named_limit", &self.facts.named())
+            .field("named_limit", &self.limit_name())
             .field("tier", &self.tier())
             .field("source", &self.source())
             .field("plan", &self.plan())
@@ -215,6 +204,7 @@ impl fmt::Display for Decision {
             (_, Some(name), None) => write!(f, "refused by {name}; it will never fit"),
             (Outcome::Admitted, ..) => f.write_str("admitted"),
             (Outcome::Unavailable, ..) => f.write_str("the key cannot be checked now"),
+            (Outcome::AmbiguousPath, ..) => f.write_str("the path can be read as two different routes"),
             _ => f.write_str("the key is missing or unknown"),
         }
     }

@@ -1,4 +1,4 @@
-//! The name of an account or an action, in a form that is quick to compare.
+//! The name of an account, in a form that is quick to compare.
 //!
 //! A lookup compares it while the account is still on its way from memory, and each instruction
 //! that waits for it keeps the processor from getting on with later ones.
@@ -13,13 +13,6 @@ pub(crate) struct Id {
     outline: u64,
     /// Inline up to 23 bytes, which spares a lookup a cache miss.
     text: SmolStr,
-}
-
-/// An [`Id`] that needs no memory of its own.
-#[derive(Clone, Copy)]
-pub(crate) struct ShortId {
-    outline: u64,
-    ends: Option<([u8; 8], [u8; 8])>,
 }
 
 /// A name that is being looked for.
@@ -82,25 +75,6 @@ impl Id {
     }
 }
 
-impl ShortId {
-    pub(crate) const EMPTY: ShortId = ShortId {
-        outline: 0,
-        ends: None,
-    };
-
-    /// `None` for a name of more than 16 bytes.
-    #[inline]
-    pub(crate) fn new(Sought { outline, text }: Sought<'_>) -> Option<ShortId> {
-        let ends = ends(text);
-        (text.len() <= 16).then_some(ShortId { outline, ends })
-    }
-
-    #[inline(always)]
-    pub(crate) fn is(self, Sought { outline, text }: Sought<'_>) -> bool {
-        self.outline == outline && (text.len() <= SHORT || self.ends == ends(text))
-    }
-}
-
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
@@ -117,11 +91,8 @@ mod tests {
         for name in &names {
             let id = Id::new(name);
             assert_eq!(id.as_str(), name);
-            let short = ShortId::new(Sought::new(name));
-            assert_eq!(short.is_some(), name.len() <= 16);
             for other in &names {
                 assert_eq!(id.is(Sought::new(other)), name == other, "{other:?}");
-                assert!(short.is_none_or(|it| it.is(Sought::new(other)) == (name == other)));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Plain values that every other module shares.
 
 pub(crate) mod address;
+pub(crate) mod choice;
 pub(crate) mod decision;
 pub(crate) mod error;
 pub(crate) mod headers;
@@ -8,8 +9,8 @@ pub(crate) mod id;
 pub(crate) mod money;
 pub(crate) mod name;
 pub(crate) mod outcome;
-pub(crate) mod packed;
 pub(crate) mod period;
 pub(crate) mod quota;
 pub(crate) mod request;
+pub(crate) mod terms;
 pub(crate) mod usage;

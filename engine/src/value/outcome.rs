@@ -64,4 +64,6 @@ pub enum Outcome {
     /// Its key cannot be checked now: a 503. Only [`Caller::unavailable`](crate::Caller::unavailable)
     /// leads here.
     Unavailable,
+    /// Back ends could read its path as two different routes: a 400.
+    AmbiguousPath,
 }

@@ -109,8 +109,8 @@ impl<'a> Request<'a> {
         Self { path, ..self }
     }
 
-    /// Text by name, for limits that are `by` it. Values are compared as actions are, and an
-    /// empty one is absent. Of two with one name, the first holds.
+    /// Text by name, for limits that are `by` it. Values are trimmed, and an empty one is absent.
+    /// See [`Limit::ignore_case`](crate::Limit::ignore_case). Of two with one name, the first holds.
     #[inline]
     pub fn attributes(self, attributes: &'a [(&'a str, &'a str)]) -> Self {
         let attributes = Attributes::Given(attributes);

@@ -9,7 +9,7 @@ pub(crate) fn bounded_cost(cost: u64) -> u32 {
     cost.clamp(1, u64::from(MAX_QUOTA) + 1) as u32
 }
 
-/// Whole seconds until a cost would fit. Longer waits compare greater.
+/// The time until a cost would fit, in seconds unless its source says otherwise. Longer waits compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Wait(pub(crate) u32);
 
@@ -18,7 +18,7 @@ impl Wait {
     pub(crate) const ENDLESS: Wait = Wait(u32::MAX);
 
     #[inline]
-    pub(crate) fn seconds(self) -> Option<u32> {
+    pub(crate) fn finite(self) -> Option<u32> {
         (self != Wait::NONE && self != Wait::ENDLESS).then_some(self.0)
     }
 }
@@ -67,26 +67,6 @@ pub(crate) struct LayerAnswer {
 }
 
 impl LayerAnswer {
-    /// Stands in where no window was met.
-    pub(crate) const BLANK: LayerAnswer = LayerAnswer {
-        usage: Usage {
-            limit: 0,
-            used: 0,
-            reset: 0,
-        },
-        wait: Wait::NONE,
-    };
-
-    #[inline]
-    pub(crate) fn usage(self) -> Usage {
-        self.usage
-    }
-
-    #[inline]
-    pub(crate) fn wait(self) -> Wait {
-        self.wait
-    }
-
     #[inline]
     pub(crate) fn fits(&self) -> bool {
         self.wait == Wait::NONE

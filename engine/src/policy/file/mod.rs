@@ -23,7 +23,6 @@ struct File {
     ip: Ip,
     tiers: Option<Spanned<Vec<Tier>>>,
     actions: Option<BTreeMap<String, Spanned<i64>>>,
-    // These are left out when empty, so that a release without them can read the file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     limits: Vec<LimitTable>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -146,7 +145,7 @@ impl Policy {
         })?;
         let mut policy = Policy {
             strict: file.strict,
-            ..Policy::default()
+            ..Policy::draft()
         };
         let added = file.add_sections(&mut policy);
         added.map_err(|(span, error)| at(span)(error))?;
@@ -175,7 +174,9 @@ impl Policy {
                     money(min_spend, text).and_then(|minimum| policy.add_tier(minimum, rpm));
                 added.map_err(at(min_spend.span()))?;
             }
-            policy.check_has_tiers().map_err(at(tiers.span()))?;
+        } else {
+            let checked = policy.check_default_tiers();
+            checked.map_err(|(limit, error)| at(file.limits[limit].limit.span())(error))?;
         }
         if let Some(actions) = file.actions {
             policy.actions = Actions::default();
@@ -188,7 +189,7 @@ impl Policy {
                     .map_err(at(limit.span()))?;
             }
         }
-        Ok(policy)
+        Ok(policy.compiled())
     }
 
     /// The policy as a file, with every value spelled out.

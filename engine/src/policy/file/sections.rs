@@ -36,12 +36,13 @@ fn list(names: &[String]) -> Option<Spanned<Vec<String>>> {
 )]
 pub(super) struct LimitTable {
     name: Spanned<String>,
-    limit: Spanned<i64>,
+    pub(super) limit: Spanned<i64>,
     per: Spanned<Value>,
     by: Option<Spanned<Vec<String>>>,
     actions: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     required: bool,
+    ignore_case: Option<bool>,
     max_keys: Option<Spanned<i64>>,
     counts: Option<Spanned<String>>,
     #[serde(default)]
@@ -84,6 +85,9 @@ impl LimitTable {
         if let Some(actions) = &self.actions {
             limit = limit.actions(actions.get_ref());
         }
+        if let Some(ignore_case) = self.ignore_case {
+            limit = limit.ignore_case(ignore_case);
+        }
         if let Some(keys) = &self.max_keys {
             limit = limit.max_keys(check_max_keys((*keys.get_ref()).into())?);
         }
@@ -102,6 +106,7 @@ impl LimitTable {
             by: Some(unplaced(by.collect())),
             actions: list(limit.action_names()),
             required: limit.is_required(),
+            ignore_case: limit.ignore_case,
             max_keys: Some(unplaced(limit.key_ceiling() as i64)),
             counts: limit.amount().map(|name| unplaced(name.into())),
             headers: limit.sends_headers(),

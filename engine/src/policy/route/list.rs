@@ -8,10 +8,7 @@ use super::{
     tree::{NotPlain, Tree},
 };
 use crate::policy::fault::{Fault, ensure};
-use std::{
-    fmt,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::fmt;
 
 const MAX_ROUTES: usize = 10_000;
 
@@ -19,14 +16,11 @@ const MAX_ROUTES: usize = 10_000;
 pub(in crate::policy) struct Routes {
     pub(in crate::policy) list: Vec<Route>,
     tree: Tree,
-    /// The same only for copies of one list. 0 while it is empty.
-    serial: u64,
 }
 
 /// What a method and a path come to under one list of routes.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Routed {
-    serial: u64,
     route: Option<u32>,
     /// The reading that matched. None for a path that is plain as it was sent.
     reading: Option<Reading>,
@@ -55,7 +49,6 @@ impl Routed {
 
 impl Routes {
     pub(in crate::policy) fn add(&mut self, route: Route) -> Result<(), Fault> {
-        static SERIALS: AtomicU64 = AtomicU64::new(1);
         let pattern = route.check()?;
         ensure(self.list.len() < MAX_ROUTES, "path", || {
             format!("a policy has at most {MAX_ROUTES} routes")
@@ -63,25 +56,14 @@ impl Routes {
         self.tree
             .add(self.list.len() as u32, pattern, route.methods.as_deref());
         self.list.push(route);
-        // Relaxed: the number only has to be new.
-        self.serial = SERIALS.fetch_add(1, Relaxed);
         Ok(())
-    }
-
-    /// Whether this list gave that result.
-    #[inline]
-    pub(in crate::policy) fn gave(&self, routed: Routed) -> bool {
-        routed.serial == self.serial
     }
 
     #[inline]
     pub(in crate::policy) fn find(&self, method: &str, target: Option<&str>) -> Routed {
         match target {
             Some(target) if !self.list.is_empty() => self.find_target(method, target),
-            _ => Routed {
-                serial: self.serial,
-                ..Routed::default()
-            },
+            _ => Routed::default(),
         }
     }
 
@@ -133,7 +115,6 @@ impl Routes {
     #[inline]
     fn routed(&self, route: Option<u32>, path: &str) -> Routed {
         Routed {
-            serial: self.serial,
             route,
             is_public: route.is_some_and(|at| self.list[at as usize].is_public_for(path)),
             ..Routed::default()

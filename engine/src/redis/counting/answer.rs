@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     AccountStatus, Decision, Report,
-    pipeline::AccountName,
+    decide::AccountName,
     value::{packed::EffectiveLimit, usage::LayerAnswer},
 };
 use smallvec::SmallVec;

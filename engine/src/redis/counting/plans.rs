@@ -8,7 +8,7 @@ use super::{
     question::{Question, Reply, Subject},
     rules::digest,
 };
-use crate::{pipeline::Known, redis::Shared, store::StoreError};
+use crate::{decide::Known, redis::Shared, store::StoreError};
 use quick_cache::sync::Cache;
 use sha2::Digest;
 use smol_str::SmolStr;

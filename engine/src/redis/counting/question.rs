@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Money,
-    pipeline::{Known, Payer},
+    decide::{Known, Payer},
     redis::{
         Shared,
         link::unreadable,

@@ -3,7 +3,7 @@
 use super::audit::{Book, Broken, Charge, Seen, check};
 use crate::{
     Limit, ManualClock, Money, Policy,
-    pipeline::Known,
+    decide::Known,
     redis::{
         RedisStore,
         counting::{

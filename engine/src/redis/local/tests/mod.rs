@@ -10,7 +10,7 @@ mod servers;
 use super::{Local, accounts::Changes, copies::MOST_OF_CLIENTS};
 use crate::{
     Policy,
-    pipeline::Known,
+    decide::Known,
     redis::{
         counters::Reason,
         counting::{

@@ -1,0 +1,21 @@
+//! The order of a decision's steps, and its report, for every way in which a request comes and is
+//! counted.
+
+mod applied;
+mod backend;
+mod caller;
+mod draft;
+mod incoming;
+mod report;
+mod reservation;
+mod steps;
+
+pub(crate) use backend::{Backend, LastStep};
+pub use caller::Caller;
+pub(crate) use caller::{AccountName, Known, Payer};
+pub(crate) use draft::{DecisionDraft, ReportDraft};
+pub(crate) use incoming::{Given, Identified, Incoming};
+pub use report::Report;
+pub(crate) use reservation::{HeldAmounts, RemoteReservation};
+pub use reservation::{Reservation, Settling};
+pub(crate) use steps::{decide, decide_at_once, without_waiting};

@@ -1,0 +1,294 @@
+//! The one word on which a window's decisions are made. Pure: no atomics here.
+
+use super::{
+    arithmetic::{Total, WindowRequest},
+    light::{self, Light},
+};
+use crate::{
+    MAX_QUOTA,
+    sync::size::{MAX_INLINE_COUNT, MAX_NARROW_SUM, WINDOW},
+};
+use std::hint::select_unpredictable;
+
+/// The newest tick (the upper 32 bits), a seal (1 bit), and a number whose range is the [`Form`].
+///
+/// For one owner the tick never falls, and within a tick the form only widens:
+///
+/// ```text
+///            seal, copy the counts to the ring           a larger count or sum
+///   Inline ────────────────────────────────────► Light ────► Narrow ────► Wide
+///     ▲                                            │           │           │
+///     │                                            └─ seal, copy the newest count, open a
+///     └──────── nothing counts any more ────────────  later tick in the same or a wider form
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Head(pub(super) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// The whole window: the newest tick's count (6 bits), and two entries for earlier ticks,
+    /// newer first. An entry is a count (6 bits) below its age (6), or 0.
+    Inline,
+    /// A narrow window of small counts, whose head holds more: see [`Light`].
+    Light,
+    /// The whole window's sum (20 bits) above the age of its oldest count (6). The earlier
+    /// ticks' counts are in the ring and have never changed, and the newest has the rest.
+    Narrow,
+    /// The newest tick's count. The earlier ones are in the ring, of any size, and may fall.
+    Wide,
+}
+
+/// A sealed head's counts are settled, and are being copied to the ring. Any other is open.
+const SEALED: u32 = 1 << 31;
+const WIDE: u32 = 1 << 30;
+/// No inline head reaches this, since its highest field is an age.
+const LIGHT: u32 = WIDE - (1 << light::BITS);
+const NARROW: u32 = SEALED - (1 << 26);
+/// Where a tick's count saturates.
+const MAX_COUNT: u32 = NARROW - WIDE - 1;
+
+const FIELD_BITS: u32 = 6;
+const FIELD: u32 = (1 << FIELD_BITS) - 1;
+
+const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
+const _: () = assert!((WINDOW + 1) << (4 * FIELD_BITS) <= LIGHT);
+const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < SEALED);
+
+/// What a head alone tells of a request.
+#[derive(Clone, Copy)]
+pub(super) struct Transition {
+    /// What counts at the time of the request, without its cost.
+    pub(super) total: Total,
+    /// The head with the cost charged. `None` if that would take the ring, or a wider form.
+    pub(super) next: Option<Head>,
+}
+
+impl Head {
+    #[inline]
+    fn new(tick: u32, low: u32) -> Head {
+        Head((u64::from(tick) << 32) + u64::from(low))
+    }
+
+    #[inline]
+    fn low(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn tick(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// Whether nothing in the window can count at the time of the request.
+    #[inline]
+    pub(crate) fn is_idle(self, request: WindowRequest) -> bool {
+        !request.counts(self.tick())
+    }
+
+    /// A window that holds only this count.
+    #[inline]
+    pub(super) fn first(tick: u32, count: u32) -> Head {
+        match count {
+            ..=MAX_INLINE_COUNT => Head::new(tick, count),
+            _ => Head::of_ring(Form::Narrow, tick, Total::empty(tick), count),
+        }
+    }
+
+    /// A window with a ring, in a form at least as wide as `form`. `count` is that of the tick.
+    #[inline]
+    pub(super) fn of_ring(form: Form, tick: u32, closed: Total, count: u32) -> Head {
+        let Total { sum, oldest } = closed.plus(count);
+        if form == Form::Light
+            && let Some(light) = Light::new(tick, closed, count)
+        {
+            Head::of_light(light)
+        } else if form != Form::Wide && sum <= MAX_NARROW_SUM.into() {
+            Head::new(
+                tick,
+                NARROW + ((sum as u32) << FIELD_BITS) + (tick - oldest),
+            )
+        } else {
+            Head::new(tick, WIDE + count.min(MAX_COUNT))
+        }
+    }
+
+    #[inline]
+    pub(super) fn form(self) -> Form {
+        match self.low() & !SEALED {
+            ..LIGHT => Form::Inline,
+            LIGHT..WIDE => Form::Light,
+            WIDE..NARROW => Form::Wide,
+            NARROW.. => Form::Narrow,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_sealed(self) -> bool {
+        self.low() & SEALED != 0
+    }
+
+    #[inline(always)]
+    fn of_light(light: Light) -> Head {
+        Head::new(light.tick, LIGHT + light.fields)
+    }
+
+    /// For a head of that form.
+    #[inline(always)]
+    pub(super) fn light(self) -> Light {
+        Light {
+            tick: self.tick(),
+            fields: self.number() - LIGHT,
+        }
+    }
+
+    #[inline]
+    pub(super) fn sealed(self) -> Head {
+        Head(self.0 | u64::from(SEALED))
+    }
+
+    #[inline]
+    fn number(self) -> u32 {
+        self.low() & !SEALED
+    }
+
+    /// The count of the newest tick, given what the earlier ones add up to.
+    #[inline]
+    pub(super) fn count_beside(self, closed: Total) -> u32 {
+        match self.form() {
+            Form::Inline => self.number() & FIELD,
+            Form::Light => self.light().count(),
+            Form::Narrow => (self.narrow_total().sum - closed.sum) as u32,
+            Form::Wide => self.number() - WIDE,
+        }
+    }
+
+    /// What a narrow window adds up to in its newest tick.
+    #[inline(always)]
+    pub(super) fn narrow_total(self) -> Total {
+        Total {
+            sum: ((self.number() - NARROW) >> FIELD_BITS).into(),
+            oldest: self.tick() - (self.low() & FIELD),
+        }
+    }
+
+    /// The window's sum in the head's own tick. Later it can only be less. `None` for a wide head.
+    #[inline(always)]
+    pub(super) fn most_counted(self) -> Option<u64> {
+        let [newer, older] = self.entries();
+        match self.form() {
+            Form::Narrow => Some(self.narrow_total().sum),
+            Form::Inline => Some(((self.low() & FIELD) + (newer & FIELD) + (older & FIELD)).into()),
+            Form::Light => Some(self.light().total().sum),
+            Form::Wide => None,
+        }
+    }
+
+    /// What this head tells of a request whose time is not before its own. `None` if it is sealed,
+    /// or counts have left that only the ring knows. `noted` gives a wide head's closed ticks.
+    #[inline(always)]
+    pub(super) fn transition(
+        self,
+        request: WindowRequest,
+        noted: impl FnOnce() -> Option<Total>,
+    ) -> Option<Transition> {
+        match self.low() {
+            NARROW..SEALED => {
+                let total = self.narrow_total();
+                let has_room = total.plus(request.cost).sum <= MAX_NARROW_SUM.into();
+                let next = Head(self.0.wrapping_add(u64::from(request.cost) << FIELD_BITS));
+                self.busy_transition(request, total, has_room.then_some(next))
+            }
+            ..LIGHT => Some(self.inline_transition(request)),
+            LIGHT..WIDE => Some(Transition {
+                total: self.light().total().if_all_counts(request)?,
+                next: self.light().plus(request).map(Head::of_light),
+            }),
+            WIDE..NARROW => {
+                let count = self.low() - WIDE;
+                let next = Head(self.0.wrapping_add(request.cost.into()));
+                let next = (count + request.cost <= MAX_COUNT).then_some(next);
+                self.busy_transition(request, noted()?.plus(count), next)
+            }
+            SEALED.. => None,
+        }
+    }
+
+    /// For the forms that must roll to reach a later tick. `next` is good in the head's own.
+    #[inline(always)]
+    fn busy_transition(
+        self,
+        request: WindowRequest,
+        total: Total,
+        next: Option<Head>,
+    ) -> Option<Transition> {
+        if request.now == self.tick() {
+            return Some(Transition { total, next });
+        }
+        let total = total.if_all_counts(request)?;
+        Some(Transition { total, next: None })
+    }
+
+    /// An inline head with up to `amount` less in this tick.
+    pub(super) fn inline_minus(self, tick: u32, amount: u32) -> Head {
+        let count = self.low() & FIELD;
+        if tick == self.tick() {
+            return Head(self.0 - u64::from(amount.min(count)));
+        }
+        let reduced = |entry: u32| match entry & FIELD {
+            _ if self.tick() - (entry >> FIELD_BITS) != tick => entry,
+            count if count > amount => entry - amount,
+            _ => 0,
+        };
+        Head::inline(self.tick(), count, self.entries().map(reduced))
+    }
+
+    #[inline]
+    fn inline(tick: u32, count: u32, [newer, older]: [u32; 2]) -> Head {
+        let entries = newer + (older << (2 * FIELD_BITS));
+        Head::new(tick, count + (entries << FIELD_BITS))
+    }
+
+    #[inline]
+    fn entries(self) -> [u32; 2] {
+        [1, 3].map(|field| (self.low() >> (field * FIELD_BITS)) % (1 << (2 * FIELD_BITS)))
+    }
+
+    /// The counts of an inline head, the newest last.
+    pub(super) fn inline_counts(self) -> impl Iterator<Item = (u32, u32)> + Clone {
+        let [newer, older] = self.entries();
+        let counted = [older, newer, self.low() & FIELD].into_iter();
+        (counted.filter(|&entry| entry != 0))
+            .map(move |entry| (self.tick() - (entry >> FIELD_BITS), entry & FIELD))
+    }
+
+    /// Most requests of real traffic come here, in no order that a processor could predict, so
+    /// it does not branch on which ticks the window holds.
+    #[inline(always)]
+    fn inline_transition(self, request: WindowRequest) -> Transition {
+        let passed = (request.now - self.tick()).min(request.span);
+        let aged = |entry: u32| {
+            let aged = entry + (passed << FIELD_BITS);
+            select_unpredictable((entry != 0) & (aged < request.span << FIELD_BITS), aged, 0)
+        };
+        let ([newer, older], newest) = (self.entries(), self.low() & FIELD);
+        let kept = select_unpredictable(passed == 0, newest, 0);
+        let [closed, newer, older] = [aged(newest - kept), aged(newer), aged(older)];
+        let oldest = closed.max(newer).max(older);
+        let total = Total {
+            sum: (kept + (closed & FIELD) + (newer & FIELD) + (older & FIELD)).into(),
+            oldest: request.now - (oldest >> FIELD_BITS),
+        };
+        let count = kept + request.cost;
+        let too_many = (closed != 0) & (newer != 0) & (older != 0);
+        let next = if too_many | (count > MAX_INLINE_COUNT) {
+            (oldest == 0).then(|| Head::first(request.now, count))
+        } else {
+            let entries = [
+                select_unpredictable(closed != 0, closed, newer),
+                select_unpredictable((closed != 0) & (newer != 0), newer, older),
+            ];
+            Some(Head::inline(request.now, count, entries))
+        };
+        Transition { total, next }
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds a record for a new key: an idle one, a new one or, past the ceiling, the least used.
+
+use super::{
+    Table,
+    hashing::place_among,
+    record::Row,
+    tag::{State, Tag},
+};
+use crate::{
+    sync::{
+        AtomicU64, Relaxed,
+        size::{LONGEST_SWEEP, SAMPLES_AS_PROOF, SAMPLES_TO_CHOOSE_FROM, SWEEP_ALLOWANCE},
+    },
+    time::ticks::Now,
+};
+
+const NEVER: u64 = u64::MAX;
+
+/// What new keys share in their search. All of it is Relaxed, since a record's tag has the last word.
+pub(super) struct Room {
+    /// The next record to look at (the lower half), and how many looks earlier keys have left unused.
+    hand: AtomicU64,
+    /// The time at which the table was last shown to be past its ceiling.
+    full_at: AtomicU64,
+    evictions: AtomicU64,
+    /// From one sample to the next. It has no factor in common with the number of records.
+    stride: u32,
+}
+
+fn common_factor(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { common_factor(b, a % b) }
+}
+
+impl Room {
+    pub(super) fn new(records: u32) -> Room {
+        // The golden ratio spreads any number of samples evenly.
+        let mut strides = (f64::from(records) * 0.618) as u32..;
+        Room {
+            hand: AtomicU64::new(0),
+            full_at: AtomicU64::new(NEVER),
+            evictions: AtomicU64::new(0),
+            stride: strides.find(|&it| common_factor(it, records) == 1).unwrap_or(1),
+        }
+    }
+
+    pub(super) fn evictions(&self) -> u64 {
+        self.evictions.load(Relaxed)
+    }
+
+    pub(super) fn note_a_free_record(&self) {
+        self.full_at.store(NEVER, Relaxed);
+    }
+}
+
+/// A record that one thread has to itself, and its tag before that.
+pub(super) type Claimed<'a> = (Row<'a>, Tag);
+
+impl Table {
+    #[inline]
+    pub(super) fn claim(&self, hash: u64, now: Now) -> Claimed<'_> {
+        loop {
+            let add = || Some((self.records.add()?, Tag::UNUSED));
+            if let Some(claimed) = self.sweep(now).or_else(add).or_else(|| self.sample(hash, now)) {
+                return claimed;
+            }
+        }
+    }
+
+    /// Moves a hand over the records, which mostly fall idle in the order in which they came. Keys
+    /// that find one at once leave looks for those that meet a run of busy ones, so a table grows
+    /// only while few of its records are idle.
+    #[inline]
+    fn sweep(&self, now: Now) -> Option<Claimed<'_>> {
+        let (hand, used) = (self.room.hand.load(Relaxed), self.records.used());
+        let (mut next, mut looks) = (hand as u32, ((hand >> 32) as u32 + SWEEP_ALLOWANCE).min(used));
+        let claimed = (0..looks.min(LONGEST_SWEEP)).find_map(|_| {
+            let number = if next < used { next } else { 0 };
+            (next, looks) = (number + 1, looks - 1);
+            self.claim_if_idle(self.records.row(number)?, now)
+        });
+        (self.room.hand).store((u64::from(looks) << 32) + u64::from(next), Relaxed);
+        claimed
+    }
+
+    #[inline(always)]
+    fn claim_if_idle<'a>(&self, row: Row<'a>, now: Now) -> Option<Claimed<'a>> {
+        let tag = row.record.tag();
+        let present = |column: usize| self.columns[column].ticks.present(now);
+        let is_claimed = if tag.is(State::Live) {
+            row.all_windows(tag, |column, _, seen| seen.is_idle(present(column)))
+                && self.take_from_key(row, tag, || row.claim_if_idle(tag, present))
+        } else {
+            tag.is(State::Free) && row.record.change(tag, State::Claimed)
+        };
+        is_claimed.then_some((row, tag))
+    }
+
+    /// Takes the record out of the index, if `claim` succeeds.
+    #[inline]
+    pub(super) fn take_from_key(&self, row: Row<'_>, tag: Tag, claim: impl FnOnce() -> bool) -> bool {
+        let with_key = self.index.current();
+        let is_claimed = claim();
+        if is_claimed {
+            let hash = self.scatter.hash(row.record.key(tag));
+            self.index.remove(hash, row.number, with_key);
+        }
+        is_claimed
+    }
+
+    /// For a table that has all its records. A third of them are idle unless it is past its
+    /// ceiling. If no sample is, it evicts the key that has used the least.
+    #[cold]
+    fn sample(&self, hash: u64, now: Now) -> Option<Claimed<'_>> {
+        let records = self.records.capacity();
+        let samples = match self.room.full_at.load(Relaxed) == now.0 {
+            true => SAMPLES_TO_CHOOSE_FROM,
+            false => SAMPLES_AS_PROOF,
+        };
+        let first = place_among(records as usize, hash) as u32;
+        let numbers = std::iter::successors(Some(first), |it| Some((it + self.room.stride) % records));
+        let mut least: Option<(u64, Claimed<'_>)> = None;
+        for row in (numbers.take(samples.min(records) as usize)).filter_map(|it| self.records.row(it)) {
+            if let claimed @ Some(_) = self.claim_if_idle(row, now) {
+                return claimed;
+            }
+            let tag = row.record.tag();
+            if let Some(share) = self.share_used(row, tag, now)
+                && least.is_none_or(|(least, _)| share < least)
+            {
+                least = Some((share, (row, tag)));
+            }
+        }
+        let (_, (row, tag)) = least?;
+        self.room.full_at.store(now.0, Relaxed);
+        self.take_from_key(row, tag, || row.record.change(tag, State::Claimed)).then(|| {
+            self.room.evictions.fetch_add(1, Relaxed);
+            (row, tag)
+        })
+    }
+
+    /// The largest share of a column's limit that a live record has used, in 2^32ths.
+    fn share_used(&self, row: Row<'_>, tag: Tag, now: Now) -> Option<u64> {
+        let shares = row.windows().zip(&self.columns).map(|(window, column)| {
+            let used = row.slot(tag, window).look(column.ticks.present(now))?.used();
+            Some((u64::from(used) << 32) / u64::from(column.usual_limit().max(1)))
+        });
+        tag.is(State::Live).then(|| shares.into_iter().try_fold(0, |most, it| Some(it?.max(most))))?
+    }
+}

@@ -1,0 +1,44 @@
+//! Which of the windows that a request met is reported.
+
+use super::usage::{Usage, Wait};
+
+/// Takes the windows in turn, and keeps the refusal with the longest wait, or else the account's
+/// window, or else the one with the least room. On a tie it keeps the first.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice<T> {
+    /// 0 before the first window.
+    rank: u64,
+    pub(crate) chosen: T,
+}
+
+const REFUSAL: u64 = 3 << 32;
+const ACCOUNT: u64 = 2 << 32;
+const OTHER: u64 = 1 << 32;
+
+impl<T> Choice<T> {
+    /// `otherwise` stands if there is no window.
+    #[inline(always)]
+    pub(crate) fn new(otherwise: T) -> Choice<T> {
+        let (rank, chosen) = (0, otherwise);
+        Choice { rank, chosen }
+    }
+
+    /// All waits must be in one unit.
+    #[inline(always)]
+    pub(crate) fn offer(&mut self, (usage, wait): (Usage, Wait), is_account: bool, chosen: T) {
+        let rank = match wait {
+            Wait::NONE if is_account => ACCOUNT,
+            Wait::NONE => OTHER | u64::from(!usage.remaining()),
+            Wait(wait) => REFUSAL | u64::from(wait),
+        };
+        if self.rank == 0 || rank > self.rank {
+            *self = Choice { rank, chosen };
+        }
+    }
+
+    /// Whether a window that admits, and is not the account's, could still be chosen.
+    #[inline(always)]
+    pub(crate) fn is_open(&self) -> bool {
+        self.rank < ACCOUNT
+    }
+}
