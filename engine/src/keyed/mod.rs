@@ -110,7 +110,9 @@ impl KeyedLimiter {
     /// If the cost does not fit one of the quotas. Nothing is then charged.
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        self.0.charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone, None).0
+        let (result, quotas) = (self.0).charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone, None);
+        quotas.end();
+        result
     }
 
     /// Charges an estimate, to be settled once the true amount is known.

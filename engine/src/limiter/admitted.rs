@@ -1,9 +1,6 @@
 //! A request between its first step and its last, for hosts that take the steps one by one.
 
-use super::{
-    Limiter,
-    backend::{Lent, LocalPayer},
-};
+use super::{Limiter, backend::Lent};
 use crate::{Account, Decision, Request, decide::LastStep, policy::Routed};
 use std::{fmt, net::IpAddr};
 
@@ -27,7 +24,7 @@ impl IpAdmitted<'_> {
             request: &Request::new().address(self.address).action(action).cost(cost),
             routed: Routed::default(),
         };
-        Lent::charge(&self.limiter.under(&self.limiter.store.policy()), step)
+        self.limiter.under(&self.limiter.store.policy()).last_step(step)
     }
 }
 

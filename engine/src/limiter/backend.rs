@@ -2,7 +2,7 @@
 
 use super::Limiter;
 use crate::{
-    Account, Decision, Policy, Report, Reservation,
+    Account, Decision, Policy, Report, Reservation, Resolved,
     decide::{AccountName, Backend, DecisionDraft, HeldAmounts, LastStep, Payer, ReportDraft},
     memory::{HomedPolicy, Listener},
     value::terms::Standing,
@@ -23,8 +23,13 @@ pub(crate) struct Lent<A>(pub(crate) A);
 pub(crate) trait LocalPayer: Sized {
     type Answer: From<Decision>;
 
-    /// Step 3.
-    fn charge(local: &Local<'_, Self>, step: LastStep<'_, Self>) -> Self::Answer;
+    /// Step 3. See [`MemoryStore::charge`](crate::memory::MemoryStore::charge) for `IS_SHORT`.
+    fn charge<const IS_SHORT: bool>(
+        local: Local<'_, Self>,
+        payer: Option<Self>,
+        request: Resolved<'_>,
+        address_step: Decision,
+    ) -> Self::Answer;
 }
 
 impl<'a, P> Local<'a, P> {
@@ -41,42 +46,67 @@ impl<'a, P> Local<'a, P> {
         answer.map_or(Decision::UNLIMITED, Decision::of_address)
     }
 
-    /// `None` if the account has been removed.
+    /// Gives the account's standing, if there is an account, or else the refusal of one that is gone.
     #[inline(always)]
-    fn charge_list<L: Listener>(
+    fn charge_list<const IS_SHORT: bool>(
         &self,
-        step: &LastStep<'_, P>,
         account: Option<&Account>,
-        listener: L,
-    ) -> Option<(L, Option<Standing>)> {
+        request: Resolved<'_>,
+        listener: &mut impl Listener,
+    ) -> Result<Option<Standing>, Decision> {
         let (store, homed) = (&*self.limiter.store, self.homed);
         let payer = match account {
-            Some(account) if std::ptr::eq(account.store(), store) => Some(account.as_payer(homed)?),
-            Some(account) => return refuse_foreign(account),
+            Some(account) if std::ptr::eq(account.store(), store) => Some(account.as_payer(homed).ok_or(Decision::UNAUTHORIZED)?),
+            Some(account) => {
+                debug_assert!(false, "the account {:?} belongs to another limiter", account.name());
+                return Err(Decision::UNAUTHORIZED);
+            }
             None => None,
         };
-        let request = homed.policy.match_routed(step.request, step.routed).of(step.request);
-        Some((store.charge(homed, request, payer, listener), payer.map(|it| it.grant.standing)))
+        store.charge::<IS_SHORT>(homed, request, payer, listener);
+        Ok(payer.map(|it| it.grant.standing))
     }
 }
 
-/// Its windows go by another clock and another policy.
-#[cold]
-fn refuse_foreign<T>(account: &Account) -> Option<T> {
-    debug_assert!(false, "the account {:?} belongs to another limiter", account.name());
-    None
+impl<P: LocalPayer> Local<'_, P> {
+    /// Step 3.
+    #[inline(always)]
+    pub(crate) fn last_step(&self, step: LastStep<'_, P>) -> P::Answer {
+        let LastStep { address_step, payer, request, routed } = step;
+        let address_step = address_step.unwrap_or(Decision::UNLIMITED);
+        let matched = self.homed.policy.match_routed(request, routed);
+        if matched.of(request).meets_only_the_account(payer.is_some()) {
+            return P::charge::<true>(Local::new(self.limiter, self.homed), payer, matched.of(request), address_step);
+        }
+        let (copy, local) = (request.by_fields(), Local::new(self.limiter, self.homed));
+        charge_any_list(local, payer, matched.of(&copy), address_step.by_fields())
+    }
+}
+
+#[inline(never)]
+fn charge_any_list<P: LocalPayer>(
+    local: Local<'_, P>,
+    payer: Option<P>,
+    request: Resolved<'_>,
+    address_step: Decision,
+) -> P::Answer {
+    P::charge::<false>(local, payer, request, address_step)
 }
 
 impl<A: Borrow<Account>> LocalPayer for Lent<A> {
     type Answer = Decision;
 
     #[inline(always)]
-    fn charge(local: &Local<'_, Self>, step: LastStep<'_, Self>) -> Decision {
-        let account = step.payer.as_ref().map(|it| it.0.borrow());
-        let address_step = step.address_step.unwrap_or(Decision::UNLIMITED);
-        match local.charge_list(&step, account, DecisionDraft::new()) {
-            Some((draft, standing)) => draft.finish(address_step, standing),
-            None => Decision::UNAUTHORIZED,
+    fn charge<const IS_SHORT: bool>(
+        local: Local<'_, Self>,
+        payer: Option<Self>,
+        request: Resolved<'_>,
+        address_step: Decision,
+    ) -> Decision {
+        let (account, mut draft) = (payer.as_ref().map(|it| it.0.borrow()), DecisionDraft::new());
+        match local.charge_list::<IS_SHORT>(account, request, &mut draft) {
+            Ok(standing) => draft.finish(address_step, standing),
+            Err(refusal) => refusal,
         }
     }
 }
@@ -85,19 +115,24 @@ impl LocalPayer for Payer {
     type Answer = Report;
 
     #[inline(always)]
-    fn charge(local: &Local<'_, Self>, mut step: LastStep<'_, Self>) -> Report {
-        let account = match step.payer.take() {
+    fn charge<const IS_SHORT: bool>(
+        local: Local<'_, Self>,
+        payer: Option<Self>,
+        request: Resolved<'_>,
+        address_step: Decision,
+    ) -> Report {
+        let account = match payer {
             None => None,
             Some(Payer::Known(known)) => Some(known.into_local(|name| local.limiter.account(name))),
             #[cfg(feature = "redis")]
             Some(Payer::Key(_)) => return Decision::UNAUTHORIZED.into(),
         };
         let mut held = HeldAmounts::new();
-        let draft = ReportDraft::new(Some(&mut held));
-        let Some((draft, standing)) = local.charge_list(&step, account.as_ref(), draft) else {
-            return Decision::UNAUTHORIZED.into();
+        let mut draft = ReportDraft::new(Some(&mut held));
+        let mut report = match local.charge_list::<IS_SHORT>(account.as_ref(), request, &mut draft) {
+            Ok(standing) => draft.finish(address_step, standing),
+            Err(refusal) => return refusal.into(),
         };
-        let mut report = draft.finish(step.address_step.unwrap_or(Decision::UNLIMITED), standing);
         if !held.is_empty() {
             let reservation = Reservation::local(&local.limiter.store, account.as_ref(), held);
             report = report.with_reservation(reservation);
@@ -124,6 +159,6 @@ impl<P: LocalPayer> Backend for Local<'_, P> {
 
     #[inline(always)]
     fn charge(&self, step: LastStep<'_, P>) -> impl Future<Output = Result<P::Answer, Infallible>> {
-        ready(Ok(P::charge(self, step)))
+        ready(Ok(self.last_step(step)))
     }
 }

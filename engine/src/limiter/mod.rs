@@ -57,7 +57,9 @@ impl Limiter {
         identify: impl FnOnce() -> Identified<P>,
     ) -> P::Answer {
         let mut given = Given::new(request, || ready(identify()));
-        let Ok(Ok(answer)) = decide_at_once(&self.under(&self.store.policy()), &mut given);
+        let homed = self.store.policy();
+        let Ok(Ok(answer)) = decide_at_once(&self.under(&homed), &mut given);
+        homed.end();
         answer
     }
 
@@ -206,7 +208,7 @@ impl Limiter {
     /// An address's window, charging nothing. `None` if the address is exempt.
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
         let (table, now) = (&self.store.addresses, self.store.timer.read(Grain::Second));
-        let limit = self.store.policy().policy.address_charge(address)?.limit;
+        let limit = self.store.policy().policy.address_charge(&address)?.limit;
         let ticks = table.column(0).ticks;
         let request = ticks.request(now, limit, 1);
         let answer = table.look(self.store.address_key(&address), 0, request);

@@ -6,13 +6,13 @@ use super::{
 };
 use crate::{
     By, Policy,
-    policy::{Charge, Charges, Grant, Matched, Resolved, RuleId},
+    policy::{Charge, Grant, Resolved, RuleId},
     table::{Key, Table},
     time::{
         ticks::{Now, Ticks},
         timer::Grain,
     },
-    value::{id::Id, request::Request, usage::LayerAnswer},
+    value::{id::Id, usage::LayerAnswer},
 };
 use siphasher::sip128::Hasher128;
 use smallvec::SmallVec;
@@ -72,7 +72,7 @@ impl MemoryStore {
     /// Step 1. `None` if the address is exempt.
     #[inline(always)]
     pub(crate) fn charge_address(&self, homed: &HomedPolicy, address: &IpAddr) -> Option<LayerAnswer> {
-        let charge = homed.policy.address_charge(*address)?;
+        let charge = homed.policy.address_charge(address)?;
         let (ticks, now) = (homed.ticks(charge.rule), self.timer.read(Grain::Second));
         let mut items = [in_table(&self.addresses, self.address_key(address), ticks, charge, now)];
         charge_all(&mut items, &self.timer);
@@ -80,38 +80,27 @@ impl MemoryStore {
     }
 
     /// Step 3. The clock is read anew, since finding the account may have taken any time.
+    ///
+    /// `IS_SHORT` promises that the request meets no rule but the account,
+    /// so that its list can stay in registers.
     #[inline(always)]
-    pub(crate) fn charge<L: Listener>(
+    pub(crate) fn charge<const IS_SHORT: bool>(
         &self,
         homed: &HomedPolicy,
         request: Resolved<'_>,
         payer: Option<Payer<'_>>,
-        mut listener: L,
-    ) -> L {
+        listener: &mut impl Listener,
+    ) {
         let charges = request.charges(payer.map(|payer| payer.grant));
-        if !charges.has_no_others() {
-            // With copies, the shorter list's values can stay in registers.
-            let (copy, matched) = (*request.request, request.matched);
-            return self.charge_any_list(homed, (&copy, matched), &{ charges }, payer, listener);
+        if IS_SHORT {
+            if let Some((charge, payer)) = charges.account.zip(payer) {
+                let (rule, now) = (RuleId::Account, self.timer.read(Grain::Second));
+                let mut items = [in_account(payer.windows, OwnId::ACCOUNT, homed.ticks(rule), charge, now)];
+                self.charge_items(homed, &[rule], &mut items, now, listener);
+            }
+            return;
         }
-        if let Some((charge, payer)) = charges.account.zip(payer) {
-            let (rule, now) = (RuleId::Account, self.timer.read(Grain::Second));
-            let mut items = [in_account(payer.windows, OwnId::ACCOUNT, homed.ticks(rule), charge, now)];
-            self.charge_items(homed, &[rule], &mut items, now, &mut listener);
-        }
-        listener
-    }
-
-    #[inline(never)]
-    fn charge_any_list<L: Listener>(
-        &self,
-        homed: &HomedPolicy,
-        (request, matched): (&Request<'_>, Matched<'_>),
-        charges: &Charges,
-        payer: Option<Payer<'_>>,
-        mut listener: L,
-    ) -> L {
-        let (request, now) = (matched.of(request), self.timer.read(homed.grain));
+        let now = self.timer.read(homed.grain);
         let mut rules = SmallVec::<[RuleId; INLINE_CHARGES]>::new();
         let mut items = SmallVec::<[Item<'_>; INLINE_CHARGES]>::new();
         charges.for_each(
@@ -124,8 +113,7 @@ impl MemoryStore {
                 }
             },
         );
-        self.charge_items(homed, &rules, &mut items, now, &mut listener);
-        listener
+        self.charge_items(homed, &rules, &mut items, now, listener);
     }
 
     /// The window of a charge. The request has whatever its rule needs.

@@ -2,6 +2,7 @@
 
 use crate::{
     meter::rolling::{Settlement, Window, WindowAnswer, WindowRequest},
+    sync::cold_path,
     table::{Found, Holding, Key, Slot, Table},
     time::timer::Timer,
 };
@@ -99,10 +100,16 @@ impl<'a> Item<'a> {
         let request = self.request;
         (self.answer, self.holding) = match self.place {
             Place::Own(window) => (window.charge(request), None),
-            Place::InTable(at, slot) => match slot.and_then(|it| Some((it.charge(request)?, it))) {
-                Some((answer, slot)) => (answer, Some(slot.holding())),
-                None => at.table.charge(at.key, at.column, request, timer),
-            },
+            Place::InTable(InTable { table, key, column }, slot) => {
+                if let Some(slot) = slot
+                    && let Some(answer) = slot.try_charge(request)
+                {
+                    (answer, Some(slot.holding()))
+                } else {
+                    cold_path();
+                    table.charge(key, column, WindowRequest::of_pairs(request.times(), request.amounts()), timer)
+                }
+            }
         };
         self.answer.fits()
     }
@@ -136,6 +143,9 @@ impl<'a> Item<'a> {
 /// All are looked at first, so a charge is given back only if another thread came between.
 #[inline(always)]
 pub(crate) fn charge_all(items: &mut [Item<'_>], timer: &Timer) -> Charged {
+    if let [only] = items {
+        return if only.charge(timer) { Charged::All } else { Charged::Nothing };
+    }
     // The first one's charge is its look.
     for at in 1..items.len() {
         if !items[at].fits() {
@@ -144,10 +154,7 @@ pub(crate) fn charge_all(items: &mut [Item<'_>], timer: &Timer) -> Charged {
     }
     for at in 0..items.len() {
         if !items[at].charge(timer) {
-            return match items.len() {
-                1 => Charged::Nothing,
-                _ => refuse(items, at, at, timer),
-            };
+            return refuse(items, at, at, timer);
         }
     }
     Charged::All

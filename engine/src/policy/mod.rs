@@ -25,7 +25,7 @@ pub(crate) use {
     attributes::Sources,
     grant::Grant,
     limit::DEFAULT_CEILING,
-    resolved::{Charges, Matched},
+
     route::Routed,
     rules::{Charge, RuleId},
 };
@@ -55,7 +55,8 @@ pub(crate) fn check_limit(limit: impl Into<i128>) -> Result<u32, Error> {
 }
 
 #[inline(never)]
-fn is_in_any(networks: &[Network], address: IpAddr) -> bool {
+fn is_in_any(networks: &[Network], address: Address) -> bool {
+    let address = address.whole();
     networks.iter().any(|network| network.contains(address))
 }
 
@@ -204,17 +205,17 @@ impl Policy {
     /// `None` if it is exempt.
     #[inline]
     pub fn client(&self, address: IpAddr) -> Option<IpAddr> {
-        (!self.exempts(address)).then(|| Address::new(&address).client(self.ipv6_prefix))
+        (!self.exempts(&address)).then(|| Address::new(&address).client(self.ipv6_prefix))
     }
 
     #[inline(always)]
-    pub(crate) fn exempts(&self, address: IpAddr) -> bool {
-        !self.exempt.is_empty() && is_in_any(&self.exempt, address)
+    pub(crate) fn exempts(&self, address: &IpAddr) -> bool {
+        !self.exempt.is_empty() && is_in_any(&self.exempt, Address::new(address))
     }
 
     /// What step 1 charges. `None` if the address is exempt.
     #[inline(always)]
-    pub(crate) fn address_charge(&self, address: IpAddr) -> Option<Charge> {
+    pub(crate) fn address_charge(&self, address: &IpAddr) -> Option<Charge> {
         (!self.exempts(address)).then_some(Charge {
             rule: RuleId::Address,
             limit: self.ip_limit,

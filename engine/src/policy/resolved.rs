@@ -155,7 +155,7 @@ impl<'a> Resolved<'a> {
         if !has_account {
             limits &= !needs.account;
         }
-        if limits & needs.address != 0 && request.address.is_none_or(|it| policy.exempts(it)) {
+        if limits & needs.address != 0 && request.address.as_ref().is_none_or(|it| policy.exempts(it)) {
             limits &= !needs.address;
         }
         if self.route().is_none() && request.attributes.is_empty() {
@@ -186,6 +186,12 @@ impl<'a> Resolved<'a> {
             index,
             amount,
         })
+    }
+
+    /// Whether step 3 is sure to meet no rule but the account.
+    #[inline(always)]
+    pub(crate) fn meets_only_the_account(&self, has_account: bool) -> bool {
+        self.candidates(has_account) == 0 && !(has_account && self.matched.action.own.is_some())
     }
 
     /// What step 3 charges for an account with this grant, or for no account.
@@ -255,12 +261,6 @@ impl fmt::Debug for Resolved<'_> {
 }
 
 impl Charges {
-    /// Whether the list is sure to have nothing but [`account`](Self::account).
-    #[inline(always)]
-    pub(crate) fn has_no_others(&self) -> bool {
-        self.limits == 0 && self.action.is_none()
-    }
-
     /// Visits the list in order. `request` is the one that it was made for.
     #[inline(always)]
     pub(crate) fn for_each(&self, request: &Resolved<'_>, mut visit: impl FnMut(Charge)) {

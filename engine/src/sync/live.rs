@@ -106,7 +106,26 @@ pub(crate) struct Lease<T: Cached>(Option<Arc<Version<T>>>);
 impl<T: Cached> Lease<T> {
     #[inline(always)]
     fn version(&self) -> &Version<T> {
-        self.0.as_deref().expect("a lease is empty only in its drop")
+        self.0.as_deref().expect("a lease is empty only at its end")
+    }
+
+    /// Drops it without a call.
+    #[inline(always)]
+    pub(crate) fn end(mut self) {
+        self.put_back();
+        std::mem::forget(self);
+    }
+
+    #[inline(always)]
+    fn put_back(&mut self) {
+        let Some(version) = self.0.take() else { return };
+        let displaced = match version.is_retired.load(Relaxed) {
+            true => Some(version),
+            false => T::with_cache(|it| it.place(version.place).replace(Some(version))).flatten(),
+        };
+        if let Some(displaced) = displaced {
+            let_go(displaced);
+        }
     }
 }
 
@@ -120,16 +139,8 @@ impl<T: Cached> Deref for Lease<T> {
 }
 
 impl<T: Cached> Drop for Lease<T> {
-    #[inline(always)]
     fn drop(&mut self) {
-        let Some(version) = self.0.take() else { return };
-        let displaced = match version.is_retired.load(Relaxed) {
-            true => Some(version),
-            false => T::with_cache(|it| it.place(version.place).replace(Some(version))).flatten(),
-        };
-        if let Some(displaced) = displaced {
-            let_go(displaced);
-        }
+        self.put_back();
     }
 }
 

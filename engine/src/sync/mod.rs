@@ -39,6 +39,11 @@ pub(crate) type Guard<T> = arc_swap::Guard<std::sync::Arc<T>>;
 #[cfg(ringlimit_loom)]
 pub(crate) type Guard<T> = std::sync::Arc<T>;
 
+/// Has the compiler lay out the other branch straight, and keep its values in registers.
+#[cold]
+#[inline]
+pub(crate) fn cold_path() {}
+
 /// A hasher with a secret key, since clients choose what is hashed. A model must repeat, so
 /// there the key is `model_seed`.
 pub(crate) fn keyed_hasher(model_seed: u64) -> ahash::RandomState {

@@ -184,13 +184,17 @@ impl<'a> Slot<'a> {
         }
     }
 
-    /// Charges the cost if it fits. `None` if the key has gone.
+    /// Charges the cost if it fits. `None` if the key has gone, or another thread came between.
     #[inline(always)]
+    pub(crate) fn try_charge(self, request: WindowRequest) -> Option<WindowAnswer> {
+        let (window, seen) = self.open()?;
+        window.try_charge(seen, request)
+    }
+
+    /// Charges the cost if it fits. `None` if the key has gone.
+    #[inline(never)]
     pub(crate) fn charge(self, request: WindowRequest) -> Option<WindowAnswer> {
-        self.retry(
-            #[inline(always)]
-            |window, seen| window.try_charge(seen, request),
-        )
+        self.retry(|window, seen| window.try_charge(seen, request))
     }
 
     /// What `charge` would say, charging nothing.

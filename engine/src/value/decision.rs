@@ -54,6 +54,17 @@ impl Decision {
         }
     }
 
+    /// A copy for a call that is seldom made. The original can then stay in registers.
+    #[inline(always)]
+    pub(crate) fn by_fields(&self) -> Decision {
+        Decision::UNLIMITED.with_words([self.limit_and_used, self.wait_and_reset, self.details])
+    }
+
+    #[inline(always)]
+    fn with_words(self, [limit_and_used, wait_and_reset, details]: [u64; 3]) -> Decision {
+        Decision { limit_and_used, wait_and_reset, details }
+    }
+
     /// It reports one window. `name` is that of a named limit.
     #[inline(always)]
     pub(crate) fn of_window(layer: Layer, name: Option<Name>, answer: LayerAnswer) -> Decision {

@@ -20,7 +20,7 @@ impl Client {
     /// The address that is charged.
     pub fn address(self, policy: &Policy) -> IpAddr {
         match self {
-            Client::Behind(hop) if policy.exempts(hop) => UNNAMED,
+            Client::Behind(hop) if policy.exempts(&hop) => UNNAMED,
             Client::Behind(address) | Client::At(address) => address,
         }
     }

@@ -128,6 +128,11 @@ impl Head {
     }
 
     #[inline(always)]
+    pub(super) fn is_open_narrow(self) -> bool {
+        (NARROW..SEALED).contains(&self.low())
+    }
+
+    #[inline(always)]
     fn of_light(light: Light) -> Head {
         Head::new(light.tick, LIGHT + light.fields)
     }

@@ -58,9 +58,26 @@ impl<'a> Salted<'a> {
     }
 
     /// Charges the cost if it fits.
+    ///
+    /// A busy window's transition is so short that it is taken in place. For the calls, the
+    /// request goes in pairs, which are passed in registers.
     #[inline(always)]
     pub(crate) fn try_charge(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
         let request = request.not_before(seen.tick());
+        match seen.is_open_narrow() {
+            true => self.apply(seen, request),
+            false => self.try_charge_apart(seen, request.times(), request.amounts()),
+        }
+    }
+
+    #[inline(never)]
+    fn try_charge_apart(self, seen: Head, times: [u32; 2], amounts: [u32; 2]) -> Option<WindowAnswer> {
+        self.apply(seen, WindowRequest::of_pairs(times, amounts))
+    }
+
+    /// Applies the head's transition, for a time that is not before its own.
+    #[inline(always)]
+    fn apply(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
         if let Some(Transition { total, next }) = self.transition(seen, request) {
             if let Some(next) = next.filter(|_| request.fits(total.sum)) {
                 let answer = WindowAnswer::charged(request, total.plus(request.cost));
@@ -71,8 +88,7 @@ impl<'a> Salted<'a> {
                 return (self.head() == seen).then_some(refusal);
             }
         }
-        let WindowRequest { now, span, limit, cost } = request;
-        self.try_charge_by_ring(seen, [now, span], [limit, cost])
+        self.try_charge_by_ring(seen, request.times(), request.amounts())
     }
 
     /// True only if the cost fits. It is false too if finding out would take the ring.
@@ -85,16 +101,10 @@ impl<'a> Salted<'a> {
         }
     }
 
-    /// For a charge that the head alone cannot decide or hold. The request comes in pairs, which
-    /// are passed in registers.
+    /// For a charge that the head alone cannot decide or hold.
     #[inline(never)]
-    fn try_charge_by_ring(
-        self,
-        seen: Head,
-        [now, span]: [u32; 2],
-        [limit, cost]: [u32; 2],
-    ) -> Option<WindowAnswer> {
-        let request = WindowRequest::new(now, span, limit, cost);
+    fn try_charge_by_ring(self, seen: Head, times: [u32; 2], amounts: [u32; 2]) -> Option<WindowAnswer> {
+        let request @ WindowRequest { now, limit, cost, .. } = WindowRequest::of_pairs(times, amounts);
         let is_idle = !request.counts(seen.tick());
         if is_idle || seen.is_sealed() || seen.form() == Form::Inline {
             let answer = self.try_look(seen, request)?;

@@ -35,11 +35,17 @@ impl Window {
     #[inline(always)]
     pub(crate) fn charge(&self, request: WindowRequest) -> WindowAnswer {
         let window = self.salted(0);
-        loop {
-            if let Some(answer) = window.try_charge(window.head(), request) {
-                return answer;
-            }
+        match window.try_charge(window.head(), request) {
+            Some(answer) => answer,
+            None => self.charge_again(request.times(), request.amounts()),
         }
+    }
+
+    /// Apart, since a loop would have the first attempt prepare for all its cases.
+    #[cold]
+    #[inline(never)]
+    fn charge_again(&self, times: [u32; 2], amounts: [u32; 2]) -> WindowAnswer {
+        self.retry(|window, seen| window.try_charge(seen, WindowRequest::of_pairs(times, amounts)))
     }
 
     /// What `charge` would say, charging nothing.

@@ -10,7 +10,7 @@ use super::{
     ticks::{Now, Ticks},
 };
 use crate::{
-    sync::{Acquire, AtomicU64, Relaxed, Release},
+    sync::{Acquire, AtomicU64, Relaxed, Release, cold_path},
     value::period::{LONGEST_PERIOD, Period},
 };
 use std::time::Duration;
@@ -130,10 +130,12 @@ impl Timer {
         let holds = |reading| reading < self.holds_until[grain as usize].load(Acquire);
         let is_current = if let Source::System(_) = self.source {
             Coarse::read().is_some_and(holds)
-        } else if let Source::Manual(clock) = &self.source {
-            holds(clock.nanos())
         } else {
-            self.is_ticking()
+            cold_path();
+            match &self.source {
+                Source::Manual(clock) => holds(clock.nanos()),
+                _ => self.is_ticking(),
+            }
         };
         if is_current { self.latest() } else { self.read_anew() }
     }
