@@ -61,10 +61,12 @@ impl Account {
         (!is_removed).then_some(terms)
     }
 
-    /// `None` once it has been removed.
+    /// `None` once it has been removed, and in any store but its own.
     #[inline(always)]
-    pub(crate) fn as_payer(&self, homed: &HomedPolicy) -> Option<Payer<'_>> {
-        Some(Payer {
+    pub(crate) fn as_payer(&self, store: &MemoryStore, homed: &HomedPolicy) -> Option<Payer<'_>> {
+        let is_own = std::ptr::eq(self.store(), store);
+        debug_assert!(is_own, "the account {:?} belongs to another limiter", self.name());
+        is_own.then_some(Payer {
             name: &self.0.id,
             windows: &self.0.windows,
             grant: homed.policy.grant(self.terms()?),

@@ -3,12 +3,12 @@
 use super::{
     Report,
     applied::{Applied, AppliedLimit},
-    reservation::HeldAmounts,
+    pool::Pooled,
 };
 use crate::{
-    Decision, Policy,
+    Decision,
     memory::{Held, Listener},
-    policy::RuleId,
+    policy::{Rule, RuleId},
     value::{
         choice::Choice,
         terms::Standing,
@@ -18,17 +18,19 @@ use crate::{
 
 pub(crate) struct DecisionDraft(Choice<Decision>);
 
-impl DecisionDraft {
+impl Default for DecisionDraft {
     #[inline(always)]
-    pub(crate) fn new() -> DecisionDraft {
+    fn default() -> DecisionDraft {
         DecisionDraft(Choice::new(Decision::UNLIMITED))
     }
+}
 
+impl DecisionDraft {
     /// The IP layer comes last. `standing` is that of the account, if there is one.
     #[inline(always)]
     pub(crate) fn finish(mut self, address_step: Decision, standing: Option<Standing>) -> Decision {
         if let (true, Some(usage)) = (self.0.is_open(), address_step.usage()) {
-            self.0.offer((usage, Wait::NONE), false, address_step);
+            self.0.offer(usage.remaining(), Wait::NONE, false, address_step);
         }
         self.0.chosen.with_standing(standing)
     }
@@ -36,46 +38,35 @@ impl DecisionDraft {
 
 impl Listener for DecisionDraft {
     #[inline(always)]
-    fn hear(&mut self, policy: &Policy, rule: RuleId, answer: LayerAnswer) {
-        let decision = Decision::of_window(rule.layer(), policy.name_of(rule), answer);
-        (self.0).offer((answer.usage, answer.wait), rule == RuleId::Account, decision);
+    fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
+        let decision = Decision::of_window(rule.id.layer(), rule.name, answer);
+        (self.0).offer(answer.usage.remaining(), answer.wait, rule.id == RuleId::Account, decision);
     }
 }
 
-pub(crate) struct ReportDraft<'a> {
+#[derive(Default)]
+pub(crate) struct ReportDraft {
     decision: DecisionDraft,
-    applied: Applied,
-    /// Takes what is reserved in this process.
-    held: Option<&'a mut HeldAmounts>,
+    applied: Option<Pooled<Applied>>,
+    /// What has been reserved in this process.
+    pub(crate) held: Option<Pooled<Vec<Held>>>,
 }
 
-impl<'a> ReportDraft<'a> {
-    #[inline(always)]
-    pub(crate) fn new(held: Option<&'a mut HeldAmounts>) -> ReportDraft<'a> {
-        ReportDraft {
-            decision: DecisionDraft::new(),
-            applied: Applied::default(),
-            held,
-        }
-    }
-
+impl ReportDraft {
     #[inline(always)]
     pub(crate) fn finish(self, address_step: Decision, standing: Option<Standing>) -> Report {
-        let mut report = Report::new(self.decision.finish(address_step, standing));
-        report.applied = self.applied;
-        report
+        Report::with_applied(self.decision.finish(address_step, standing), self.applied)
     }
 }
 
-impl Listener for ReportDraft<'_> {
+impl Listener for ReportDraft {
     #[inline(always)]
-    fn hear(&mut self, policy: &Policy, rule: RuleId, answer: LayerAnswer) {
-        self.decision.hear(policy, rule, answer);
-        if let RuleId::Limit(at) = rule {
-            let limit = &policy.limits()[at as usize];
-            self.applied.contents().limits.push(AppliedLimit {
-                name: limit.name_id(),
-                sends_headers: limit.sends_headers(),
+    fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
+        self.decision.hear(rule, answer);
+        if let Some(name) = rule.name {
+            self.applied.get_or_insert_with(Pooled::new).limits.push(AppliedLimit {
+                name,
+                sends_headers: rule.sends_headers,
                 usage: answer.usage,
             });
         }
@@ -83,6 +74,6 @@ impl Listener for ReportDraft<'_> {
 
     #[inline(always)]
     fn hold(&mut self, held: Held) {
-        self.held.iter_mut().for_each(|all| all.push(held));
+        self.held.get_or_insert_with(Pooled::new).push(held);
     }
 }

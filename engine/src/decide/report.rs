@@ -3,6 +3,7 @@
 use super::{
     AccountName, Reservation,
     applied::{Applied, AppliedLimit},
+    pool::Pooled,
 };
 use crate::{Decision, HeaderValue, Money, Usage, value::name::Name};
 
@@ -14,7 +15,7 @@ pub struct Report {
     pub(crate) account: Option<AccountName>,
     /// Given wherever `account` is no handle.
     spend: Option<Money>,
-    pub(super) applied: Applied,
+    applied: Option<Pooled<Applied>>,
 }
 
 impl From<Decision> for Report {
@@ -28,12 +29,22 @@ impl Report {
     /// With nothing but the decision.
     #[inline]
     pub(crate) fn new(decision: Decision) -> Report {
+        Report::with_applied(decision, None)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_applied(decision: Decision, applied: Option<Pooled<Applied>>) -> Report {
         Report {
             decision,
             account: None,
             spend: None,
-            applied: Applied::default(),
+            applied,
         }
+    }
+
+    #[inline]
+    fn applied_limits(&self) -> &[AppliedLimit] {
+        self.applied.as_ref().map_or(&[], |applied| &applied.limits)
     }
 
     #[inline]
@@ -44,14 +55,14 @@ impl Report {
 
     #[inline]
     pub(crate) fn with_reservation(mut self, reservation: Reservation) -> Report {
-        self.applied.contents().reservation = Some(reservation);
+        self.applied.get_or_insert_with(Pooled::new).reservation = Some(reservation);
         self
     }
 
     #[cfg(feature = "tower")]
     #[inline]
     pub(crate) fn limit_ids(&self) -> impl Iterator<Item = Name> {
-        self.applied.limits().iter().map(|limit| limit.name)
+        self.applied_limits().iter().map(|limit| limit.name)
     }
 
     /// The outcome, and the window that is reported.
@@ -85,7 +96,7 @@ impl Report {
 
     /// Each named limit that applied, in the policy's order, with its window after the decision.
     pub fn limits(&self) -> impl ExactSizeIterator<Item = (&'static str, Usage)> {
-        (self.applied.limits().iter()).map(|limit| (limit.name.as_str(), limit.usage))
+        (self.applied_limits().iter()).map(|limit| (limit.name.as_str(), limit.usage))
     }
 
     /// The names and values of all the headers to send, without allocating.
@@ -100,16 +111,14 @@ impl Report {
     /// counted one of its amounts, or if it has been taken.
     #[inline]
     pub fn take_reservation(&mut self) -> Option<Reservation> {
-        self.applied.take_reservation()
+        self.applied.as_mut()?.reservation.take()
     }
 
     /// Each limit that has headers of its own, with their figures in the order of
     /// [`Name::headers`].
     #[inline]
     pub(crate) fn own_headers(&self) -> impl Iterator<Item = (Name, [u32; 3])> {
-        let limits = self
-            .applied
-            .limits()
+        let limits = self.applied_limits()
             .iter()
             .filter(|limit| limit.sends_headers);
         limits.map(|AppliedLimit { name, usage, .. }| {

@@ -1,10 +1,10 @@
 //! Amounts that were charged in advance, and their settling.
 
+use super::pool::{Pooled, Reusable, Spares};
 use crate::{
     Account,
     memory::{Held, MemoryStore},
 };
-use smallvec::SmallVec;
 use std::{
     fmt,
     pin::Pin,
@@ -12,7 +12,18 @@ use std::{
     task::{Context, Poll},
 };
 
-pub(crate) type HeldAmounts = SmallVec<[Held; 4]>;
+thread_local!(static SPARES: Spares<Vec<Held>> = const { Spares::new(None) });
+
+impl Reusable for Vec<Held> {
+    const SPARES: &std::thread::LocalKey<Spares<Self>> = &SPARES;
+
+    #[inline]
+    fn clear(&mut self) {
+        Vec::clear(self);
+    }
+}
+
+type HeldAmounts = Pooled<Vec<Held>>;
 type Confirmation = Pin<Box<dyn Future<Output = bool> + Send>>;
 
 /// What a request reserved in a shared store.

@@ -10,7 +10,7 @@ use crate::{
     sync::live::Lease,
     table::{Found, Key},
     time::{ticks::Now, timer::Grain},
-    value::{choice::Choice, usage::Wait},
+    value::choice::Choice,
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -28,27 +28,29 @@ pub(super) enum Asker {
     FirstWaiter,
 }
 
-/// What a quota says. The wait is in tenths of a second.
-#[inline(always)]
-fn answer(quota: &Counted, item: &Item<'_>, now: Now) -> Refused {
-    Refused {
-        usage: quota.ticks.in_seconds(item.answer, item.request, now).usage,
-        wait: quota.ticks.wait_in_tenths(item.answer, item.request, now),
-        period_seconds: quota.ticks.period().seconds(),
-    }
-}
-
+/// The window that is reported, which is a refusal if there is one.
 #[inline(always)]
 fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, Refused> {
-    let mut choice = Choice::new(Refused::NONE_YET);
-    for (quota, item) in quotas.iter().zip(items) {
-        let answer = answer(quota, item, now);
-        choice.offer((answer.usage, answer.wait), false, answer);
+    let (quota, item) = match (quotas, items) {
+        ([quota], [item]) => (quota, item),
+        _ => {
+            let mut choice = Choice::new(0);
+            for (at, (quota, item)) in quotas.iter().zip(items).enumerate() {
+                let room = item.request.limit.saturating_sub(item.answer.used());
+                choice.offer(room, quota.ticks.wait_in_tenths(item.answer, item.request, now), false, at);
+            }
+            (&quotas[choice.chosen], &items[choice.chosen])
+        }
+    };
+    let usage = quota.ticks.in_seconds(item.answer, item.request, now).usage;
+    if item.answer.fits() {
+        return Ok(usage);
     }
-    match choice.chosen {
-        Refused { wait: Wait::NONE, usage, .. } => Ok(usage),
-        refused => Err(refused),
-    }
+    Err(Refused {
+        wait: quota.ticks.wait_in_tenths(item.answer, item.request, now),
+        period_seconds: quota.ticks.period().seconds(),
+        usage,
+    })
 }
 
 #[inline(always)]
@@ -110,10 +112,12 @@ impl Shared {
     ) -> (Result<Usage, Refused>, Lease<Quotas>) {
         let quotas = self.quotas.lease();
         let ([only], None) = (&quotas.list[..], &quotas.own_limits) else {
-            return self.charge_any_list(quotas, key, cost, asker, receipts);
+            let (result, quotas) = self.charge_any_list(quotas, key, cost, asker, receipts);
+            return (result, quotas);
         };
-        let now = quotas.now();
-        let mut items = [item(only, key, only.table.find(key), (only.quota.limit(), cost), now)];
+        // The clock is read second, while the key's record is on its way from memory.
+        let (found, now) = (only.table.find(key), quotas.now());
+        let mut items = [item(only, key, found, (only.quota.limit(), cost), now)];
         let list = (std::slice::from_ref(only), &mut items[..]);
         (quotas.charge_items(list, (key, now, asker), receipts), quotas)
     }
@@ -135,8 +139,8 @@ impl Shared {
     /// What each quota would say, and which of them a charge would report. It charges nothing.
     pub(super) fn look(&self, key: Key, cost: u32) -> (Vec<Usage>, Result<Usage, Refused>) {
         let look = |quotas: &Quotas, items: &mut [Item<'_>], now| {
-            items.iter_mut().for_each(|item| _ = item.look());
-            let usages = quotas.list.iter().zip(&*items).map(|(it, item)| answer(it, item, now).usage);
+            items.iter_mut().for_each(Item::look);
+            let usages = quotas.list.iter().zip(&*items).map(|(it, item)| it.ticks.in_seconds(item.answer, item.request, now).usage);
             (usages.collect(), reported(&quotas.list, items, now))
         };
         self.with_list(self.quotas.lease(), key, cost, look).0

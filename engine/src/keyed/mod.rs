@@ -111,7 +111,7 @@ impl KeyedLimiter {
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
         let (result, quotas) = (self.0).charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone, None);
-        quotas.end();
+        self.0.quotas.end(quotas);
         result
     }
 

@@ -14,17 +14,6 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// Stands in until a quota has answered.
-    pub(super) const NONE_YET: Refused = Refused {
-        wait: Wait::ENDLESS,
-        period_seconds: 0,
-        usage: Usage {
-            limit: 0,
-            used: 0,
-            reset: 0,
-        },
-    };
-
     /// How long until the tick in which the cost fits, if nothing else is charged, rounded up to
     /// a tenth of a second. `None` if the cost is above the limit, and never will fit.
     pub fn wait(&self) -> Option<Duration> {

@@ -3,11 +3,12 @@
 use super::Limiter;
 use crate::{
     Account, Decision, Policy, Report, Reservation, Resolved,
-    decide::{AccountName, Backend, DecisionDraft, HeldAmounts, LastStep, Payer, ReportDraft},
-    memory::{HomedPolicy, Listener},
+    decide::{AccountName, Backend, DecisionDraft, LastStep, Payer, ReportDraft},
+    memory::{HomedPolicy, Listener, MemoryStore},
+    sync::cold_path,
     value::terms::Standing,
 };
-use std::{borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, net::IpAddr};
+use std::{borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, net::IpAddr, sync::Arc};
 
 /// A limiter under one policy. How accounts come, as `P`, decides how much it answers.
 pub(crate) struct Local<'a, P> {
@@ -20,16 +21,67 @@ pub(crate) struct Local<'a, P> {
 pub(crate) struct Lent<A>(pub(crate) A);
 
 /// A way in which an account comes, with the answer that goes with it.
-pub(crate) trait LocalPayer: Sized {
+pub(crate) trait LocalPayer {
+    type Account: Borrow<Account>;
+    type Draft: Listener + Default;
     type Answer: From<Decision>;
 
-    /// Step 3. See [`MemoryStore::charge`](crate::memory::MemoryStore::charge) for `IS_SHORT`.
-    fn charge<const IS_SHORT: bool>(
-        local: Local<'_, Self>,
-        payer: Option<Self>,
-        request: Resolved<'_>,
+    /// `None` if it is unknown here.
+    fn into_account(self, limiter: &Limiter) -> Option<Self::Account>;
+
+    fn finish(
+        draft: Self::Draft,
+        store: &Arc<MemoryStore>,
+        account: Option<(Self::Account, Standing)>,
         address_step: Decision,
     ) -> Self::Answer;
+}
+
+impl<A: Borrow<Account>> LocalPayer for Lent<A> {
+    type Account = A;
+    type Draft = DecisionDraft;
+    type Answer = Decision;
+
+    #[inline(always)]
+    fn into_account(self, _: &Limiter) -> Option<A> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    fn finish(draft: DecisionDraft, _: &Arc<MemoryStore>, account: Option<(A, Standing)>, address_step: Decision) -> Decision {
+        draft.finish(address_step, account.map(|(_, standing)| standing))
+    }
+}
+
+impl LocalPayer for Payer {
+    type Account = Account;
+    type Draft = ReportDraft;
+    type Answer = Report;
+
+    #[inline(always)]
+    fn into_account(self, limiter: &Limiter) -> Option<Account> {
+        match self {
+            Payer::Known(known) => Some(known.into_local(|name| limiter.account(name))),
+            #[cfg(feature = "redis")]
+            Payer::Key(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn finish(
+        mut draft: ReportDraft,
+        store: &Arc<MemoryStore>,
+        account: Option<(Account, Standing)>,
+        address_step: Decision,
+    ) -> Report {
+        let (held, (account, standing)) = (draft.held.take(), account.unzip());
+        let mut report = draft.finish(address_step, standing);
+        if let Some(held) = held {
+            report = report.with_reservation(Reservation::local(store, account.as_ref(), held));
+        }
+        report.account = account.map(AccountName::Handle);
+        report
+    }
 }
 
 impl<'a, P> Local<'a, P> {
@@ -45,27 +97,6 @@ impl<'a, P> Local<'a, P> {
         let answer = self.limiter.store.charge_address(self.homed, address);
         answer.map_or(Decision::UNLIMITED, Decision::of_address)
     }
-
-    /// Gives the account's standing, if there is an account, or else the refusal of one that is gone.
-    #[inline(always)]
-    fn charge_list<const IS_SHORT: bool>(
-        &self,
-        account: Option<&Account>,
-        request: Resolved<'_>,
-        listener: &mut impl Listener,
-    ) -> Result<Option<Standing>, Decision> {
-        let (store, homed) = (&*self.limiter.store, self.homed);
-        let payer = match account {
-            Some(account) if std::ptr::eq(account.store(), store) => Some(account.as_payer(homed).ok_or(Decision::UNAUTHORIZED)?),
-            Some(account) => {
-                debug_assert!(false, "the account {:?} belongs to another limiter", account.name());
-                return Err(Decision::UNAUTHORIZED);
-            }
-            None => None,
-        };
-        store.charge::<IS_SHORT>(homed, request, payer, listener);
-        Ok(payer.map(|it| it.grant.standing))
-    }
 }
 
 impl<P: LocalPayer> Local<'_, P> {
@@ -74,72 +105,48 @@ impl<P: LocalPayer> Local<'_, P> {
     pub(crate) fn last_step(&self, step: LastStep<'_, P>) -> P::Answer {
         let LastStep { address_step, payer, request, routed } = step;
         let address_step = address_step.unwrap_or(Decision::UNLIMITED);
-        let matched = self.homed.policy.match_routed(request, routed);
-        if matched.of(request).meets_only_the_account(payer.is_some()) {
-            return P::charge::<true>(Local::new(self.limiter, self.homed), payer, matched.of(request), address_step);
+        let account = match payer.map(|payer| payer.into_account(self.limiter)) {
+            Some(None) => return Decision::UNAUTHORIZED.into(),
+            found => found.flatten(),
+        };
+        let (limiter, homed) = (self.limiter, self.homed);
+        let matched = homed.policy.match_routed(request, routed);
+        if matched.of(request).meets_only_the_account(account.is_some()) {
+            return charge::<P, true>(limiter, homed, account, matched.of(request), address_step);
         }
-        let (copy, local) = (request.by_fields(), Local::new(self.limiter, self.homed));
-        charge_any_list(local, payer, matched.of(&copy), address_step.by_fields())
+        cold_path();
+        let (copy, address_step) = (request.by_fields(), address_step.by_fields());
+        charge_any_list::<P>(limiter, homed, account, matched.of(&copy), address_step)
     }
 }
 
 #[inline(never)]
 fn charge_any_list<P: LocalPayer>(
-    local: Local<'_, P>,
-    payer: Option<P>,
+    limiter: &Limiter,
+    homed: &HomedPolicy,
+    account: Option<P::Account>,
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    P::charge::<false>(local, payer, request, address_step)
+    charge::<P, false>(limiter, homed, account, request, address_step)
 }
 
-impl<A: Borrow<Account>> LocalPayer for Lent<A> {
-    type Answer = Decision;
-
-    #[inline(always)]
-    fn charge<const IS_SHORT: bool>(
-        local: Local<'_, Self>,
-        payer: Option<Self>,
-        request: Resolved<'_>,
-        address_step: Decision,
-    ) -> Decision {
-        let (account, mut draft) = (payer.as_ref().map(|it| it.0.borrow()), DecisionDraft::new());
-        match local.charge_list::<IS_SHORT>(account, request, &mut draft) {
-            Ok(standing) => draft.finish(address_step, standing),
-            Err(refusal) => refusal,
-        }
-    }
-}
-
-impl LocalPayer for Payer {
-    type Answer = Report;
-
-    #[inline(always)]
-    fn charge<const IS_SHORT: bool>(
-        local: Local<'_, Self>,
-        payer: Option<Self>,
-        request: Resolved<'_>,
-        address_step: Decision,
-    ) -> Report {
-        let account = match payer {
-            None => None,
-            Some(Payer::Known(known)) => Some(known.into_local(|name| local.limiter.account(name))),
-            #[cfg(feature = "redis")]
-            Some(Payer::Key(_)) => return Decision::UNAUTHORIZED.into(),
-        };
-        let mut held = HeldAmounts::new();
-        let mut draft = ReportDraft::new(Some(&mut held));
-        let mut report = match local.charge_list::<IS_SHORT>(account.as_ref(), request, &mut draft) {
-            Ok(standing) => draft.finish(address_step, standing),
-            Err(refusal) => return refusal.into(),
-        };
-        if !held.is_empty() {
-            let reservation = Reservation::local(&local.limiter.store, account.as_ref(), held);
-            report = report.with_reservation(reservation);
-        }
-        report.account = account.map(AccountName::Handle);
-        report
-    }
+/// See [`MemoryStore::charge`] for `IS_SHORT`.
+#[inline(always)]
+fn charge<P: LocalPayer, const IS_SHORT: bool>(
+    Limiter { store, .. }: &Limiter,
+    homed: &HomedPolicy,
+    account: Option<P::Account>,
+    request: Resolved<'_>,
+    address_step: Decision,
+) -> P::Answer {
+    let payer = match account.as_ref().map(|account| account.borrow().as_payer(store, homed)) {
+        Some(None) => return Decision::UNAUTHORIZED.into(),
+        payer => payer.flatten(),
+    };
+    let (mut draft, standing) = (P::Draft::default(), payer.map(|payer| payer.grant.standing));
+    store.charge::<IS_SHORT>(homed, request, payer, &mut draft);
+    P::finish(draft, store, account.zip(standing), address_step)
 }
 
 impl<P: LocalPayer> Backend for Local<'_, P> {

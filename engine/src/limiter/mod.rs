@@ -59,7 +59,7 @@ impl Limiter {
         let mut given = Given::new(request, || ready(identify()));
         let homed = self.store.policy();
         let Ok(Ok(answer)) = decide_at_once(&self.under(&homed), &mut given);
-        homed.end();
+        self.store.policy.end(homed);
         answer
     }
 

@@ -5,9 +5,9 @@ use super::{
     list::{Charged, InTable, Item, Receipt, charge_all},
 };
 use crate::{
-    By, Policy,
-    policy::{Charge, Grant, Resolved, RuleId},
-    table::{Key, Table},
+    By,
+    policy::{Charge, Grant, Resolved, Rule, RuleId},
+    table::Key,
     time::{
         ticks::{Now, Ticks},
         timer::Grain,
@@ -39,31 +39,24 @@ pub(crate) struct Held {
 
 /// Hears of each charge of a list in turn, after the decision.
 pub(crate) trait Listener {
-    fn hear(&mut self, policy: &Policy, rule: RuleId, answer: LayerAnswer);
+    fn hear(&mut self, rule: &Rule, answer: LayerAnswer);
 
     /// For each amount that an admitted request has reserved.
     #[inline(always)]
     fn hold(&mut self, _: Held) {}
 }
 
-impl HomedPolicy {
-    #[inline(always)]
-    fn ticks(&self, rule: RuleId) -> Ticks {
-        match rule {
-            RuleId::Limit(at) => self.limits[at as usize].ticks,
-            _ => Ticks::of_minute(self.policy.is_strict()),
-        }
-    }
+/// What an item of a list stands for.
+#[derive(Clone, Copy)]
+struct Label<'a> {
+    rule: &'a Rule,
+    ticks: &'a Ticks,
+    /// That of a named limit's home.
+    serial: u32,
 }
 
 #[inline(always)]
-fn in_table<'a>(table: &'a Table, key: Key, ticks: Ticks, charge: Charge, now: Now) -> Item<'a> {
-    let request = ticks.request(now, charge.limit, charge.amount);
-    Item::in_table(InTable { table, key, column: 0 }, table.find(key), request)
-}
-
-#[inline(always)]
-fn in_account<'a>(own: &'a OwnWindows, id: OwnId, ticks: Ticks, charge: Charge, now: Now) -> Item<'a> {
+fn in_account<'a>(own: &'a OwnWindows, id: OwnId, ticks: &Ticks, charge: Charge<'_>, now: Now) -> Item<'a> {
     let request = ticks.request(now, charge.limit, charge.amount);
     Item::own(own.get_or_insert(id), own.in_own_time(id, request))
 }
@@ -73,8 +66,12 @@ impl MemoryStore {
     #[inline(always)]
     pub(crate) fn charge_address(&self, homed: &HomedPolicy, address: &IpAddr) -> Option<LayerAnswer> {
         let charge = homed.policy.address_charge(address)?;
-        let (ticks, now) = (homed.ticks(charge.rule), self.timer.read(Grain::Second));
-        let mut items = [in_table(&self.addresses, self.address_key(address), ticks, charge, now)];
+        let (table, key) = (&self.addresses, self.address_key(address));
+        // The clock is read second, while the key's record is on its way from memory.
+        let (found, now) = (table.find(key), self.timer.read(Grain::Second));
+        let ticks = Ticks::of_minute(homed.policy.is_strict());
+        let request = ticks.request(now, charge.limit, charge.amount);
+        let mut items = [Item::in_table(InTable { table, key, column: 0 }, found, request)];
         charge_all(&mut items, &self.timer);
         Some(ticks.in_seconds(items[0].answer, items[0].request, now))
     }
@@ -91,55 +88,50 @@ impl MemoryStore {
         payer: Option<Payer<'_>>,
         listener: &mut impl Listener,
     ) {
-        let charges = request.charges(payer.map(|payer| payer.grant));
         if IS_SHORT {
-            if let Some((charge, payer)) = charges.account.zip(payer) {
-                let (rule, now) = (RuleId::Account, self.timer.read(Grain::Second));
-                let mut items = [in_account(payer.windows, OwnId::ACCOUNT, homed.ticks(rule), charge, now)];
-                self.charge_items(homed, &[rule], &mut items, now, listener);
+            if let Some(payer) = payer
+                && let Some(charge) = request.account_charge(payer.grant)
+            {
+                let (ticks, now) = (&Ticks::of_minute(homed.policy.is_strict()), self.timer.read(Grain::Second));
+                let mut items = [in_account(payer.windows, OwnId::ACCOUNT, ticks, charge, now)];
+                let (rule, serial) = (charge.rule, 0);
+                self.charge_items(&[Label { rule, ticks, serial }], &mut items, now, listener);
             }
             return;
         }
-        let now = self.timer.read(homed.grain);
-        let mut rules = SmallVec::<[RuleId; INLINE_CHARGES]>::new();
+        let (minute, now) = (&Ticks::of_minute(homed.policy.is_strict()), self.timer.read(homed.grain));
+        let mut labels = SmallVec::<[Label<'_>; INLINE_CHARGES]>::new();
         let mut items = SmallVec::<[Item<'_>; INLINE_CHARGES]>::new();
-        charges.for_each(
-            &request,
+        request.for_each_charge(
+            payer.map(|payer| payer.grant),
             #[inline(always)]
             |charge| {
-                if let Some(item) = self.item(homed, &request, payer, charge, now) {
-                    rules.push(charge.rule);
-                    items.push(item);
-                }
+                let rule = charge.rule;
+                let own = |id, ticks| {
+                    let payer = payer.expect("a rule by the account applies only with one");
+                    in_account(payer.windows, id, ticks, charge, now)
+                };
+                let (item, ticks, serial) = match rule.id {
+                    RuleId::Address | RuleId::Account => (own(OwnId::ACCOUNT, minute), minute, 0),
+                    RuleId::Action(at) => (own(homed.actions[at as usize], minute), minute, 0),
+                    RuleId::Limit(at) => {
+                        let home = &homed.limits[at as usize];
+                        let item = match &home.windows {
+                            Windows::InAccounts(id) => own(*id, &home.ticks),
+                            Windows::InTable(table) => {
+                                let key = self.key(&request, at as usize, payer.map_or("", |it| it.name.as_str()));
+                                let request = home.ticks.request(now, charge.limit, charge.amount);
+                                Item::in_table(InTable { table, key, column: 0 }, table.find(key), request)
+                            }
+                        };
+                        (item, &home.ticks, home.serial)
+                    }
+                };
+                items.push(item);
+                labels.push(Label { rule, ticks, serial });
             },
         );
-        self.charge_items(homed, &rules, &mut items, now, listener);
-    }
-
-    /// The window of a charge. The request has whatever its rule needs.
-    #[inline(always)]
-    fn item<'a>(
-        &'a self,
-        homed: &'a HomedPolicy,
-        request: &Resolved<'_>,
-        payer: Option<Payer<'a>>,
-        charge: Charge,
-        now: Now,
-    ) -> Option<Item<'a>> {
-        let ticks = homed.ticks(charge.rule);
-        let id = match charge.rule {
-            RuleId::Address => return None,
-            RuleId::Account => OwnId::ACCOUNT,
-            RuleId::Action(at) => homed.actions[at as usize],
-            RuleId::Limit(at) => match &homed.limits[at as usize].windows {
-                Windows::InAccounts(id) => *id,
-                Windows::InTable(table) => {
-                    let key = self.key(request, at as usize, payer.map_or("", |it| it.name.as_str()));
-                    return Some(in_table(table, key, ticks, charge, now));
-                }
-            },
-        };
-        Some(in_account(payer?.windows, id, ticks, charge, now))
+        self.charge_items(&labels, &mut items, now, listener);
     }
 
     fn key(&self, request: &Resolved<'_>, limit: usize, account: &str) -> Key {
@@ -154,25 +146,13 @@ impl MemoryStore {
         }
     }
 
-    /// `rules` are those of the items.
     #[inline(always)]
-    fn charge_items(
-        &self,
-        homed: &HomedPolicy,
-        rules: &[RuleId],
-        items: &mut [Item<'_>],
-        now: Now,
-        listener: &mut impl Listener,
-    ) {
+    fn charge_items(&self, labels: &[Label<'_>], items: &mut [Item<'_>], now: Now, listener: &mut impl Listener) {
         let is_admitted = charge_all(items, &self.timer) == Charged::All;
-        for (&rule, item) in rules.iter().zip(&*items) {
-            let answer = homed.ticks(rule).in_seconds(item.answer, item.request, now);
-            listener.hear(&homed.policy, rule, answer);
-            if let RuleId::Limit(at) = rule
-                && is_admitted
-                && homed.policy.limits()[at as usize].amount().is_some()
-            {
-                let (serial, receipt) = (homed.limits[at as usize].serial, item.receipt());
+        for (&Label { rule, ticks, serial }, item) in labels.iter().zip(&*items) {
+            listener.hear(rule, ticks.in_seconds(item.answer, item.request, now));
+            if is_admitted && rule.amount.is_some() {
+                let receipt = item.receipt();
                 listener.hold(Held { serial, receipt });
             }
         }

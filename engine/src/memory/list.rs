@@ -1,9 +1,8 @@
 //! Charges a list of windows, all or nothing. Every decision in this process ends here.
 
 use crate::{
-    meter::rolling::{Settlement, Window, WindowAnswer, WindowRequest},
-    sync::cold_path,
-    table::{Found, Holding, Key, Slot, Table},
+    meter::rolling::{Head, Offer, Salted, Settlement, Swap, Window, WindowAnswer, WindowRequest},
+    table::{Found, Holding, Key, Table},
     time::timer::Timer,
 };
 
@@ -18,19 +17,30 @@ pub(crate) struct InTable<'a> {
 #[derive(Clone, Copy)]
 enum Place<'a> {
     Own(&'a Window),
-    /// With the key's window, if it had one when the list was made.
-    InTable(InTable<'a>, Option<Slot<'a>>),
+    /// With the key's record, if it has one.
+    InTable(InTable<'a>, Option<Holding>),
+}
+
+/// How far an item has come.
+#[derive(Clone, Copy)]
+enum Progress<'a> {
+    /// The answer holds once this swap is made.
+    Offered(Swap<'a>),
+    /// The answer is what the window has said without a charge.
+    Looked,
+    /// The cost is sure to fit, but there is no answer yet.
+    Fits,
+    Unknown,
 }
 
 /// One of the windows that a request must fit.
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
     place: Place<'a>,
+    progress: Progress<'a>,
     pub(crate) request: WindowRequest,
     /// After [`charge_all`], the window's state after the decision.
     pub(crate) answer: WindowAnswer,
-    /// The record that was charged, in a table.
-    holding: Option<Holding>,
 }
 
 /// Where and when a charge was made, so that it can be changed.
@@ -52,65 +62,74 @@ pub(crate) enum Charged {
 }
 
 impl<'a> Item<'a> {
+    /// Works out all that the window's head tells. A key without a window has used nothing.
     #[inline(always)]
-    fn new(place: Place<'a>, request: WindowRequest) -> Item<'a> {
-        Item {
-            place,
-            request,
-            answer: WindowAnswer::NONE_YET,
-            holding: None,
-        }
+    fn new(place: Place<'a>, open: Option<(Salted<'a>, Head)>, request: WindowRequest) -> Item<'a> {
+        let unanswered = |fits| {
+            let progress = if fits { Progress::Fits } else { Progress::Unknown };
+            (progress, WindowAnswer::provisional(request))
+        };
+        let (progress, answer) = match open {
+            Some((window, seen)) => match window.offer(seen, request) {
+                Some(Offer::Room(answer, swap)) => (Progress::Offered(swap), answer),
+                Some(Offer::Full(refusal)) => (Progress::Looked, refusal),
+                None => unanswered(seen.is_sure_to_fit(request)),
+            },
+            None => unanswered(request.fits(0)),
+        };
+        Item { place, progress, request, answer }
     }
 
     #[inline(always)]
     pub(crate) fn own(window: &'a Window, request: WindowRequest) -> Item<'a> {
-        Item::new(Place::Own(window), request)
+        Item::new(Place::Own(window), Some(window.open()), request)
     }
 
     /// `found` is what the table has found for the key.
     #[inline(always)]
     pub(crate) fn in_table(at: InTable<'a>, found: Option<Found<'a>>, request: WindowRequest) -> Item<'a> {
-        Item::new(Place::InTable(at, found.map(|it| it.slot(at.column))), request)
-    }
-
-    /// Whether the cost fits. It charges nothing.
-    #[inline(never)]
-    pub(crate) fn look(&mut self) -> bool {
-        self.answer = match self.place {
-            Place::Own(window) => window.look(self.request),
-            Place::InTable(at, slot) => (slot.and_then(|slot| slot.look(self.request)))
-                .unwrap_or_else(|| at.table.look(at.key, at.column, self.request)),
+        let open = match found {
+            Some(found) => found.slot(at.column).open(),
+            None => None,
         };
-        self.answer.fits()
+        Item::new(Place::InTable(at, found.map(Found::holding)), open, request)
     }
 
-    /// Like `look`, but may leave the answer as it is if the cost fits.
+    /// Makes the answer the window's own, charging nothing.
+    #[inline]
+    pub(crate) fn look(&mut self) {
+        self.answer = match (self.progress, self.place) {
+            (Progress::Looked, _) => return,
+            (Progress::Offered(_), _) => self.answer.without(self.request.cost),
+            (_, Place::Own(window)) => window.look(self.request),
+            (_, Place::InTable(at, _)) => at.table.look(at.key, at.column, self.request),
+        };
+        self.progress = Progress::Looked;
+    }
+
     #[inline(always)]
     fn fits(&mut self) -> bool {
-        let open = match self.place {
-            Place::Own(window) => Some((window.salted(0), window.salted(0).head())),
-            Place::InTable(_, slot) => slot.and_then(Slot::open),
-        };
-        let has_room = open.map_or(self.request.fits(0), |(it, seen)| it.has_room(seen, self.request));
-        has_room || self.look()
+        if let Progress::Unknown = self.progress {
+            self.look();
+        }
+        self.answer.fits()
     }
 
     #[inline(always)]
     fn charge(&mut self, timer: &Timer) -> bool {
-        let request = self.request;
-        (self.answer, self.holding) = match self.place {
-            Place::Own(window) => (window.charge(request), None),
-            Place::InTable(InTable { table, key, column }, slot) => {
-                if let Some(slot) = slot
-                    && let Some(answer) = slot.try_charge(request)
-                {
-                    (answer, Some(slot.holding()))
-                } else {
-                    cold_path();
-                    table.charge(key, column, WindowRequest::of_pairs(request.times(), request.amounts()), timer)
-                }
+        match self.progress {
+            Progress::Offered(swap) if swap.make() => return true,
+            Progress::Looked if !self.answer.fits() => return false,
+            _ => {}
+        }
+        let WindowRequest { now, span, limit, cost } = self.request;
+        match &mut self.place {
+            Place::Own(window) => self.answer = charge_own(window, [now, span], [limit, cost]),
+            Place::InTable(InTable { table, key, column }, holding) => {
+                let (answer, charged) = table.charge_again(*key, *holding, *column, [now, span], [limit, cost], timer);
+                (self.answer, *holding) = (answer, charged);
             }
-        };
+        }
         self.answer.fits()
     }
 
@@ -122,20 +141,28 @@ impl<'a> Item<'a> {
             amount: self.request.cost,
             record: match self.place {
                 Place::Own(_) => None,
-                Place::InTable(at, _) => self.holding.map(|holding| (at.key, holding)),
+                Place::InTable(at, holding) => holding.map(|holding| (at.key, holding)),
             },
         }
     }
 
     #[cold]
-    fn give_back(&self, timer: &Timer) {
+    fn give_back(&mut self, timer: &Timer) {
         match self.place {
             Place::Own(window) => self.receipt().settle_in(window, self.request, 0),
             Place::InTable(at, _) => {
                 self.receipt().settle_in_table((at.table, at.column), self.request, 0, timer);
             }
         }
+        self.progress = Progress::Unknown;
     }
+}
+
+/// It takes the request in pieces, so that the common case keeps it in registers.
+#[cold]
+#[inline(never)]
+fn charge_own(window: &Window, [now, span]: [u32; 2], [limit, cost]: [u32; 2]) -> WindowAnswer {
+    window.charge(WindowRequest::new(now, span, limit, cost))
 }
 
 /// Charges every item or none. After a refusal, some item's answer is one.
@@ -146,28 +173,25 @@ pub(crate) fn charge_all(items: &mut [Item<'_>], timer: &Timer) -> Charged {
     if let [only] = items {
         return if only.charge(timer) { Charged::All } else { Charged::Nothing };
     }
-    // The first one's charge is its look.
-    for at in 1..items.len() {
-        if !items[at].fits() {
-            return refuse(items, at, 0, timer);
-        }
+    if !items.iter_mut().all(Item::fits) {
+        items.iter_mut().for_each(Item::look);
+        return Charged::Nothing;
     }
     for at in 0..items.len() {
         if !items[at].charge(timer) {
-            return refuse(items, at, at, timer);
+            return give_up(items, at, timer);
         }
     }
     Charged::All
 }
 
-/// Gives back the first items, which have been charged, and has all but the refusing one answer.
-#[inline(never)]
-fn refuse(items: &mut [Item<'_>], refusing: usize, charged: usize, timer: &Timer) -> Charged {
-    items[..charged].iter().for_each(|item| item.give_back(timer));
-    for (_, item) in items.iter_mut().enumerate().filter(|&(at, _)| at != refusing) {
-        item.look();
-    }
-    if charged == 0 { Charged::Nothing } else { Charged::GivenBack }
+/// Gives back the charges before the item that has refused after all.
+#[cold]
+fn give_up(items: &mut [Item<'_>], refusing: usize, timer: &Timer) -> Charged {
+    items[..refusing].iter_mut().for_each(|item| item.give_back(timer));
+    items[refusing].progress = Progress::Looked;
+    items.iter_mut().for_each(Item::look);
+    if refusing == 0 { Charged::Nothing } else { Charged::GivenBack }
 }
 
 impl Receipt {

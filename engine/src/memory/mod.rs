@@ -29,7 +29,7 @@ use std::{net::IpAddr, sync::PoisonError};
 /// What a limiter shares with its accounts.
 pub(crate) struct MemoryStore {
     pub(crate) timer: Timer,
-    policy: Live<HomedPolicy>,
+    pub(crate) policy: Live<HomedPolicy>,
     /// The windows of the IP layer.
     pub(crate) addresses: Table,
     ipv6_mask: u128,

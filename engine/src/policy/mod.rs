@@ -27,7 +27,7 @@ pub(crate) use {
     limit::DEFAULT_CEILING,
 
     route::Routed,
-    rules::{Charge, RuleId},
+    rules::{Charge, Rule, RuleId},
 };
 
 use crate::{Error, Money, Network, value::address::Address};
@@ -215,9 +215,9 @@ impl Policy {
 
     /// What step 1 charges. `None` if the address is exempt.
     #[inline(always)]
-    pub(crate) fn address_charge(&self, address: &IpAddr) -> Option<Charge> {
+    pub(crate) fn address_charge(&self, address: &IpAddr) -> Option<Charge<'static>> {
         (!self.exempts(address)).then_some(Charge {
-            rule: RuleId::Address,
+            rule: &Rule::ADDRESS,
             limit: self.ip_limit,
             amount: 1,
         })

@@ -1,18 +1,19 @@
 //! One request under one policy: its route, and the list of its charges.
 
 use super::{
-    Charge, Grant, Limit, Policy, Route, Routed, RuleId,
+    Charge, Grant, Limit, Policy, Route, Routed, Rule,
     route::with_decoded,
-    rules::{ActionRules, LimitSet},
+    rules::{ActionRules, RouteRule},
 };
 use crate::{Request, value::usage::bounded_cost};
-use std::{collections::BTreeSet, fmt, iter};
+use std::{collections::BTreeSet, fmt};
 
 /// What a request's route and action come to under one policy.
 #[derive(Clone, Copy)]
 pub(crate) struct Matched<'a> {
     policy: &'a Policy,
     routed: Routed,
+    route: Option<&'a RouteRule>,
     action: &'a ActionRules,
     cost: u64,
 }
@@ -30,16 +31,6 @@ pub struct Applying<'a> {
     request: &'a Resolved<'a>,
     index: usize,
     amount: u64,
-}
-
-/// What step 3 charges: each named limit in the policy's order, the action, and the account.
-#[derive(Clone, Copy)]
-pub(crate) struct Charges {
-    /// Those of them that lack an attribute or an amount do not apply after all.
-    limits: LimitSet,
-    action: Option<Charge>,
-    pub(crate) account: Option<Charge>,
-    grant: Option<Grant>,
 }
 
 impl Policy {
@@ -65,15 +56,16 @@ impl Policy {
     /// `routed` is what [`route`](Self::route) gave for this request.
     #[inline(always)]
     pub(crate) fn match_routed(&self, request: &Request<'_>, routed: Routed) -> Matched<'_> {
-        let (action, cost) = match routed.index() {
-            Some(at) => (self.rules.routes[at].action.as_ref(), self.routes()[at].cost),
-            None => (None, None),
-        };
+        let route = routed.index().map(|at| &self.rules.routes[at]);
         Matched {
             policy: self,
             routed,
-            action: action.unwrap_or_else(|| self.rules.of_action(request.action)),
-            cost: cost.unwrap_or(request.cost),
+            route,
+            action: match route {
+                Some(RouteRule { action: Some(action), .. }) => action,
+                _ => self.rules.of_action(request.action),
+            },
+            cost: route.and_then(|route| route.cost).unwrap_or(request.cost),
         }
     }
 }
@@ -84,14 +76,6 @@ impl<'a> Matched<'a> {
     pub(crate) fn of(self, request: &'a Request<'a>) -> Resolved<'a> {
         Resolved { request, matched: self }
     }
-}
-
-fn members(mut limits: LimitSet) -> impl Iterator<Item = usize> {
-    iter::from_fn(move || {
-        let at = (limits != 0).then(|| limits.trailing_zeros() as usize)?;
-        limits &= limits - 1;
-        Some(at)
-    })
 }
 
 impl<'a> Resolved<'a> {
@@ -141,70 +125,74 @@ impl<'a> Resolved<'a> {
     /// The limits that are for the request's action, whatever else they need.
     #[cfg(feature = "tower")]
     pub(crate) fn limits_for_action(&self) -> impl Iterator<Item = &'a Limit> {
-        members(self.matched.action.limits).map(|at| &self.policy().limits()[at])
-    }
-
-    /// The limits that may apply, as far as a glance at the request tells.
-    #[inline(always)]
-    fn candidates(&self, has_account: bool) -> LimitSet {
-        let (policy, request, mut limits) = (self.policy(), self.request, self.matched.action.limits);
-        if limits == 0 {
-            return 0;
-        }
-        let needs = &policy.rules.needs;
-        if !has_account {
-            limits &= !needs.account;
-        }
-        if limits & needs.address != 0 && request.address.as_ref().is_none_or(|it| policy.exempts(it)) {
-            limits &= !needs.address;
-        }
-        if self.route().is_none() && request.attributes.is_empty() {
-            limits &= !needs.attributes;
-        }
-        if self.route().is_none() && request.amounts.is_empty() {
-            limits &= !needs.amounts;
-        }
-        limits
+        self.matched.action.limits[1].iter().map(|&(at, _)| &self.policy().limits()[usize::from(at)])
     }
 
     /// The named limits that apply, in the policy's order.
     #[inline]
     pub fn limits(&self, has_account: bool) -> impl Iterator<Item = Applying<'_>> {
-        members(self.candidates(has_account)).filter_map(|index| self.applying(index))
+        let limits = self.matched.action.limits[usize::from(has_account)].iter();
+        limits.filter_map(move |&(index, ref rule)| {
+            let (index, request) = (usize::from(index), self);
+            let amount = self.amount_for(index, rule)?;
+            Some(Applying { request, index, amount })
+        })
     }
 
+    /// What a named limit would be charged. `None` if the request lacks something that it needs.
     #[inline(always)]
-    fn applying(&self, index: usize) -> Option<Applying<'_>> {
-        let (rule, limit) = (&self.policy().rules.limits[index], || &self.policy().limits()[index]);
-        let amount = match rule.amount {
-            None => self.cost(),
-            Some(id) => (self.amount_of_route(id)).or_else(|| self.amount_brought(limit().amount()?))?,
-        };
+    fn amount_for(&self, index: usize, rule: &Rule) -> Option<u64> {
+        if rule.needs_address && self.request.address.as_ref().is_none_or(|it| self.policy().exempts(it))
+            || rule.needs_attributes && !self.has_attributes_of(index)
+        {
+            return None;
+        }
+        match rule.amount {
+            None => Some(self.cost()),
+            Some(id) => self.amount_of_route(id).or_else(|| self.amount_brought(index)),
+        }
+    }
+
+    #[inline]
+    fn has_attributes_of(&self, limit: usize) -> bool {
         let is_there = |name| self.with_attribute(name, |value| !value.is_empty());
-        (!rule.needs_attributes || limit().attributes().all(is_there)).then_some(Applying {
-            request: self,
-            index,
-            amount,
-        })
+        self.policy().limits()[limit].attributes().all(is_there)
     }
 
     /// Whether step 3 is sure to meet no rule but the account.
     #[inline(always)]
     pub(crate) fn meets_only_the_account(&self, has_account: bool) -> bool {
-        self.candidates(has_account) == 0 && !(has_account && self.matched.action.own.is_some())
+        self.matched.action.are_none[usize::from(has_account)]
     }
 
-    /// What step 3 charges for an account with this grant, or for no account.
+    /// What step 3 charges the account layer, for an account with this grant.
     #[inline(always)]
-    pub(crate) fn charges(&self, grant: Option<Grant>) -> Charges {
-        let amount = bounded_cost(self.matched.cost);
-        let charge = |rule, limit| Charge { rule, limit, amount };
-        let action = grant.and(self.matched.action.own);
-        Charges {
-            limits: self.candidates(grant.is_some()),
-            action: action.map(|(at, limit)| charge(RuleId::Action(at), limit)),
-            account: grant.and_then(|it| Some(charge(RuleId::Account, it.requests_per_minute?))),
-            grant,
+    pub(crate) fn account_charge(&self, grant: Grant) -> Option<Charge<'static>> {
+        Some(Charge {
+            rule: &Rule::ACCOUNT,
+            limit: grant.requests_per_minute?,
+            amount: bounded_cost(self.matched.cost),
+        })
+    }
+
+    /// Visits what step 3 charges for an account with this grant, or for no account: each named
+    /// limit in the policy's order, then the action, and then the account.
+    #[inline(always)]
+    pub(crate) fn for_each_charge(&self, grant: Option<Grant>, mut visit: impl FnMut(Charge<'a>)) {
+        let action = self.matched.action;
+        for (index, rule) in &*action.limits[usize::from(grant.is_some())] {
+            if let Some(amount) = self.amount_for(usize::from(*index), rule) {
+                let (limit, amount) = (self.policy().value_of(usize::from(*index), grant), bounded_cost(amount));
+                visit(Charge { rule, limit, amount });
+            }
+        }
+        let Some(grant) = grant else { return };
+        if let Some((rule, limit)) = &action.own {
+            let (limit, amount) = (*limit, bounded_cost(self.matched.cost));
+            visit(Charge { rule, limit, amount });
+        }
+        if let Some(charge) = self.account_charge(grant) {
+            visit(charge);
         }
     }
 
@@ -228,12 +216,12 @@ impl<'a> Resolved<'a> {
 
     #[inline(always)]
     fn amount_of_route(&self, id: u8) -> Option<u64> {
-        let amounts = &self.policy().rules.routes[self.route()?].amounts;
-        amounts.iter().find(|it| it.0 == id).map(|it| it.1)
+        self.matched.route?.amounts.iter().find(|it| it.0 == id).map(|it| it.1)
     }
 
     #[inline]
-    fn amount_brought(&self, name: &str) -> Option<u64> {
+    fn amount_brought(&self, limit: usize) -> Option<u64> {
+        let name = self.policy().limits()[limit].amount()?;
         let found = self.request.amounts.iter().find(|(known, _)| *known == name);
         found.map(|&(_, amount)| amount.max(1))
     }
@@ -257,22 +245,6 @@ impl fmt::Debug for Resolved<'_> {
         (f.debug_struct("Resolved").field("request", self.request))
             .field("route", &self.route())
             .finish_non_exhaustive()
-    }
-}
-
-impl Charges {
-    /// Visits the list in order. `request` is the one that it was made for.
-    #[inline(always)]
-    pub(crate) fn for_each(&self, request: &Resolved<'_>, mut visit: impl FnMut(Charge)) {
-        for applying in members(self.limits).filter_map(|index| request.applying(index)) {
-            visit(Charge {
-                rule: RuleId::Limit(applying.index as u32),
-                limit: request.policy().value_of(applying.index, self.grant),
-                amount: bounded_cost(applying.amount),
-            });
-        }
-        self.action.into_iter().for_each(&mut visit);
-        self.account.into_iter().for_each(&mut visit);
     }
 }
 

@@ -3,13 +3,15 @@
 
 use super::{Actions, By, Limit, Policy, Route, grant::Plans};
 use crate::{Layer, value::name::Name};
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    sync::Arc,
+};
 
-/// A set of named limits, with one bit for each place in [`Policy::limits`].
-pub(super) type LimitSet = u128;
-pub(super) const MAX_LIMITS: usize = LimitSet::BITS as usize;
+pub(super) const MAX_LIMITS: usize = 128;
 
-/// One rule of a policy. A store keeps windows for each.
+/// Which rule of a policy. A store keeps windows for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RuleId {
     Address,
@@ -32,29 +34,84 @@ impl RuleId {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rule {
+    pub(crate) id: RuleId,
+    /// That of a named limit.
+    pub(crate) name: Option<Name>,
+    pub(crate) sends_headers: bool,
+    /// The first limit that counts the same amount. `None` if it counts the cost.
+    pub(crate) amount: Option<u8>,
+    /// It applies only to requests that have an address which is not exempt, or some attribute.
+    pub(super) needs_address: bool,
+    pub(super) needs_attributes: bool,
+}
+
+impl Rule {
+    pub(crate) const ADDRESS: Rule = Rule::built_in(RuleId::Address);
+    pub(crate) const ACCOUNT: Rule = Rule::built_in(RuleId::Account);
+
+    const fn built_in(id: RuleId) -> Rule {
+        Rule {
+            id,
+            name: None,
+            sends_headers: false,
+            amount: None,
+            needs_address: false,
+            needs_attributes: false,
+        }
+    }
+
+    fn of_limit(at: usize, all: &[Limit]) -> Rule {
+        let limit = &all[at];
+        Rule {
+            id: RuleId::Limit(at as u32),
+            name: Some(limit.name_id()),
+            sends_headers: limit.sends_headers(),
+            amount: limit.amount().and_then(|name| first_counting(name, all)),
+            needs_address: limit.keys().contains(&By::Address),
+            needs_attributes: !limit.is_required() && limit.attributes().next().is_some(),
+        }
+    }
+}
+
 /// What a request asks of one rule's window.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Charge {
-    pub(crate) rule: RuleId,
+pub(crate) struct Charge<'a> {
+    pub(crate) rule: &'a Rule,
     pub(crate) limit: u32,
     /// From 1 to just above the highest limit.
     pub(crate) amount: u32,
 }
 
-/// The rules that requests with one action, or with none, may meet.
-#[derive(Clone, Copy, Default)]
+/// The rules that requests with one action, or with none, may meet beside the account.
+#[derive(Clone, Default)]
 pub(super) struct ActionRules {
-    /// Its place in [`Policy::actions`], and its limit.
-    pub(super) own: Option<(u32, u32)>,
-    pub(super) limits: LimitSet,
+    /// For a request without an account, and with one: whether there are none.
+    pub(super) are_none: [bool; 2],
+    /// Likewise the named limits, each with its place in [`Policy::limits`].
+    pub(super) limits: [Arc<[(u8, Rule)]>; 2],
+    /// That of a limited action, with its limit.
+    pub(super) own: Option<(Rule, u32)>,
 }
 
+impl ActionRules {
+    fn of_limits(places: &BTreeSet<usize>, all: &[Limit]) -> ActionRules {
+        let limits: [Arc<[_]>; 2] = [false, true].map(|has_account| {
+            let places = places.iter().filter(|&&at| has_account || !all[at].is_by_account());
+            places.map(|&at| (at as u8, Rule::of_limit(at, all))).collect()
+        });
+        ActionRules {
+            are_none: limits.each_ref().map(|limits| limits.is_empty()),
+            limits,
+            own: None,
+        }
+    }
+}
+
+/// How a named limit tells its windows apart.
 #[derive(Clone)]
-pub(super) struct LimitRule {
-    /// The first limit that counts the same amount. `None` if it counts the cost.
-    pub(super) amount: Option<u8>,
-    /// Whether it applies only to requests that have some attribute.
-    pub(super) needs_attributes: bool,
+pub(super) struct KeyRule {
     /// A bit for each part of its `by` in which ASCII case does not count.
     pub(super) ignores_case: u16,
     /// See [`Policy::identity`].
@@ -64,27 +121,18 @@ pub(super) struct LimitRule {
 #[derive(Clone)]
 pub(super) struct RouteRule {
     pub(super) action: Option<ActionRules>,
-    /// By [`LimitRule::amount`].
+    pub(super) cost: Option<u64>,
+    /// By [`Rule::amount`].
     pub(super) amounts: Box<[(u8, u64)]>,
-}
-
-/// The limits that cannot apply to a request which lacks something.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Needs {
-    pub(super) address: LimitSet,
-    pub(super) account: LimitSet,
-    pub(super) attributes: LimitSet,
-    pub(super) amounts: LimitSet,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Rules {
-    pub(super) without_action: ActionRules,
+    without_action: ActionRules,
     /// Every action that is limited, or that a limit names. `by_action` is in the same order.
     actions: Actions,
     by_action: Vec<ActionRules>,
-    pub(super) needs: Needs,
-    pub(super) limits: Box<[LimitRule]>,
+    pub(super) keys: Box<[KeyRule]>,
     pub(super) routes: Box<[RouteRule]>,
     pub(super) plans: Plans,
 }
@@ -92,36 +140,28 @@ pub(super) struct Rules {
 impl Rules {
     pub(super) fn compile(policy: &Policy) -> Rules {
         let limits = policy.limits();
-        let set = |is_in: &dyn Fn(usize, &Limit) -> bool| -> LimitSet {
-            (limits.iter().enumerate()).map(|(at, it)| LimitSet::from(is_in(at, it)) << at).sum()
-        };
         let mut reads = HashMap::new();
         let mut is_read = |name| *reads.entry(name).or_insert_with(|| policy.reads_attribute(name));
-        let limit_rules: Box<[_]> = (limits.iter())
-            .map(|limit| LimitRule::new(limit, limits, &mut is_read))
-            .collect();
+        let general = BTreeSet::from_iter((0..limits.len()).filter(|&at| limits[at].action_names().is_empty()));
         let mut rules = Rules {
-            without_action: ActionRules {
-                own: None,
-                limits: set(&|_, limit| limit.action_names().is_empty()),
-            },
-            needs: Needs {
-                address: set(&|_, limit| limit.keys().contains(&By::Address)),
-                account: set(&|_, limit| limit.is_by_account()),
-                attributes: set(&|at, _| limit_rules[at].needs_attributes),
-                amounts: set(&|_, limit| limit.amount().is_some()),
-            },
-            limits: limit_rules,
+            without_action: ActionRules::of_limits(&general, limits),
+            keys: limits.iter().map(|limit| KeyRule::new(limit, &mut is_read)).collect(),
             plans: Plans::compile(policy),
             ..Rules::default()
         };
-        for (at, (name, limit)) in (0..).zip(policy.actions()) {
-            rules.add_action(name).own = Some((at, limit));
-        }
+        let mut named = HashMap::new();
         for (at, limit) in limits.iter().enumerate() {
             for name in limit.action_names() {
-                rules.add_action(name).limits |= 1 << at;
+                named.entry(name).or_insert_with(|| general.clone()).insert(at);
             }
+        }
+        for (name, places) in named {
+            *rules.add_action(name) = ActionRules::of_limits(&places, limits);
+        }
+        for (at, (name, limit)) in (0..).zip(policy.actions()) {
+            let action = rules.add_action(name);
+            action.own = Some((Rule::built_in(RuleId::Action(at)), limit));
+            action.are_none[1] = false;
         }
         let routes = policy.routes().iter().map(|route| rules.route_rule(route, limits));
         Rules {
@@ -133,7 +173,7 @@ impl Rules {
     fn add_action(&mut self, name: &str) -> &mut ActionRules {
         let at = self.actions.index_of(name).unwrap_or_else(|| {
             self.actions.push(name, 0);
-            self.by_action.push(self.without_action);
+            self.by_action.push(self.without_action.clone());
             self.by_action.len() - 1
         });
         &mut self.by_action[at]
@@ -142,7 +182,8 @@ impl Rules {
     fn route_rule(&self, route: &Route, limits: &[Limit]) -> RouteRule {
         let amount = |(name, &amount): (&String, _)| Some((first_counting(name, limits)?, amount));
         RouteRule {
-            action: route.action_name().map(|name| *self.of_action(Some(name))),
+            action: route.action_name().map(|name| self.of_action(Some(name)).clone()),
+            cost: route.cost,
             amounts: route.amounts.iter().filter_map(amount).collect(),
         }
     }
@@ -159,8 +200,8 @@ fn first_counting(amount: &str, limits: &[Limit]) -> Option<u8> {
     Some(at as u8)
 }
 
-impl LimitRule {
-    fn new<'a>(limit: &'a Limit, all: &[Limit], is_read: &mut impl FnMut(&'a str) -> bool) -> LimitRule {
+impl KeyRule {
+    fn new<'a>(limit: &'a Limit, is_read: &mut impl FnMut(&'a str) -> bool) -> KeyRule {
         let (mut ignores_case, mut exact) = (0, String::new());
         for (at, part) in limit.keys().iter().enumerate() {
             match part {
@@ -173,9 +214,7 @@ impl LimitRule {
         }
         let by = Vec::from_iter(limit.keys().iter().map(By::as_str)).join(",");
         let (seconds, amount) = (limit.period().as_secs(), limit.amount().unwrap_or_default());
-        LimitRule {
-            amount: limit.amount().and_then(|name| first_counting(name, all)),
-            needs_attributes: !limit.is_required() && limit.attributes().next().is_some(),
+        KeyRule {
             ignores_case,
             identity: format!("{}/{seconds}/{by}/{amount}{exact}", limit.name()).into(),
         }
@@ -186,16 +225,7 @@ impl Policy {
     /// The limit's name, period, key and amount, and after `/=` each attribute whose case counts.
     /// Two limits have the same windows exactly when this is the same. Stored data depends on it.
     pub(crate) fn identity(&self, limit: usize) -> &str {
-        &self.rules.limits[limit].identity
-    }
-
-    /// That of a named limit.
-    #[inline(always)]
-    pub(crate) fn name_of(&self, rule: RuleId) -> Option<Name> {
-        match rule {
-            RuleId::Limit(at) => Some(self.limits[at as usize].name_id()),
-            _ => None,
-        }
+        &self.rules.keys[limit].identity
     }
 }
 

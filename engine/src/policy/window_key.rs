@@ -11,7 +11,7 @@ impl Resolved<'_> {
     #[inline]
     pub(crate) fn write_key(&self, limit: usize, account: &str, mut out: impl FnMut(&[u8])) {
         let policy = self.policy();
-        let ignores_case = policy.rules.limits[limit].ignores_case;
+        let ignores_case = policy.rules.keys[limit].ignores_case;
         for (at, part) in policy.limits()[limit].keys().iter().enumerate() {
             match part {
                 By::Address => {

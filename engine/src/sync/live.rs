@@ -99,6 +99,13 @@ fn let_go<T: Cached>(version: Arc<Version<T>>) {
     }
 }
 
+#[inline(always)]
+fn put_back<T: Cached>(place: usize, version: Arc<Version<T>>) {
+    if let Some(Some(displaced)) = T::with_cache(|cache| cache.place(place).replace(Some(version))) {
+        let_go(displaced);
+    }
+}
+
 /// The version that was in force when the lease was taken. It may be kept, and sent to another
 /// thread.
 pub(crate) struct Lease<T: Cached>(Option<Arc<Version<T>>>);
@@ -107,25 +114,6 @@ impl<T: Cached> Lease<T> {
     #[inline(always)]
     fn version(&self) -> &Version<T> {
         self.0.as_deref().expect("a lease is empty only at its end")
-    }
-
-    /// Drops it without a call.
-    #[inline(always)]
-    pub(crate) fn end(mut self) {
-        self.put_back();
-        std::mem::forget(self);
-    }
-
-    #[inline(always)]
-    fn put_back(&mut self) {
-        let Some(version) = self.0.take() else { return };
-        let displaced = match version.is_retired.load(Relaxed) {
-            true => Some(version),
-            false => T::with_cache(|it| it.place(version.place).replace(Some(version))).flatten(),
-        };
-        if let Some(displaced) = displaced {
-            let_go(displaced);
-        }
     }
 }
 
@@ -140,7 +128,11 @@ impl<T: Cached> Deref for Lease<T> {
 
 impl<T: Cached> Drop for Lease<T> {
     fn drop(&mut self) {
-        self.put_back();
+        match self.0.take() {
+            Some(version) if version.is_retired.load(Relaxed) => let_go(version),
+            Some(version) => put_back(version.place, version),
+            None => {}
+        }
     }
 }
 
@@ -188,6 +180,16 @@ impl<T: Cached> Live<T> {
             Some(version) if self.has_in_force(&version) => version,
             other => self.load(other),
         }))
+    }
+
+    /// A quicker drop, for a lease that this thread has just taken.
+    #[inline(always)]
+    pub(crate) fn end(&self, mut lease: Lease<T>) {
+        let version = lease.0.take();
+        std::mem::forget(lease);
+        if let Some(version) = version {
+            put_back(self.place, version);
+        }
     }
 
     #[inline(always)]

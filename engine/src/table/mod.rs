@@ -93,6 +93,11 @@ pub(crate) struct Found<'a> {
 
 impl<'a> Found<'a> {
     #[inline(always)]
+    pub(crate) fn holding(self) -> Holding {
+        self.holding
+    }
+
+    #[inline(always)]
     pub(crate) fn slot(self, column: usize) -> Slot<'a> {
         let Found { chunk, holding } = self;
         Slot {
@@ -176,6 +181,26 @@ impl Table {
         self.index.buckets()?.find(self.scatter.hash(key), is_it)
     }
 
+    /// As [`charge`](Self::charge), for a key that has been looked for. It takes the request in
+    /// pieces, so that the common case keeps it in registers.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn charge_again(
+        &self,
+        key: Key,
+        found: Option<Holding>,
+        column: usize,
+        [now, span]: [u32; 2],
+        [limit, cost]: [u32; 2],
+        timer: &Timer,
+    ) -> (WindowAnswer, Option<Holding>) {
+        let request = WindowRequest::new(now, span, limit, cost);
+        match found.and_then(|it| self.find_again(it)?.slot(column).charge(request)) {
+            Some(answer) => (answer, found),
+            None => self.charge(key, column, request, timer),
+        }
+    }
+
     /// Charges the cost if it fits, and tells in which record. A key that is refused takes none.
     #[inline(never)]
     pub(crate) fn charge(
@@ -235,6 +260,13 @@ impl Table {
         })
     }
 
+    /// The record of a key that was found before. The key may have left it.
+    #[inline(always)]
+    pub(crate) fn find_again(&self, holding: Holding) -> Option<Found<'_>> {
+        let chunk = self.records.chunk(holding.number)?;
+        Some(Found { chunk, holding })
+    }
+
     /// For a record that has a key, or is about to.
     #[inline]
     fn hash_of(&self, number: u32) -> Option<u64> {
@@ -281,9 +313,8 @@ impl Table {
         tick: u32,
         amount: u32,
     ) {
-        if let Some(chunk) = self.records.chunk(holding.number) {
-            let slot = Found { chunk, holding }.slot(column);
-            slot.retry(|window, seen| window.try_give_back(seen, request, tick, amount));
+        if let Some(found) = self.find_again(holding) {
+            found.slot(column).retry(|window, seen| window.try_give_back(seen, request, tick, amount));
         }
     }
 

@@ -159,11 +159,6 @@ pub(crate) struct Holding {
 }
 
 impl<'a> Slot<'a> {
-    #[inline(always)]
-    pub(crate) fn holding(self) -> Holding {
-        self.holding
-    }
-
     /// The window and its head. `None` if the key has gone.
     #[inline(always)]
     pub(crate) fn open(self) -> Option<(Salted<'a>, Head)> {
@@ -182,13 +177,6 @@ impl<'a> Slot<'a> {
                 return result;
             }
         }
-    }
-
-    /// Charges the cost if it fits. `None` if the key has gone, or another thread came between.
-    #[inline(always)]
-    pub(crate) fn try_charge(self, request: WindowRequest) -> Option<WindowAnswer> {
-        let (window, seen) = self.open()?;
-        window.try_charge(seen, request)
     }
 
     /// Charges the cost if it fits. `None` if the key has gone.

@@ -1,6 +1,6 @@
 //! Which of the windows that a request met is reported.
 
-use super::usage::{Usage, Wait};
+use super::usage::Wait;
 
 /// Takes the windows in turn, and keeps the refusal with the longest wait, or else the account's
 /// window, or else the one with the least room. On a tie it keeps the first.
@@ -25,10 +25,10 @@ impl<T> Choice<T> {
 
     /// All waits must be in one unit.
     #[inline(always)]
-    pub(crate) fn offer(&mut self, (usage, wait): (Usage, Wait), is_account: bool, chosen: T) {
+    pub(crate) fn offer(&mut self, room: u32, wait: Wait, is_account: bool, chosen: T) {
         let rank = match wait {
             Wait::NONE if is_account => ACCOUNT,
-            Wait::NONE => OTHER | u64::from(!usage.remaining()),
+            Wait::NONE => OTHER | u64::from(!room),
             Wait(wait) => REFUSAL | u64::from(wait),
         };
         if self.rank == 0 || rank > self.rank {

@@ -10,7 +10,8 @@ pub(crate) const LONGEST_PERIOD: u32 = 31 * 24 * 60 * 60;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Period {
     seconds: u32,
-    tick_tenths: u32,
+    /// The length of a tick. 0 for a tenth of a second.
+    tick_seconds: u32,
 }
 
 impl Period {
@@ -18,12 +19,12 @@ impl Period {
     pub(crate) const MINUTE: Period = Period::of_seconds(60);
 
     const fn of_seconds(seconds: u32) -> Period {
-        let tick_tenths = match seconds {
-            ..=6 => 1,
-            7..=60 => 10,
-            longer => longer / 6,
+        let tick_seconds = match seconds {
+            ..=6 => 0,
+            7..=60 => 1,
+            longer => longer / 60,
         };
-        Period { seconds, tick_tenths }
+        Period { seconds, tick_seconds }
     }
 
     pub(crate) fn new(period: Duration) -> Result<Period, Error> {
@@ -42,15 +43,31 @@ impl Period {
         self.seconds
     }
 
+    /// The length of a tick, unless that is a tenth of a second.
+    #[inline(always)]
+    pub(crate) fn tick_seconds(self) -> Option<u32> {
+        (self.tick_seconds > 0).then_some(self.tick_seconds)
+    }
+
     /// The length of a tick, in tenths of a second.
     #[inline]
-    pub(crate) const fn tick_tenths(self) -> u32 {
-        self.tick_tenths
+    pub(crate) fn tick_tenths(self) -> u32 {
+        (10 * self.tick_seconds).max(1)
+    }
+
+    /// The seconds, rounded up, until so many ticks have ended, when `spent` whole seconds of the
+    /// first have passed.
+    #[inline(always)]
+    pub(crate) fn seconds_in(self, ticks: u32, spent: u32) -> u32 {
+        match self.tick_seconds() {
+            Some(length) => (ticks * length).saturating_sub(spent),
+            None => ticks.div_ceil(10),
+        }
     }
 
     /// The ticks for which a charge counts.
     #[inline]
     pub(crate) fn span(self, strict: bool) -> u32 {
-        (self.seconds * 10 / self.tick_tenths).min(WINDOW) + u32::from(strict)
+        (self.seconds * 10 / self.tick_tenths()).min(WINDOW) + u32::from(strict)
     }
 }

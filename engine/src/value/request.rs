@@ -35,11 +35,6 @@ pub(crate) enum Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
-    #[inline]
-    pub(crate) fn is_empty(self) -> bool {
-        matches!(self, Attributes::Given([]) | Attributes::Read([]))
-    }
-
     /// The first value of this name.
     #[inline]
     pub(crate) fn get(self, name: &str) -> Option<&'a str> {

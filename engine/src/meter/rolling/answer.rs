@@ -8,37 +8,45 @@ use crate::{
         usage::{LayerAnswer, Usage, Wait},
     },
 };
-use std::{fmt, num::NonZeroU64};
 
 /// For a wait that never ends, and a reset where no room can be gained.
 const ENDLESS: u8 = u8::MAX;
-const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 16).unwrap();
 
-/// A window's answer and its state afterwards, in ticks.
-///
-/// Two words, even in an `Option`, so that it is returned in registers.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A window's answer and its state afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WindowAnswer {
-    /// The limit (the upper half) and what is used.
-    amounts: u64,
-    /// From the top: the tick (32 bits), 16 bits that are not all zero, the wait (8) and the reset (8).
-    times: NonZeroU64,
+    limit: u32,
+    used: u32,
+    tick: u32,
+    /// Both are in ticks.
+    reset: u8,
+    wait: u8,
 }
 
 impl WindowAnswer {
-    /// Stands in until a window has been asked.
-    pub(crate) const NONE_YET: WindowAnswer = WindowAnswer {
-        amounts: 0,
-        times: NOT_ZERO,
-    };
-
-    #[inline]
+    #[inline(always)]
     fn new(request: WindowRequest, used: u64, reset: u8, wait: u8) -> WindowAnswer {
-        let low = (u64::from(wait) << 8) | u64::from(reset);
         WindowAnswer {
-            amounts: (u64::from(request.limit) << 32) | used.min(u32::MAX.into()),
-            times: NOT_ZERO | ((u64::from(request.now) << 32) | low),
+            limit: request.limit,
+            used: used.min(u32::MAX.into()) as u32,
+            tick: request.now,
+            reset,
+            wait,
         }
+    }
+
+    /// Stands in for a cost that is known to fit, until the window has been asked.
+    #[inline(always)]
+    pub(crate) fn provisional(request: WindowRequest) -> WindowAnswer {
+        WindowAnswer::new(request, 0, ENDLESS, 0)
+    }
+
+    /// For a charge that fitted, and is not made after all.
+    #[inline]
+    pub(crate) fn without(self, cost: u32) -> WindowAnswer {
+        let used = self.used - cost;
+        let reset = if used == 0 { ENDLESS } else { self.reset };
+        WindowAnswer { used, reset, ..self }
     }
 
     /// The cost was charged, and `total` includes it.
@@ -114,73 +122,43 @@ impl WindowAnswer {
     }
 
     /// The tick in which the window answered, and in which any charge was made.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tick(self) -> u32 {
-        (self.times.get() >> 32) as u32
+        self.tick
     }
 
-    #[inline]
-    fn wait(self) -> u8 {
-        (self.times.get() >> 8) as u8
-    }
-
-    #[inline]
-    fn reset(self) -> u8 {
-        self.times.get() as u8
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fits(self) -> bool {
-        self.wait() == 0
+        self.wait == 0
     }
 
     /// The sum of the charges that count.
-    #[inline]
-    pub(crate) fn used(self) -> u32 {
-        self.amounts as u32
-    }
-
-    /// Tenths of a second until the cost would fit. `spent` tenths of the answer's tick have passed.
-    #[inline]
-    pub(crate) fn wait_in_tenths(self, period: Period, spent: u32) -> Wait {
-        self.wait_by(|ticks| tenths(ticks, period, spent))
-    }
-
     #[inline(always)]
-    fn wait_by(self, length: impl Fn(u8) -> u32) -> Wait {
-        match self.wait() {
+    pub(crate) fn used(self) -> u32 {
+        self.used
+    }
+
+    /// `length` gives the time until so many ticks have ended.
+    #[inline(always)]
+    pub(crate) fn wait_by(self, length: impl Fn(u32) -> u32) -> Wait {
+        match self.wait {
             0 => Wait::NONE,
             ENDLESS => Wait::ENDLESS,
-            ticks => Wait(length(ticks)),
+            ticks => Wait(length(ticks.into())),
         }
     }
 
-    /// The answer in whole seconds, rounded up. `spent` tenths of its tick have passed.
+    /// The answer in whole seconds, rounded up. `spent` whole seconds of its tick have passed.
     #[inline(always)]
     pub(crate) fn in_seconds(self, period: Period, spent: u32) -> LayerAnswer {
-        let seconds = |ticks: u8| match period.tick_tenths() {
-            10 => ticks.into(),
-            _ => tenths(ticks, period, spent).div_ceil(10),
-        };
-        let reset = match self.reset() {
+        let reset = match self.reset {
             ENDLESS => period.seconds(),
-            ticks => seconds(ticks),
+            ticks => period.seconds_in(ticks.into(), spent),
         };
-        let (limit, used) = ((self.amounts >> 32) as u32, self.used());
+        let WindowAnswer { limit, used, .. } = self;
         LayerAnswer {
             usage: Usage { limit, used, reset },
-            wait: self.wait_by(seconds),
+            wait: self.wait_by(|ticks| period.seconds_in(ticks, spent)),
         }
-    }
-}
-
-#[inline(always)]
-fn tenths(ticks: u8, period: Period, spent: u32) -> u32 {
-    (u32::from(ticks) * period.tick_tenths()).saturating_sub(spent)
-}
-
-impl fmt::Debug for WindowAnswer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.tick(), self.in_seconds(Period::MINUTE, 0)).fmt(f)
     }
 }

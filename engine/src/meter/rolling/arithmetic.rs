@@ -31,22 +31,6 @@ impl WindowRequest {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn times(self) -> [u32; 2] {
-        [self.now, self.span]
-    }
-
-    #[inline(always)]
-    pub(crate) fn amounts(self) -> [u32; 2] {
-        [self.limit, self.cost]
-    }
-
-    /// Undoes `times` and `amounts`.
-    #[inline(always)]
-    pub(crate) fn of_pairs([now, span]: [u32; 2], [limit, cost]: [u32; 2]) -> WindowRequest {
-        WindowRequest::new(now, span, limit, cost)
-    }
-
     /// The same cost as a charge that is never refused. A tick's count then saturates.
     pub(crate) fn regardless(self) -> WindowRequest {
         let limit = WindowRequest::NO_LIMIT;

@@ -128,11 +128,6 @@ impl Head {
     }
 
     #[inline(always)]
-    pub(super) fn is_open_narrow(self) -> bool {
-        (NARROW..SEALED).contains(&self.low())
-    }
-
-    #[inline(always)]
     fn of_light(light: Light) -> Head {
         Head::new(light.tick, LIGHT + light.fields)
     }
@@ -176,16 +171,17 @@ impl Head {
         }
     }
 
-    /// The window's sum in the head's own tick. Later it can only be less. `None` for a wide head.
-    #[inline(always)]
-    pub(super) fn most_counted(self) -> Option<u64> {
+    /// True only if the cost fits, since the window's sum can only have fallen since the head's tick.
+    #[inline]
+    pub(crate) fn is_sure_to_fit(self, request: WindowRequest) -> bool {
         let [newer, older] = self.entries();
-        match self.form() {
-            Form::Narrow => Some(self.narrow_total().sum),
-            Form::Inline => Some(((self.low() & FIELD) + (newer & FIELD) + (older & FIELD)).into()),
-            Form::Light => Some(self.light().total().sum),
-            Form::Wide => None,
-        }
+        request.fits(match self.form() {
+            _ if self.is_idle(request) => 0,
+            Form::Narrow => self.narrow_total().sum,
+            Form::Inline => ((self.low() & FIELD) + (newer & FIELD) + (older & FIELD)).into(),
+            Form::Light => self.light().total().sum,
+            Form::Wide => return false,
+        })
     }
 
     /// What this head tells of a request whose time is not before its own. `None` if it is sealed,

@@ -19,7 +19,7 @@ mod window;
 pub(crate) use answer::WindowAnswer;
 pub(crate) use arithmetic::{Settlement, WindowRequest};
 pub(crate) use head::Head;
-pub(crate) use steps::Salted;
+pub(crate) use steps::{Offer, Salted, Swap};
 pub(crate) use window::Window;
 
 /// A value in one word with the time that it belongs to. Later times compare greater.

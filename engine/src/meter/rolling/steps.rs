@@ -25,19 +25,51 @@ pub(crate) struct Salted<'a> {
     pub(super) salt: u64,
 }
 
+/// A change of a head that has been worked out, and not made yet.
+#[derive(Clone, Copy)]
+pub(crate) struct Swap<'a> {
+    window: &'a Window,
+    seen: u64,
+    next: u64,
+}
+
+impl Swap<'_> {
+    /// False if another thread came between.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn make(self) -> bool {
+        // AcqRel: pairs with the Acquire in `Salted::head`, and with other swaps.
+        (self.window.head.compare_exchange(self.seen, self.next, AcqRel, Relaxed)).is_ok()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Offer<'a> {
+    /// The cost fits, and this is the answer once the swap is made.
+    Room(WindowAnswer, Swap<'a>),
+    Full(WindowAnswer),
+}
+
 impl<'a> Salted<'a> {
     #[inline(always)]
     pub(crate) fn head(self) -> Head {
-        // Acquire: pairs with the Release in `swap` and `restart`.
+        // Acquire: pairs with the Release in `Swap::make`.
         Head(self.window.head.load(Acquire).wrapping_sub(self.salt))
     }
 
     #[inline(always)]
     #[must_use]
     pub(super) fn swap(self, seen: Head, next: Head) -> bool {
-        let [seen, next] = [seen.0.wrapping_add(self.salt), next.0.wrapping_add(self.salt)];
-        // AcqRel: pairs with the Acquire in `head`, and with other swaps.
-        (self.window.head.compare_exchange(seen, next, AcqRel, Relaxed)).is_ok()
+        self.swap_of(seen, next).make()
+    }
+
+    #[inline(always)]
+    fn swap_of(self, seen: Head, next: Head) -> Swap<'a> {
+        Swap {
+            window: self.window,
+            seen: seen.0.wrapping_add(self.salt),
+            next: next.0.wrapping_add(self.salt),
+        }
     }
 
     #[inline(always)]
@@ -57,54 +89,34 @@ impl<'a> Salted<'a> {
         seen.transition(request, noted)
     }
 
+    /// What the head alone says to a request. `None` if it takes the ring to tell, or to charge.
+    #[inline(always)]
+    pub(crate) fn offer(self, seen: Head, request: WindowRequest) -> Option<Offer<'a>> {
+        let request = request.not_before(seen.tick());
+        let Transition { total, next } = self.transition(seen, request)?;
+        if request.fits(total.sum) {
+            let answer = WindowAnswer::charged(request, total.plus(request.cost));
+            return Some(Offer::Room(answer, self.swap_of(seen, next?)));
+        }
+        let refusal = WindowAnswer::if_just_full(request, total)?;
+        // A wide head's total comes from the ring, which may have turned.
+        (self.head() == seen).then_some(Offer::Full(refusal))
+    }
+
     /// Charges the cost if it fits.
-    ///
-    /// A busy window's transition is so short that it is taken in place. For the calls, the
-    /// request goes in pairs, which are passed in registers.
     #[inline(always)]
     pub(crate) fn try_charge(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let request = request.not_before(seen.tick());
-        match seen.is_open_narrow() {
-            true => self.apply(seen, request),
-            false => self.try_charge_apart(seen, request.times(), request.amounts()),
-        }
-    }
-
-    #[inline(never)]
-    fn try_charge_apart(self, seen: Head, times: [u32; 2], amounts: [u32; 2]) -> Option<WindowAnswer> {
-        self.apply(seen, WindowRequest::of_pairs(times, amounts))
-    }
-
-    /// Applies the head's transition, for a time that is not before its own.
-    #[inline(always)]
-    fn apply(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        if let Some(Transition { total, next }) = self.transition(seen, request) {
-            if let Some(next) = next.filter(|_| request.fits(total.sum)) {
-                let answer = WindowAnswer::charged(request, total.plus(request.cost));
-                return self.swap(seen, next).then_some(answer);
-            }
-            if let Some(refusal) = WindowAnswer::if_just_full(request, total) {
-                // A wide head's total comes from the ring, which may have turned.
-                return (self.head() == seen).then_some(refusal);
-            }
-        }
-        self.try_charge_by_ring(seen, request.times(), request.amounts())
-    }
-
-    /// True only if the cost fits. It is false too if finding out would take the ring.
-    #[inline(always)]
-    pub(crate) fn has_room(self, seen: Head, request: WindowRequest) -> bool {
-        let request = request.not_before(seen.tick());
-        match seen.most_counted() {
-            Some(most) => request.fits(most),
-            None => (self.transition(seen, request)).is_some_and(|it| request.fits(it.total.sum)),
+        match self.offer(seen, request) {
+            Some(Offer::Room(answer, swap)) => swap.make().then_some(answer),
+            Some(Offer::Full(refusal)) => Some(refusal),
+            None => self.try_charge_by_ring(seen, request.not_before(seen.tick())),
         }
     }
 
     /// For a charge that the head alone cannot decide or hold.
-    #[inline(never)]
-    fn try_charge_by_ring(self, seen: Head, times: [u32; 2], amounts: [u32; 2]) -> Option<WindowAnswer> {
-        let request @ WindowRequest { now, limit, cost, .. } = WindowRequest::of_pairs(times, amounts);
+    #[inline(always)]
+    fn try_charge_by_ring(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
+        let WindowRequest { now, limit, cost, .. } = request;
         let is_idle = !request.counts(seen.tick());
         if is_idle || seen.is_sealed() || seen.form() == Form::Inline {
             let answer = self.try_look(seen, request)?;

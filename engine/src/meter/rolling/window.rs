@@ -21,31 +21,26 @@ impl Window {
         Salted { window: self, salt }
     }
 
+    /// The window and its head.
+    #[inline(always)]
+    pub(crate) fn open(&self) -> (Salted<'_>, Head) {
+        (self.salted(0), self.salted(0).head())
+    }
+
     /// Takes a step until no other thread comes between.
     fn retry<T>(&self, step: impl Fn(Salted<'_>, Head) -> Option<T>) -> T {
-        let window = self.salted(0);
         loop {
-            if let Some(result) = step(window, window.head()) {
+            let (window, seen) = self.open();
+            if let Some(result) = step(window, seen) {
                 return result;
             }
         }
     }
 
     /// Charges the cost if it fits.
-    #[inline(always)]
-    pub(crate) fn charge(&self, request: WindowRequest) -> WindowAnswer {
-        let window = self.salted(0);
-        match window.try_charge(window.head(), request) {
-            Some(answer) => answer,
-            None => self.charge_again(request.times(), request.amounts()),
-        }
-    }
-
-    /// Apart, since a loop would have the first attempt prepare for all its cases.
-    #[cold]
     #[inline(never)]
-    fn charge_again(&self, times: [u32; 2], amounts: [u32; 2]) -> WindowAnswer {
-        self.retry(|window, seen| window.try_charge(seen, WindowRequest::of_pairs(times, amounts)))
+    pub(crate) fn charge(&self, request: WindowRequest) -> WindowAnswer {
+        self.retry(|window, seen| window.try_charge(seen, request))
     }
 
     /// What `charge` would say, charging nothing.

@@ -68,7 +68,7 @@ impl Timer {
         let start = after.map_or(host.unwrap_or_default(), |moment| moment.resumed(host));
         let base = Duration::from_secs(start.as_secs().saturating_sub(LEAD));
         Timer {
-            latest: AtomicU64::new(0),
+            latest: AtomicU64::new(Now::at(Duration::ZERO).0),
             holds_until: [AtomicU64::new(0), AtomicU64::new(0)],
             source,
             first_reading: host.unwrap_or_default(),

@@ -41,7 +41,7 @@ fn a_ticking_clock_moves_by_itself_and_its_thread_lets_go() {
             done()
         })
     };
-    assert!(within_a_minute(&|| timer.read(Grain::Tenth) >= Now(2)));
+    assert!(within_a_minute(&|| timer.read(Grain::Tenth) >= Now::at(millis(200))));
     assert!(timer.read(Grain::Tenth) <= Now::at(timer.source.read()));
     drop(timer);
     assert!(within_a_minute(&|| weak.strong_count() == 0));
