@@ -23,7 +23,9 @@ pub struct Entry {
 impl Entry {
     /// Uses up every key's limit, if the case is one of refusals.
     pub fn fill(&self, case: &Case) {
-        (0..case.allowance().unwrap_or(0)).for_each(|_| self.runner.visit_every_key());
+        let (least, most) = case.cost.bounds();
+        let visits = case.allowance().unwrap_or(0) * u32::from(most) / u32::from(least);
+        (0..visits).for_each(|_| self.runner.visit_every_key());
     }
 }
 

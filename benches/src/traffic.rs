@@ -62,6 +62,8 @@ impl Traffic {
         let mut every_key = Vec::from_iter((0..keys).map(|client| request(client, &mut rng)));
         let text = |it| Some(text(Request::integer(it), case.key.text_length()?));
         let texts = every_key.iter().filter_map(text).collect();
+        // At the least cost, they can fill a limit so that no other request fits.
+        every_key.iter_mut().for_each(|it| it.cost = least);
         // The popular keys must not be the first that a table meets.
         every_key.shuffle(&mut rng);
         let draws = repeat_with(|| {

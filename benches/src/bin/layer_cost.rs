@@ -20,7 +20,7 @@ use std::{
     task::{Context, Poll, Waker},
     time::Duration,
 };
-use tower::{Layer, Service, service_fn, util::MapResponseLayer};
+use tower::{Layer, Service, service_fn};
 use tower_governor::{GovernorLayer, governor::GovernorConfigBuilder};
 
 const CLIENTS: u32 = 16;
@@ -52,12 +52,14 @@ fn hello<B>(request: Request<B>) -> Ready<Result<Response<Body>, Infallible>> {
     ready(Ok(Response::new(Body::empty())))
 }
 
-/// tower-governor has no such header. A constant is the least that it could cost.
-fn add_reset(mut response: Response<Body>) -> Response<Body> {
+/// tower-governor has no such header. A constant is the least that it could cost, and
+/// setting it first spares the map of headers from growing.
+fn hello_with_reset<B>(request: Request<B>) -> Ready<Result<Response<Body>, Infallible>> {
+    let Ok(mut response) = hello(request).into_inner();
     let name = const { HeaderName::from_static(HEADERS[2]) };
     let value = const { HeaderValue::from_static("60") };
     response.headers_mut().insert(name, value);
-    response
+    ready(Ok(response))
 }
 
 /// Fails unless every request is admitted, and the first has exactly these headers.
@@ -86,12 +88,11 @@ where
 }
 
 fn run(app: App) -> anyhow::Result<()> {
-    let governed = || {
+    let governor = || {
         let mut builder = GovernorConfigBuilder::default();
         let steady = builder.period(Duration::from_secs(60) / LIMIT);
         let config = steady.burst_size(LIMIT).use_headers().finish();
-        let layer = GovernorLayer::new(config.context("no quota")?);
-        anyhow::Ok(layer.layer(service_fn(hello)))
+        config.map(GovernorLayer::new).context("no quota")
     };
     match app {
         App::Bare => serve(service_fn(hello), &[]),
@@ -100,11 +101,8 @@ fn run(app: App) -> anyhow::Result<()> {
             let layer = RateLimitLayer::ip_only(limiter);
             serve(layer.layer(service_fn(hello)), &HEADERS)
         }
-        App::Governor => serve(governed()?, &HEADERS[..2]),
-        App::GovernorWithReset => serve(
-            MapResponseLayer::new(add_reset).layer(governed()?),
-            &HEADERS,
-        ),
+        App::Governor => serve(governor()?.layer(service_fn(hello)), &HEADERS[..2]),
+        App::GovernorWithReset => serve(governor()?.layer(service_fn(hello_with_reset)), &HEADERS),
     }
 }
 
