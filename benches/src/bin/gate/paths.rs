@@ -121,6 +121,12 @@ fn keyed(periods: &[u64]) -> Result<KeyedLimiter, ringlimit::Error> {
     builder.ticking_clock().build()
 }
 
+/// With time passing, large costs would widen a window or not by the machine's speed.
+fn keyed_for_costs() -> Result<KeyedLimiter, ringlimit::Error> {
+    let builder = KeyedLimiter::builder().quota(Quota::per_minute(MAX_LIMIT));
+    builder.clock(ManualClock::new()).build()
+}
+
 fn v4(client: u32) -> IpAddr {
     black_box(Ipv4Addr::from_bits(client).into())
 }
@@ -191,11 +197,11 @@ pub fn run(path: Path) -> anyhow::Result<()> {
             counted(|turn| keyed.check(&u64::from(turn % CLIENTS)))
         }
         Path::Cost => {
-            let keyed = keyed(&[60])?;
+            let keyed = keyed_for_costs()?;
             counted(|turn| keyed.check_n(&u64::from(turn % CLIENTS), black_box(300)))
         }
         Path::Reserve => {
-            let keyed = keyed(&[60])?;
+            let keyed = keyed_for_costs()?;
             let reserve = |turn| keyed.reserve(&u64::from(turn % CLIENTS), black_box(400));
             counted(|turn| reserve(turn).map(|it| it.settle(black_box(150))))
         }
