@@ -2,7 +2,7 @@ http:
   routers:
     api:
       rule: PathPrefix(`/`)
-      middlewares: [ringlimit]
+      middlewares: [ringlimit, hide-settle]
       service: api
   middlewares:
     ringlimit:
@@ -10,6 +10,10 @@ http:
         address: http://127.0.0.1:8080
         trustForwardHeader: false
         authResponseHeadersRegex: (?i)^X.Account.Id$
+    hide-settle:
+      headers:
+        customResponseHeaders:
+          X-RateLimit-Settle: ""
   services:
     api:
       loadBalancer:

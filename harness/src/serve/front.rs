@@ -53,7 +53,11 @@ impl App for Front {
                 // A function is always ready.
                 let mut limited = layer.layer(service_fn(|request| self.pass_on(request)));
                 let Ok(response) = limited.call(Request::from_parts(head, body)).await;
-                response.map(Body::new)
+                let mut response = response.map(Body::new);
+                if let Some(gateway) = &self.gateway {
+                    gateway.trim(&mut response);
+                }
+                response
             }
         };
         if let Some(origin) = &origin {
@@ -76,7 +80,7 @@ impl Front {
         Front {
             layers,
             proxy,
-            gateway: args.decide.map(Gateway::new),
+            gateway: (args.decide).map(|family| Gateway::new(family, args.client_header.clone())),
             trusted: args.trusted_proxy.clone(),
             metrics,
             allowed_origins: args.allow_origin.clone(),
@@ -90,8 +94,8 @@ impl Front {
             Some(gateway) => gateway.unwrap(head, self.trusts(head))?,
             None => settle_host(head)?,
         }
-        // Envoy asks in HTTP/1 with a copy of the request, and would take a refusal in gRPC's form,
-        // which is a 200, for an admission.
+        // gRPC needs HTTP/2 or an upstream. Whoever asks without either would take a refusal in
+        // gRPC's form, which is a 200, for an admission.
         let is_question = self.proxy.is_none() && head.version != Version::HTTP_2;
         if is_question && head.headers.get(CONTENT_TYPE).is_some_and(is_grpc) {
             head.headers.remove(CONTENT_TYPE);
@@ -146,14 +150,17 @@ impl Front {
         let is_ours = response.extensions().get::<Relayed>().is_none();
         let headers = response.headers_mut();
         if !self.shadow {
-            // Plans and named limits add headers to the usual ones.
+            // Plans, named limits and refusals of gRPC-Web add headers to the usual ones.
             let is_usual = |name: &str| {
                 HEADER_NAMES
                     .iter()
                     .any(|usual| usual.eq_ignore_ascii_case(name))
             };
             let sent = headers.keys().map(|name| name.as_str());
-            let added = sent.filter(|name| name.starts_with("x-ratelimit-") && !is_usual(name));
+            let added = sent.filter(|name| {
+                name.starts_with("x-ratelimit-") && !is_usual(name)
+                    || name.starts_with("grpc-") && is_ours
+            });
             let names = Vec::from_iter(HEADER_NAMES.iter().copied().chain(added)).join(", ");
             let names = HeaderValue::try_from(names).expect("header names are visible ASCII");
             headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, names);

@@ -1,9 +1,9 @@
-//! `--decide`: a gateway asks about each request, and names its method and target in headers.
+//! `--decide`: a gateway asks about each request, and is answered 200 only to admit it.
 
 use super::{answer::Failure, stderr::Throttle};
-use axum::response::Response;
+use axum::{body::Body, response::Response};
 use clap::ValueEnum;
-use http::{Method, StatusCode, request::Parts, uri::PathAndQuery};
+use http::{HeaderName, Method, StatusCode, request::Parts, uri::PathAndQuery};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use std::borrow::Cow;
 
@@ -14,17 +14,25 @@ pub(super) enum Family {
     Forwarded,
     /// nginx's auth_request
     Nginx,
+    /// Envoy's HTTP ext_authz
+    Envoy,
 }
 
 pub(super) struct Gateway {
     family: Family,
+    client_header: HeaderName,
     mistakes: Throttle,
+    nameless: Throttle,
 }
 
 impl Gateway {
-    pub(super) fn new(family: Family) -> Gateway {
-        let mistakes = Throttle::default();
-        Gateway { family, mistakes }
+    pub(super) fn new(family: Family, client_header: HeaderName) -> Gateway {
+        Gateway {
+            family,
+            client_header,
+            mistakes: Throttle::default(),
+            nameless: Throttle::once_a_minute(),
+        }
     }
 
     /// Turns the question into the request that it is about.
@@ -35,7 +43,14 @@ impl Gateway {
             let message = "only a --trusted-proxy may ask for a decision";
             return Err(self.mistake(StatusCode::FORBIDDEN, message.into()));
         }
+        if !head.headers.contains_key(&self.client_header) {
+            let header = &self.client_header;
+            (self.nameless).warn(|| {
+                format!("the gateway sends no {header}, so all its clients share one window")
+            });
+        }
         let (method_header, target_header) = match self.family {
+            Family::Envoy => return Ok(()),
             Family::Forwarded => ("X-Forwarded-Method", "X-Forwarded-Uri"),
             Family::Nginx => ("X-Original-Method", "X-Original-URI"),
         };
@@ -49,6 +64,13 @@ impl Gateway {
         head.uri = target.ok_or_else(|| unreadable(target_header))?.into();
         head.method = method.map_err(|_| unreadable(method_header))?;
         Ok(())
+    }
+
+    /// nginx never reads the body of a decision, and closes a connection that has one.
+    pub(super) fn trim(&self, decision: &mut Response) {
+        if self.family == Family::Nginx {
+            *decision.body_mut() = Body::empty();
+        }
     }
 
     /// nginx turns all but 401 and 403 into a 500, so its recipe gets the true status from a header.

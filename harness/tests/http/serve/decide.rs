@@ -1,6 +1,6 @@
 //! `--decide`, asked as a gateway would ask.
 
-use crate::support::{Request, Server, get};
+use crate::support::{Host, Http2, Request, Server, echo, get, post};
 
 const POLICY: &str = "[ip]\nlimit = 50\n[actions]\ncancel = 1";
 const FAMILIES: [(&str, &str, &str); 2] = [
@@ -56,6 +56,7 @@ fn the_named_familys_headers_say_what_is_asked_and_nothing_else_does() {
             right
         );
         assert!(refused.header("Retry-After").is_some());
+        assert_eq!(refused.text.is_empty(), family == "nginx");
 
         assert_eq!(ask("/orders").to(server.at).status, 401);
         let public = ask("/docs").header("X-Account-Id", "acme").to(server.at);
@@ -107,4 +108,40 @@ fn a_stranger_or_a_gateway_that_is_set_up_wrongly_is_told_so() {
         assert_eq!(server.status_of("acme")["remaining"], 120);
         server.wait_for_warning(uri);
     }
+}
+
+#[test]
+fn envoy_asks_with_the_request_itself_and_only_an_admission_is_a_200() {
+    let server = start("envoy", "127.0.0.1");
+    let ask = |request: Request| {
+        let others = FAMILIES.iter().fold(request, |request, (_, method, uri)| {
+            request.header(method, "GET").header(uri, "/docs")
+        });
+        others.to(server.at)
+    };
+    let status_asked = ask(get("/orders?action=account_status").key("k1"));
+    assert_eq!((status_asked.status, &*status_asked.text), (200, ""));
+    assert_eq!(status_asked.header("X-Account-Id"), Some("acme"));
+    assert_eq!(ask(get("/docs")).header("X-Account-Id"), Some(""));
+    assert_eq!(ask(get("/orders")).status, 401);
+    let cancel = || ask(get("/?action=cancel").key("k1")).status;
+    assert_eq!([cancel(), cancel()], [200, 429]);
+    let call = http::Request::post("http://api.example/a.B/C");
+    let call = call.header("content-type", "application/grpc");
+    let host = Host::of(echo());
+    let answer = Http2::open(host.runtime.handle(), server.at).ask(call);
+    assert_eq!(answer.status(), 401);
+    server.wait_for_warning("the gateway sends no x-forwarded-for");
+    assert_eq!(status(&start("envoy", "10.0.0.1"), get("/docs")), 403);
+}
+
+#[test]
+fn scripts_can_read_why_grpc_web_was_refused() {
+    let api = Host::of(echo());
+    let server = Server::start(&["--upstream", &api.url(), "--allow-origin", "*"]);
+    let call = post("/a.B/C", "application/grpc-web+proto", "");
+    let refused = call.header("Origin", "https://app.example").to(server.at);
+    assert_eq!(refused.header("grpc-status"), Some("16"));
+    let exposed = refused.header("Access-Control-Expose-Headers").unwrap();
+    assert!(exposed.contains("grpc-status") && exposed.contains("grpc-message"));
 }

@@ -1,10 +1,13 @@
-//! The recipes in docs/recipes, run by the real nginx, Caddy and Traefik.
+//! The recipes in docs/recipes, run by the real nginx, Caddy, Traefik and Envoy.
 
 use super::{
     identity::Keys,
     report::{records, replayed},
 };
-use crate::support::{Connection, Host, Reply, Request, Server, echo, get, post, wait_until};
+use crate::support::{
+    Connection, Host, Http2, Reply, Request, Server, echo, get, post, wait_until,
+};
+use axum::{middleware::map_response, response::Response};
 use serde_json::json;
 use std::{
     fs::{self, File},
@@ -13,13 +16,20 @@ use std::{
 };
 use tempfile::TempDir;
 
-const POLICY: &str = "[ip]\nlimit = 20\n[actions]\ncancel = 1";
+const POLICY: &str = r#"
+ip = { limit = 20 }
+actions = { cancel = 1 }
+limits = [{ name = "daily", limit = 100, per = "1d", by = ["account"], headers = true }]
+routes = [{ methods = ["DELETE"], path = "/orders/{id}", action = "cancel" }]
+"#;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Program {
     Nginx,
-    Caddy,
+    /// By the name of its command.
+    Caddy(&'static str),
     Traefik,
+    Envoy,
 }
 
 struct Gateway {
@@ -46,11 +56,11 @@ impl Gateway {
                 let command = "nginx -p . -e stderr -c nginx.conf";
                 ("nginx.conf", text, command.to_owned())
             }
-            Program::Caddy => {
+            Program::Caddy(name) => {
                 let recipe = include_str!("../../../../docs/recipes/Caddyfile");
                 let recipe = recipe.replace("api.example.com", &format!("http://:{}", at.port()));
                 let text = format!("{{\nadmin off\ndefault_bind 127.0.0.1\n}}\n{recipe}");
-                ("Caddyfile", text, "caddy run".to_owned())
+                ("Caddyfile", text, format!("{name} run"))
             }
             Program::Traefik => {
                 let recipe = include_str!("../../../../docs/recipes/traefik.yml");
@@ -59,6 +69,15 @@ impl Gateway {
                      --global.checknewversion=false --global.sendanonymoususage=false"
                 );
                 ("api.yml", recipe.to_owned(), command)
+            }
+            Program::Envoy => {
+                let port = |at: SocketAddr| format!("127.0.0.1, port_value: {} ", at.port());
+                let text = include_str!("../../../../docs/recipes/envoy.yaml")
+                    .replace("127.0.0.1, port_value: 8080 ", &port(limiter.at))
+                    .replace("127.0.0.1, port_value: 3000 ", &port(api.at))
+                    .replace("0.0.0.0, port_value: 80 ", &port(at));
+                let command = "envoy -c envoy.yaml --concurrency 1 --disable-hot-restart";
+                ("envoy.yaml", text, command.to_owned())
             }
         };
         let text = text
@@ -102,6 +121,8 @@ fn forged(request: Request, number: usize) -> Request {
         ("X-Account-Id", "other"),
         ("X_Account_Id", "other"),
         ("x-account_id", "other"),
+        ("X.Account.Id", "other"),
+        ("x-account.id", "other"),
         ("X-Forwarded-For", &address),
         ("X-Real-IP", &address),
         ("X-Forwarded-Method", "OPTIONS"),
@@ -114,50 +135,106 @@ fn forged(request: Request, number: usize) -> Request {
     })
 }
 
-fn check_recipe(program: Program) {
-    let api = Host::of(echo());
-    let family = match program {
-        Program::Nginx => "nginx",
-        _ => "forwarded",
-    };
-    let flags = format!("--decide {family} --trusted-proxy 127.0.0.1 --public /docs");
-    let limiter = Server::with_policy(POLICY, &Vec::from_iter(flags.split(' '))).with_key();
-    let gateway = Gateway::start(program, &limiter, &api);
+/// An API that settles an amount in every answer.
+fn settling_api() -> Host {
+    Host::of(echo().layer(map_response(async |response: Response| {
+        ([("X-RateLimit-Settle", "tokens=5")], response)
+    })))
+}
 
-    let order = post("/orders?action=cancel", "application/json", "[1]").key("k1");
-    let admitted = gateway.ask(2, forged(order.clone(), 0));
+fn start_limiter(flags: &str) -> Server {
+    let flags = format!("{flags} --public /docs");
+    Server::with_policy(POLICY, &Vec::from_iter(flags.split(' '))).with_key()
+}
+
+/// The same requests for whatever stands in front of the API.
+fn check_front(at: SocketAddr, tells_limits_on_admission: bool) {
+    let ask = |client, request| Connection::open_from([127, 0, 0, client], at).ask(&request);
+    let cancel = Request::new("DELETE", "/orders/7?why=a%20b").key("k1");
+    let cancel = cancel
+        .header("Content-Type", "application/json")
+        .body("[1]");
+    let admitted = ask(2, forged(cancel.clone(), 0));
     let seen = admitted.json();
     assert_eq!(seen["headers"]["x-account-id"], "acme", "{admitted:?}");
-    assert_eq!(seen["target"], "/orders?action=cancel");
+    assert_eq!(seen["target"], "/orders/7?why=a%20b");
     assert_eq!(seen["body"], "[1]");
     assert!(!admitted.text.contains("other"), "{admitted:?}");
-    if program == Program::Nginx {
+    assert_eq!(admitted.header("X-RateLimit-Settle"), None);
+    if tells_limits_on_admission {
         assert_eq!(admitted.header("X-RateLimit-Remaining"), Some("119"));
+        assert_eq!(admitted.header("X-RateLimit-Remaining-daily"), Some("99"));
     }
 
-    let refused = gateway.ask(2, forged(order, 1));
+    let refused = ask(2, forged(cancel, 1));
     assert_eq!(refused.status, 429);
     assert_eq!(refused.header("X-RateLimit-DeniedBy"), Some("action"));
+    assert_eq!(refused.header("X-RateLimit-Limit-daily"), Some("100"));
     assert_eq!(refused.json()["error"], "rate_limited");
     let wait: u32 = refused.header("Retry-After").unwrap().parse().unwrap();
     assert!((1..=60).contains(&wait));
 
-    let public = gateway.ask(2, forged(get("/docs"), 2));
-    assert_eq!(public.status, 200);
+    let public = ask(2, forged(get("/docs"), 2));
+    let account = public.json()["headers"]["x-account-id"].clone();
+    assert_eq!(account.as_str().unwrap_or_default(), "", "{public:?}");
     assert!(!public.text.contains("other"), "{public:?}");
-    assert_eq!(gateway.ask(2, forged(get("/orders"), 3)).status, 401);
-    let twice = get("/?action=a&action=b").key("k1");
-    assert_eq!(gateway.ask(2, twice).status, 400);
+    let stranger = ask(2, forged(get("/orders"), 3));
+    assert_eq!(stranger.status, 401);
+    assert_eq!(stranger.json()["error"], "unauthorized");
+    assert!(stranger.header("WWW-Authenticate").is_some());
+    assert_eq!(ask(2, get("/docs/../orders")).status, 401);
+    let by_header = ask(2, get("/orders").header("X-API-Key", "k1"));
+    assert_eq!(by_header.json()["headers"]["x-account-id"], "acme");
+    let twice = get("/").key("k1").header("X-API-Key", "k2");
+    assert_eq!(ask(2, twice).status, 400);
     let upload = post("/files", "multipart/form-data; boundary=b", "--b--");
     let upload = upload.header("Content-Encoding", "gzip").key("k1");
-    assert_eq!(gateway.ask(2, upload).status, 200);
+    assert_eq!(ask(2, upload).json()["body"], "--b--");
+    let call = ask(2, post("/a.B/C", "application/grpc", ""));
+    assert!(call.status == 401 || call.header("grpc-status") == Some("16"));
 
-    let statuses = (0..21).map(|number| gateway.ask(3, forged(get("/docs"), number)).status);
+    let statuses = (0..21).map(|number| ask(3, forged(get("/docs"), number)).status);
     assert_eq!(Vec::from_iter(statuses), [&[200; 20][..], &[429]].concat());
-    assert_eq!(gateway.ask(4, get("/docs")).status, 200);
+    assert_eq!(ask(4, get("/docs")).status, 200);
+}
+
+fn check_recipe(program: Program) {
+    let api = settling_api();
+    let family = match program {
+        Program::Nginx => "nginx",
+        Program::Envoy => "envoy",
+        _ => "forwarded",
+    };
+    let limiter = start_limiter(&format!("--decide {family} --trusted-proxy 127.0.0.1"));
+    let gateway = Gateway::start(program, &limiter, &api);
+    check_front(gateway.at, family != "forwarded");
+
+    assert_eq!(gateway.ask(4, get("/?action=cancel&key=k1")).status, 429);
+    let status = gateway.ask(4, get("/?action=account_status").key("k1"));
+    assert_eq!(status.json()["headers"]["x-account-id"], "acme");
+    if program == Program::Envoy {
+        let call = http::Request::post("http://api.example/a.B/C");
+        let call = call.header("content-type", "application/grpc");
+        let answer = Http2::open(api.runtime.handle(), gateway.at).ask(call);
+        assert_eq!(answer.headers()["grpc-status"], "16");
+    }
+
+    // One that the gateway closed after each refusal would leave none.
+    for _ in 0..30 {
+        assert!([401, 429].contains(&gateway.ask(5, get("/orders")).status));
+    }
+    assert!(limiter.metric("connections") > 0);
+    assert!(!limiter.log().contains("share one window"));
 
     drop(limiter);
     assert!(gateway.ask(4, get("/docs")).status >= 500);
+}
+
+#[test]
+fn the_proxy_does_what_the_recipes_do() {
+    let api = settling_api();
+    let proxy = start_limiter(&format!("--headers-only --upstream {}", api.url()));
+    check_front(proxy.at, true);
 }
 
 #[test]
@@ -221,7 +298,20 @@ fn nginx_leaves_a_log_whose_replay_refuses_the_same_requests() {
 #[test]
 #[ignore = "needs caddy"]
 fn caddy_follows_its_recipe() {
-    check_recipe(Program::Caddy);
+    check_recipe(Program::Caddy("caddy"));
+}
+
+/// Its `copy_headers` keeps a client's own header if the answer's is empty.
+#[test]
+#[ignore = "needs Caddy 2.11.1, as caddy-2.11.1"]
+fn caddy_2_11_1_follows_its_recipe() {
+    check_recipe(Program::Caddy("caddy-2.11.1"));
+}
+
+#[test]
+#[ignore = "needs envoy"]
+fn envoy_follows_its_recipe() {
+    check_recipe(Program::Envoy);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 const SERVER: &str = include_str!("../../../../docs/server.md");
 const GATEWAYS: &str = include_str!("../../../../docs/gateways.md");
 const MONITORING: &str = include_str!("../../../../docs/monitoring.md");
+const UNIT: &str = include_str!("../../../../docs/recipes/ringlimit.service");
 
 /// The cells of each row of the table under this heading.
 fn rows(page: &'static str, heading: &str) -> impl Iterator<Item = Vec<&'static str>> {
@@ -70,7 +71,8 @@ fn the_recipes_that_are_shown_are_those_that_are_shipped() {
         include_str!("../../../../docs/recipes/nginx.conf"),
         include_str!("../../../../docs/recipes/Caddyfile"),
         include_str!("../../../../docs/recipes/traefik.yml"),
-        include_str!("../../../../docs/recipes/ringlimit.service"),
+        include_str!("../../../../docs/recipes/envoy.yaml"),
+        UNIT,
     ] {
         let block = format!("\n{recipe}```");
         assert!(
@@ -78,4 +80,11 @@ fn the_recipes_that_are_shown_are_those_that_are_shipped() {
             "{recipe}"
         );
     }
+}
+
+#[test]
+fn systemd_never_gives_up_and_pauses_between_starts() {
+    let (unit, service) = UNIT.split_once("[Service]").unwrap();
+    assert!(unit.contains("\nStartLimitIntervalSec=0\n"));
+    assert!(service.contains("\nRestart=on-failure\nRestartSec="));
 }
