@@ -4,8 +4,8 @@ use super::fault::{Fault, damaged};
 use crate::store::StoreError;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use std::{
-    fs::{File, TryLockError},
-    path::Path,
+    fs::{File, OpenOptions, TryLockError},
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -89,6 +89,11 @@ impl Database {
         if path.metadata().is_ok_and(|file| file.len() == 1) {
             return Err(damaged("it has one byte").into());
         }
+        // SQLite gives the files beside it the same mode, and says itself why it cannot make one.
+        // Closing a file that exists would drop this process's locks on it.
+        if !path.exists() {
+            drop(for_owner_alone().open(&path));
+        }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
             | OpenFlags::SQLITE_OPEN_CREATE
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -108,6 +113,8 @@ impl Database {
         migrate(&transaction, found)?;
         let loaded = load(&transaction)?;
         transaction.commit()?;
+        #[cfg(unix)]
+        hide_from_others(&path)?;
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         let database = Database {
@@ -120,6 +127,36 @@ impl Database {
 
 fn io_fault(error: std::io::Error) -> Fault {
     StoreError::unavailable(error.to_string()).into()
+}
+
+/// Links are followed, as SQLite follows them.
+fn beside(database: &Path, suffix: &str) -> Result<PathBuf, Fault> {
+    let mut path = database.canonicalize().map_err(io_fault)?.into_os_string();
+    path.push(suffix);
+    Ok(path.into())
+}
+
+/// Opens a file, or makes one with the mode 0600.
+fn for_owner_alone() -> OpenOptions {
+    let mut options = File::options();
+    options.create(true).append(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+/// A mode that is open to everyone was nobody's choice. One such as 0640 was, and stays.
+#[cfg(unix)]
+fn hide_from_others(database: &Path) -> Result<(), Fault> {
+    use std::{fs, os::unix::fs::PermissionsExt};
+    for suffix in ["", "-wal", "-shm", "-lock"] {
+        let path = beside(database, suffix)?;
+        if (path.metadata()).is_ok_and(|file| file.permissions().mode() & 0o007 != 0) {
+            // Only the owner may, and a user who shares the file must still be able to open it.
+            let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o600));
+        }
+    }
+    Ok(())
 }
 
 /// Brings the schema up to date, in the caller's transaction.
@@ -156,9 +193,7 @@ fn version(connection: &Connection) -> Result<u32, Fault> {
 
 /// A lock of its own, because SQLite's exclusive mode would also shut out backups.
 fn lock(database: &Path, wait: Duration) -> Result<Lock, Fault> {
-    let mut path = database.canonicalize().map_err(io_fault)?.into_os_string();
-    path.push("-lock");
-    let file = File::options().create(true).append(true).open(path);
+    let file = for_owner_alone().open(beside(database, "-lock")?);
     let file = file.map_err(io_fault)?;
     let started = Instant::now();
     loop {

@@ -205,3 +205,23 @@ fn a_new_process_waits_for_the_old_one() {
         assert!(new.join().unwrap().unwrap().find_key("last").is_some());
     });
 }
+
+#[cfg(unix)]
+#[test]
+fn no_other_user_can_read_the_files_unless_the_owner_chose_a_group() {
+    use std::os::unix::fs::PermissionsExt;
+    for (before, right) in [(None, 0o600), (Some(0o644), 0o600), (Some(0o640), 0o640)] {
+        let place = Place::new();
+        if let Some(mode) = before {
+            fs::write(&place.path, VERSION_1).unwrap();
+            fs::set_permissions(&place.path, fs::Permissions::from_mode(mode)).unwrap();
+        }
+        let store = place.open();
+        store.add_key("newcomer", "a-new-key").unwrap();
+        let modes = ["db", "db-wal", "db-shm", "db-lock"].map(|extension| {
+            let file = place.path.with_extension(extension).metadata().unwrap();
+            file.permissions().mode() & 0o777
+        });
+        assert_eq!(modes, [right, right, right, 0o600], "{before:?}");
+    }
+}

@@ -55,8 +55,9 @@ impl Layers {
             }
         };
         let kept_for = args.auth_cache.unwrap_or(USUAL_AUTH_CACHE);
+        let log = observer.log.as_ref();
         let key_service = (args.auth_url.as_ref())
-            .map(|url| KeyService::new(url, kept_for, args.timeout, memory, observer.log.as_ref()));
+            .map(|url| KeyService::new(url, kept_for, args.timeout, store.clone(), memory, log));
         let key_service = key_service.transpose()?;
         let by_key = match key_service {
             Some(service) => RateLimitLayer::new_async(store.windows(), |call| {

@@ -95,12 +95,26 @@ impl Shared {
             let next_output = queue.next_output.take();
             drop(queue);
             output = next_output.unwrap_or(output);
-            if let Err(error) = output.write_all(&text).and_then(|()| output.flush()) {
-                self.queue().dropped += memchr::memchr_iter(b'\n', &text).count() as u64;
+            let mut unwritten = &text[..];
+            if let Err(error) = write_out(&mut output, &mut unwritten) {
+                self.queue().dropped += memchr::memchr_iter(b'\n', unwritten).count() as u64;
                 failed(error);
             }
             text.clear();
             thread::sleep(PAUSE);
         }
     }
+}
+
+/// As `write_all`, but leaves in `text` what was not written.
+fn write_out(output: &mut Output, text: &mut &[u8]) -> io::Result<()> {
+    while !text.is_empty() {
+        match output.write(text) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => *text = &text[written..],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    output.flush()
 }

@@ -130,6 +130,11 @@ impl Metrics {
                     .flat_map(|service| service.questions()),
             ),
         );
+        page.counter(
+            "unknown_plans",
+            "Answers of that service that named a plan which the policy lacks.",
+            (self.layers.key_service.iter()).flat_map(|service| one(service.unknown_plans())),
+        );
     }
 
     fn add_windows(&self, page: &mut Page) {

@@ -4,20 +4,11 @@ use super::{Args, metrics::Metrics, stderr, store::Store};
 use crate::files;
 use anyhow::{Context, Result, ensure};
 use ringlimit::{AttributeSource, Policy};
-use std::{
-    collections::BTreeSet,
-    io::{self, Read},
-    path::Path,
-};
-
-/// Above the most that a policy may hold, so that the engine names its own limit.
-const MAX_BYTES: u64 = 16 << 20;
+use std::{collections::BTreeSet, path::Path};
 
 pub(super) fn load(args: &Args) -> Result<Policy> {
-    let policy = files::load_policy(args.policy.as_deref())?;
-    if let Some(path) = &args.policy {
-        (policy.check_supplied(!args.headers_only)).with_context(|| path.display().to_string())?;
-    }
+    let policy =
+        (args.policy.as_deref()).map_or_else(|| Ok(Policy::default()), |it| read(it, args))?;
     warn_of_misfits(args, &policy);
     Ok(policy)
 }
@@ -43,20 +34,21 @@ pub(super) fn reload(args: &Args, store: &Store, metrics: &Metrics) {
 }
 
 fn swap(path: &Path, args: &Args, store: &Store) -> Result<()> {
-    let file = files::open(path)?.take(MAX_BYTES);
-    let swap = || {
-        let text = io::read_to_string(file)?;
-        // A file that is being written is often empty, which would mean the built-in limits.
-        let is_setting = |line: &str| !line.is_empty() && !line.starts_with('#');
-        ensure!(
-            text.lines().map(str::trim).any(is_setting),
-            "it is empty; for the built-in policy, write `strict = false`"
-        );
-        let policy = Policy::from_toml(&text)?;
-        policy.check_supplied(!args.headers_only)?;
-        Ok(store.set_policy(policy)?)
-    };
-    swap().with_context(|| path.display().to_string())
+    (store.set_policy(read(path, args)?)).with_context(|| files::source_name(path))
+}
+
+fn read(path: &Path, args: &Args) -> Result<Policy> {
+    let (policy, text) = files::load_policy_and_text(Some(path))?;
+    let name = || files::source_name(path);
+    // A file that is being written is often empty, which would mean the built-in limits.
+    let is_setting = |line: &str| !line.is_empty() && !line.starts_with('#');
+    ensure!(
+        text.lines().map(str::trim).any(is_setting),
+        "{}: it is empty; for the built-in policy, write `strict = false`",
+        name()
+    );
+    (policy.check_supplied(!args.headers_only)).with_context(name)?;
+    Ok(policy)
 }
 
 /// Names what the policy limits, but this server cannot see.

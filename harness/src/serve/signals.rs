@@ -20,6 +20,10 @@ pub(super) struct Signals {
 #[cfg(unix)]
 impl Signals {
     pub(super) fn new() -> io::Result<Signals> {
+        // It would kill the process at a limit on file size. Caught, it only fails the write. The
+        // handler stays after its stream is dropped.
+        let too_large = rustix::process::Signal::XFSZ.as_raw();
+        drop(unix::signal(SignalKind::from_raw(too_large))?);
         Ok(Signals {
             hangup: unix::signal(SignalKind::hangup())?,
             interrupt: unix::signal(SignalKind::interrupt())?,

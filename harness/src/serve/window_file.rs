@@ -113,5 +113,10 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let written = file.write_all(bytes).and_then(|()| file.sync_all());
     drop(file);
     // On a full disk, the ledger needs the room more.
-    (written.and_then(|()| fs::rename(&draft, path))).inspect_err(|_| drop(fs::remove_file(&draft)))
+    (written.and_then(|()| fs::rename(&draft, path)))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    // The new name is in the folder, and outlasts a power cut only once that is synced.
+    #[cfg(unix)]
+    File::open(path.with_file_name("."))?.sync_all()?;
+    Ok(())
 }

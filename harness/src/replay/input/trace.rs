@@ -11,16 +11,49 @@ use crate::{
     text::quoted,
 };
 use anyhow::{Context, Result, bail, ensure};
+use memchr::memmem::{find, rfind_iter};
 use ringlimit::{MAX_LIMIT, Money, Policy};
+use serde::de::IgnoredAny;
+use serde_json::from_slice;
 use std::io::BufRead;
 
 /// The most attributes, and the most amounts, in one record.
 const MAX_MEMBERS: usize = 1000;
 
 pub(super) fn read(text: impl BufRead, timeline: &mut Timeline) -> Result<()> {
-    lines::for_each(text, timeline, |number, line, timeline| {
-        timeline.push(number, parse_line(line)?)
-    })
+    // Only in a log of `serve` is a torn line no mistake, and a later line may show that it is one.
+    let (mut is_log, mut torn, mut first_fault) = (false, lines::Skipped::default(), None);
+    let read = lines::for_each(text, timeline, |number, line, timeline| {
+        match parse_line(line) {
+            Ok(record) => {
+                is_log = is_log || line.ends_with(b"}}") && find(line, br#""result":"#).is_some();
+                timeline.push(number, record)?;
+            }
+            Err(fault) if is_torn(line) => {
+                first_fault.get_or_insert_with(|| fault.context(format!("line {number}")));
+                torn.add(number);
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
+    });
+    match first_fault {
+        Some(fault) if !is_log => return Err(fault),
+        _ => read?,
+    }
+    torn.report("an end, as a full disk leaves them", timeline);
+    Ok(())
+}
+
+/// Whether a record breaks off: at the end of the line, or where the next one was written after it.
+fn is_torn(line: &[u8]) -> bool {
+    let wants_more = |text: &[u8]| from_slice::<IgnoredAny>(text).is_err_and(|it| it.is_eof());
+    // The parser calls a number that ends in its point wrong, and not unfinished.
+    let breaks_off = |text: &[u8]| wants_more(text.strip_suffix(b".").unwrap_or(text));
+    let is_joined = |at| breaks_off(&line[..at]) && parse_line(&line[at..]).is_ok();
+    line.starts_with(b"{")
+        && from_slice::<IgnoredAny>(line).is_err()
+        && (breaks_off(line) || rfind_iter(line, br#"{""#).take(8).any(is_joined))
 }
 
 /// Reads one line that is not blank.

@@ -1,19 +1,21 @@
 //! `--log`: decisions as the records of a trace, which `replay` reads.
 
-use super::secrets::{KeyPlaces, Secrets};
+use super::{
+    log_file::append_to,
+    secrets::{KeyPlaces, Secrets},
+};
 use crate::serve::{
     Args,
     lines::{Lines, Output},
     stderr::{self, Throttle},
 };
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ringlimit::http::Event;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::{
     borrow::Cow,
     collections::BTreeMap,
-    fs::File,
     io,
     net::IpAddr,
     path::{Path, PathBuf},
@@ -160,19 +162,6 @@ impl Log {
         let line = serde_json::to_vec(record).expect("its maps are by text");
         self.lines.push(&line);
     }
-}
-
-fn append_to(path: &Path) -> Result<Output> {
-    // A named pipe that is opened for writing alone waits for its reader.
-    let is_special = path.exists() && !path.is_file();
-    let mut options = File::options();
-    let file = options
-        .append(true)
-        .create(true)
-        .read(is_special)
-        .open(path);
-    let file = file.with_context(|| format!("--log: cannot open {}", path.display()))?;
-    Ok(Box::new(file))
 }
 
 fn since_1970() -> Duration {

@@ -1,6 +1,7 @@
 //! Seeing what happened: the log, the clients refused most, and warnings.
 
 mod log;
+mod log_file;
 mod overflow;
 mod refusals;
 mod secrets;

@@ -96,7 +96,9 @@ fn only_a_clear_answer_admits_and_only_a_clear_refusal_is_a_401() {
         (200, "{}", 503),
         (200, r#"["acme", null, null, null]"#, 503),
         (200, r#"{"account": ""}"#, 503),
-        (200, r#"{"account": 7}"#, 503),
+        (200, r#"{"account": 7.5}"#, 503),
+        (200, r#"{"account": null}"#, 503),
+        (200, r#"{"account": "acme", "spend": "NaN"}"#, 503),
         (200, r#"{"account": "acme", "spend": "-1"}"#, 503),
         (200, r#"{"account": "acme", "rpm": 4000000000}"#, 503),
     ];
@@ -208,4 +210,56 @@ fn only_a_trusted_proxy_names_an_account() {
         ["x-account-id", "x-user"].map(|name| seen["headers"][name].as_str()),
         [Some("acme"), None]
     );
+}
+
+#[test]
+fn a_key_service_may_spell_values_as_its_language_does() {
+    let keys = Keys::start(&[]);
+    let server = Server::with_policy("[plans.pro]\nrpm = 900", &["--auth-url", &keys.url()]);
+    for (key, fields, field, right) in [
+        ("k1", r#""a", "plan": " Pro""#, "requests_per_minute", "900"),
+        ("k2", "4711", "account", r#""4711""#),
+        (
+            "k3",
+            "123456789012345678901",
+            "account",
+            r#""123456789012345678901""#,
+        ),
+        (
+            "k4",
+            r#""b", "spend": 0.30000000000000004"#,
+            "lifetime_spend",
+            r#""0.30000000""#,
+        ),
+        ("k5", r#""c", "spend": "9.999999999999998""#, "tier", "1"),
+        (
+            "k6",
+            r#""d", "spend": -5.5e-17"#,
+            "lifetime_spend",
+            r#""0.00000000""#,
+        ),
+        (
+            "k7",
+            r#""e", "rpm": 600.0, "plan": """#,
+            "requests_per_minute",
+            "600",
+        ),
+        (
+            "k8",
+            r#""f", "rpm": "600", "plan": null"#,
+            "requests_per_minute",
+            "600",
+        ),
+    ] {
+        keys.set(key, 200, &format!(r#"{{"account": {fields}}}"#));
+        let status = get("/?action=account_status").key(key).to(server.at).json();
+        assert_eq!(status[field].to_string(), right, "{fields}");
+    }
+    assert_eq!(server.metric("unknown_plans_total"), 0);
+
+    keys.set("k9", 200, r#"{"account": "g", "plan": "gold"}"#);
+    let reply = get("/").key("k9").to(server.at);
+    assert_eq!(reply.header("X-RateLimit-Limit"), Some("120"));
+    assert_eq!(server.metric("unknown_plans_total"), 1);
+    server.wait_for_warning(r#""g" on the plan "gold", which the policy lacks"#);
 }

@@ -202,8 +202,11 @@ fn limits_that_the_flags_hide_draw_a_warning() {
     let warnings = |policy, flags| Server::with_policy(policy, flags).log();
     let decide = &["--decide", "nginx", "--trusted-proxy", "::1"][..];
     let routed = "[[routes]]\npath = '/cancel'\naction = 'Cancel'";
-    assert!(warnings("", &["--headers-only"]).contains("no route sets the action \"cancel\""));
-    assert!(warnings("", decide).contains("no bodies, so the action \"cancel\""));
+    assert!(
+        warnings("strict = false", &["--headers-only"])
+            .contains("no route sets the action \"cancel\"")
+    );
+    assert!(warnings("strict = false", decide).contains("no bodies, so the action \"cancel\""));
     assert!(warnings(POLICY, decide).contains("no bodies, so the attribute \"user\""));
     assert_eq!(warnings(routed, &["--headers-only"]), "");
     assert_eq!(warnings(routed, decide), "");

@@ -3,6 +3,8 @@
 pub mod admin;
 mod crashes;
 mod decide;
+#[cfg(target_os = "linux")]
+mod disks;
 mod flags;
 #[cfg(target_os = "linux")]
 mod floods;

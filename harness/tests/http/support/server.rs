@@ -32,7 +32,7 @@ pub struct Server {
 
 impl Server {
     pub fn start(flags: &[&str]) -> Server {
-        Server::with_policy("", flags)
+        Server::with_policy("strict = false", flags)
     }
 
     pub fn with_policy(policy: &str, flags: &[&str]) -> Server {

@@ -1,15 +1,19 @@
 //! `--auth-url`: keys that live in the operator's own service.
 
-use super::{connection::Memory, report::Log, stderr::Throttle};
+mod answer;
+
+pub(super) use answer::MAX_ACCOUNT_BYTES;
+
+use super::{connection::Memory, report::Log, stderr::Throttle, store::Store};
 use crate::net::{self, Client, Protocol};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use answer::Answer;
+use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
 use quick_cache::sync::Cache;
-use ringlimit::{Caller, MAX_LIMIT, Money, store::KeyId};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use ringlimit::{Caller, store::KeyId};
+use serde_json::Value;
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
@@ -39,7 +43,6 @@ const LANES: u64 = 1024;
 const ALWAYS_WAITING: usize = 16;
 const PATIENCE: Duration = Duration::from_millis(500);
 const MAX_KEY_BYTES: usize = 4096;
-pub(super) const MAX_ACCOUNT_BYTES: usize = 1024;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub(super) struct KeyService {
@@ -60,7 +63,10 @@ pub(super) struct KeyService {
     given: Mutex<HashMap<String, Given>>,
     /// Only read for metrics, so Relaxed.
     questions: [AtomicU64; 3],
+    unknown_plans: AtomicU64,
     failures: Throttle,
+    plan_warnings: Throttle,
+    store: Store,
     memory: &'static Memory,
     log: Option<&'static Log>,
 }
@@ -80,21 +86,13 @@ struct Given {
     rpm: bool,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    account: String,
-    plan: Option<String>,
-    /// A string, or a number taken digit for digit.
-    spend: Option<Box<RawValue>>,
-    rpm: Option<u32>,
-}
-
 impl KeyService {
     /// It lasts until the process ends.
     pub(super) fn new(
         url: &Uri,
         kept_for: Duration,
         timeout: Duration,
+        store: Store,
         memory: &'static Memory,
         log: Option<&'static Log>,
     ) -> Result<&'static KeyService> {
@@ -116,7 +114,10 @@ impl KeyService {
             lane_hasher: RandomState::new(),
             given: Mutex::default(),
             questions: Default::default(),
+            unknown_plans: AtomicU64::new(0),
             failures: Throttle::default(),
+            plan_warnings: Throttle::once_a_minute(),
+            store,
             memory,
             log,
         })))
@@ -126,6 +127,11 @@ impl KeyService {
     pub(super) fn questions(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let counts = self.questions.iter().map(|count| count.load(Relaxed));
         ["known", "unknown", "failed"].into_iter().zip(counts)
+    }
+
+    /// How many answers named a plan that the policy lacks.
+    pub(super) fn unknown_plans(&self) -> u64 {
+        self.unknown_plans.load(Relaxed)
     }
 
     pub(super) fn resolve(
@@ -255,36 +261,24 @@ impl KeyService {
             status => bail!("it answered {status}"),
         }
         let body = body.map_err(|error| anyhow!(error))?.to_bytes();
-        let answer = serde_json::from_slice(&body).ok();
-        let answer = answer.filter(|_| body.trim_ascii_start().starts_with(b"{"));
-        let wanted = r#"its answer is not like {"account": "acme", "plan": "pro", "spend": "12.5", "rpm": 600}"#;
-        self.caller(answer.context(wanted)?).map(Some)
+        Ok(Some(self.caller(Answer::parse(&body)?)))
     }
 
-    fn caller(
-        &self,
-        Answer {
+    fn caller(&self, answer: Answer) -> Caller {
+        let Answer {
             account,
             plan,
             spend,
             rpm,
-        }: Answer,
-    ) -> Result<Caller> {
-        ensure!(
-            (1..=MAX_ACCOUNT_BYTES).contains(&account.len()) && !account.contains(char::is_control),
-            "its account must have 1 to {MAX_ACCOUNT_BYTES} bytes, and no control character"
-        );
-        ensure!(
-            rpm.is_none_or(|rpm| rpm <= MAX_LIMIT),
-            "its rpm is above {MAX_LIMIT}"
-        );
-        let spend = spend.map(|spend| {
-            super::answer::money(&spend)
-                .ok()
-                .context("its spend is no amount")
-        });
-        let spend: Option<Money> = spend.transpose()?;
-
+        } = answer;
+        if let Some(plan) = &plan
+            && self.store.policy().plan(plan).is_none()
+        {
+            self.unknown_plans.fetch_add(1, Relaxed);
+            self.plan_warnings.warn(|| {
+                format!("the key service puts {account:?} on the plan \"{plan:.64}\", which the policy lacks")
+            });
+        }
         let mut all = lock(&self.given);
         let before = all.get(&account).copied().unwrap_or_default();
         let given = Given {
@@ -315,7 +309,7 @@ impl KeyService {
             log("override", "rpm", rpm.into());
             caller = caller.with_override(rpm);
         }
-        Ok(caller)
+        caller
     }
 }
 
