@@ -79,6 +79,12 @@ impl Activity {
         }
     }
 
+    pub(super) fn waiting_for_client(self: &Arc<Self>) -> Underway {
+        let mut underway = self.underway();
+        underway.set_waiting(true);
+        underway
+    }
+
     pub(in crate::serve) fn is_idle(&self) -> bool {
         self.underway.load(Relaxed) == 0
     }

@@ -1,10 +1,8 @@
 //! How many connections a listener has room for, and how much memory.
 
-use super::{Lease, MAX_HEAD_BYTES, MAX_HEADERS, Memory, weight};
+use super::{Lease, Memory, weight};
 use crate::serve::{answer::Failure, stderr::Throttle};
-use http::{Request, StatusCode, Version};
-use http_body::Body;
-use hyper::body::Incoming;
+use http::HeaderMap;
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
@@ -14,7 +12,7 @@ use tokio::{
     time::timeout,
 };
 
-/// One part in so many of the memory is for heads that arrive slowly.
+/// One part in so many of the memory is for [`Capacity::heads`].
 const HEADS_SHARE: usize = 10;
 /// How long a new connection waits for an idle one to close.
 const EVICTION: Duration = Duration::from_millis(100);
@@ -23,10 +21,10 @@ const EVICTION: Duration = Duration::from_millis(100);
 pub(in crate::serve) struct Capacity {
     /// For requests under way.
     pub(in crate::serve) memory: &'static Memory,
-    /// For heads that arrive slowly.
+    /// For heads that arrive slowly, and for streams that wait or are refused.
     pub(super) heads: &'static Memory,
-    /// The lease of an HTTP/1 request, with its connection to the upstream.
-    pub(super) request_weight: u32,
+    /// What a request's connection to the upstream adds to its lease.
+    pub(super) upstream_weight: u32,
     pub(super) timeout: Duration,
     /// Tells the connection that has been idle for longest to close.
     pub(super) crowded: Notify,
@@ -49,7 +47,7 @@ impl Capacity {
         Box::leak(Box::new(Capacity {
             memory: Memory::new(bytes - for_heads),
             heads: Memory::new(for_heads),
-            request_weight: weight::CLIENT + upstream_weight,
+            upstream_weight,
             timeout,
             crowded: Notify::new(),
             seats: Semaphore::new(max_connections),
@@ -88,32 +86,19 @@ impl Capacity {
         Failure::overloaded()
     }
 
-    /// What a request needs beyond its connection's lease.
-    pub(super) fn lease_for(&self, request: &Request<Incoming>) -> Result<Option<Lease>, Failure> {
-        /// A line in a header map, and in the map's copy for a second try.
-        const LINE: usize = 256;
+    /// What an HTTP/1 request needs beyond its connection's lease.
+    pub(super) fn lease_for(&self, headers: &HeaderMap) -> Result<Option<Lease>, Failure> {
         const USUAL_LINES: usize = 32;
-        let headers = request.headers();
-        let mut kib = (headers.len() * LINE).div_ceil(1 << 10) as u32;
-        if request.version() == Version::HTTP_2 {
-            let lines = headers
-                .iter()
-                .map(|(name, value)| name.as_str().len() + value.len() + 4);
-            let target = request
-                .uri()
-                .path_and_query()
-                .map_or(0, |it| it.as_str().len());
-            let bytes = lines.sum::<usize>() + target;
-            if headers.len() > MAX_HEADERS || bytes > MAX_HEAD_BYTES {
-                let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
-                return Err(Failure::new(status, "the request's head is too large"));
-            }
-            let window = u32::from(!request.body().is_end_stream()) * weight::WINDOW;
-            kib += weight::STREAM + window + (2 * bytes).div_ceil(1 << 10) as u32;
-        } else if headers.len() <= USUAL_LINES {
+        if headers.len() <= USUAL_LINES {
             return Ok(None);
         }
-        let lease = self.memory.take(kib).map(Some);
+        let lease = self.memory.take(lines_weight(headers)).map(Some);
+        lease.ok_or_else(|| self.overloaded())
+    }
+
+    /// For a request that is under way, and needs more.
+    pub(in crate::serve) async fn wait_for(&self, kib: u32) -> Result<Lease, Failure> {
+        let lease = self.memory.wait_for(kib).await;
         lease.ok_or_else(|| self.overloaded())
     }
 
@@ -125,4 +110,10 @@ impl Capacity {
         self.crowded.notify_one();
         timeout(EVICTION, self.seats.acquire()).await.ok()?.ok()
     }
+}
+
+/// In KiB, the lines in a header map, and in the map's copy for a second try.
+pub(super) fn lines_weight(headers: &HeaderMap) -> u32 {
+    const LINE: usize = 256;
+    (headers.len() * LINE).div_ceil(1 << 10) as u32
 }

@@ -4,8 +4,7 @@
 //! has them only under a lease, and between requests it rests as a bare socket.
 
 use super::{
-    Activity, Capacity, Lease, MAX_HEAD_BYTES, MAX_HEADER_LIST, MAX_HEADERS, Receiving,
-    STREAM_SEND_BUFFER, STREAM_WINDOW, Socket,
+    Activity, Capacity, Lease, MAX_HEAD_BYTES, MAX_HEADERS, Receiving, Socket,
     activity::Sending,
     watch::{TICK, Watch},
     weight,
@@ -15,12 +14,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::Request;
-use hyper::{
-    body::Incoming,
-    server::conn::{http1, http2},
-    service::service_fn,
-};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use std::{
     convert::Infallible, future::poll_fn, net::SocketAddr, pin::Pin, sync::Arc, task::Poll,
     time::Duration,
@@ -54,7 +49,7 @@ pub(super) struct Conversation<A: 'static> {
 }
 
 /// An HTTP/1 connection without buffers.
-struct Resting {
+pub(super) struct Resting {
     stream: TcpStream,
     /// The beginning of its next head.
     head: Bytes,
@@ -63,7 +58,7 @@ struct Resting {
     _lease: Option<Lease>,
 }
 
-enum Next {
+pub(super) enum Next {
     Rest(Resting),
     Drain(TcpStream),
     End,
@@ -131,7 +126,8 @@ impl<A: App> Conversation<A> {
 
     async fn speak_http1(&self, mut resting: Resting) -> Next {
         let capacity = self.capacity;
-        let Some(_lease) = capacity.memory.wait_for(capacity.request_weight).await else {
+        let kib = weight::CLIENT + capacity.upstream_weight;
+        let Some(_lease) = capacity.memory.wait_for(kib).await else {
             capacity.count_shed("--max-memory");
             let _ = timeout(TICK, resting.stream.write_all(BUSY.as_bytes())).await;
             return Next::Drain(resting.stream);
@@ -214,51 +210,7 @@ impl<A: App> Conversation<A> {
         })
     }
 
-    async fn speak_http2(&self, mut stream: TcpStream, unread: Bytes) -> Next {
-        let Capacity {
-            memory, timeout, ..
-        } = *self.capacity;
-        let Some(_lease) = memory.wait_for(weight::HTTP2).await else {
-            self.capacity.count_shed("--max-memory");
-            return Next::End;
-        };
-        let activity = Activity::new(false);
-        let socket = Socket::to_client(&mut stream, unread, activity.clone(), memory, timeout);
-        let mut connection = Box::pin(
-            http2::Builder::new(TokioExecutor::new())
-                .timer(TokioTimer::new())
-                .keep_alive_interval(timeout)
-                .keep_alive_timeout(timeout)
-                .max_header_list_size(MAX_HEADER_LIST)
-                .initial_stream_window_size(STREAM_WINDOW)
-                .max_send_buf_size(STREAM_SEND_BUFFER)
-                .serve_connection(
-                    TokioIo::new(socket),
-                    service_fn(|request| self.answer(&activity, request)),
-                ),
-        );
-        let mut watch = Watch::new(self.capacity, &activity);
-        let mut deadline = Instant::now() + timeout;
-        loop {
-            tokio::select! {
-                _ = &mut connection => break,
-                _ = watch.ticks.tick() => {}
-            }
-            if activity.was_used.set(false) {
-                deadline = Instant::now() + timeout;
-            }
-            if watch.must_close() {
-                return Next::End;
-            }
-            if Instant::now() >= deadline || self.is_stopping() {
-                connection.as_mut().graceful_shutdown();
-            }
-        }
-        drop(connection);
-        Next::Drain(stream)
-    }
-
-    fn is_stopping(&self) -> bool {
+    pub(super) fn is_stopping(&self) -> bool {
         self.stopping.has_changed().unwrap_or(true)
     }
 
@@ -267,7 +219,7 @@ impl<A: App> Conversation<A> {
         activity: &Arc<Activity>,
         request: Request<Incoming>,
     ) -> impl Future<Output = Result<Response<Sending<Body>>, Infallible>> + Send + use<A> {
-        let lease = self.capacity.lease_for(&request);
+        let lease = self.capacity.lease_for(request.headers());
         let (mut head, body) = request.into_parts();
         let (body, unanswered) = activity.begin(body);
         head.extensions.insert(self.peer);

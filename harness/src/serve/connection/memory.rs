@@ -19,6 +19,12 @@ pub(in crate::serve) mod weight {
     pub const HTTP2: u32 = 64;
     /// One of its streams, without the head.
     pub const STREAM: u32 = 32;
+    /// One that is only refused.
+    pub const REFUSAL: u32 = 8;
+    /// A stream's place in its connection's tables.
+    pub const PLACE: u32 = 2;
+    /// A head of several frames, which can hold more lines than a request may have.
+    pub const LONG_HEAD: u32 = 384;
     /// The part of a stream's body that has arrived and is not yet read.
     pub const WINDOW: u32 = 64;
     /// Beyond the connection, TLS.
@@ -65,6 +71,11 @@ impl Memory {
     fn take_leaving(&'static self, kib: u32, left: usize) -> Option<Lease> {
         let has_room = self.free.available_permits() >= left + kib as usize;
         has_room.then(|| self.free.try_acquire_many(kib).ok())?
+    }
+
+    /// Whether buffers that have grown may stay large.
+    pub(super) fn has_spare(&self) -> bool {
+        self.free.available_permits() >= self.total / 2
     }
 
     /// Whether what holds memory and only waits should make room.

@@ -3,10 +3,13 @@
 mod activity;
 mod capacity;
 mod converse;
+mod frames;
+mod http2;
 mod listen;
 mod memory;
 mod socket;
 mod stall;
+mod streams;
 mod watch;
 mod workers;
 

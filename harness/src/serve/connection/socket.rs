@@ -1,7 +1,7 @@
 //! A connection as hyper sees it. It lets hyper's buffers grow only under a lease, and gives up
 //! on a peer that does not read.
 
-use super::{Activity, Lease, Memory, Stall, weight};
+use super::{Activity, Lease, Memory, Stall, frames::Frames, weight};
 use axum::body::Bytes;
 use std::{
     io::{self, IoSlice},
@@ -14,6 +14,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// hyper's first buffer. It doubles whenever a read fills it.
 const FIRST_BUFFER: usize = 8 << 10;
+/// hyper takes in every HTTP/2 request that it can read before it hands one over, so reading
+/// pauses after this much.
+const HTTP2_TURN: usize = 16 << 10;
 /// How long the upstream's answer may take to be read once it has stopped taking the request.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -24,7 +27,7 @@ pub(in crate::serve) struct Socket<S> {
     activity: Arc<Activity>,
     memory: &'static Memory,
     grown: Option<Lease>,
-    /// Reads are kept short, for want of that lease.
+    /// Reads are kept short, for want of memory.
     is_narrowed: bool,
     writing: Stall,
     peer: Peer,
@@ -32,6 +35,7 @@ pub(in crate::serve) struct Socket<S> {
 
 enum Peer {
     Client { head_bytes: usize },
+    Http2Client { frames: Frames, turn_bytes: usize },
     Upstream { has_hung_up: bool },
 }
 
@@ -61,9 +65,16 @@ impl<S> Socket<S> {
         memory: &'static Memory,
         timeout: Duration,
     ) -> Self {
+        let peer = match activity.is_http1.get() {
+            true => Peer::Client { head_bytes: 0 },
+            false => Peer::Http2Client {
+                frames: Frames::new(),
+                turn_bytes: 0,
+            },
+        };
         Socket {
             unread,
-            peer: Peer::Client { head_bytes: 0 },
+            peer,
             ..Socket::to_upstream(stream, activity, memory, timeout)
         }
     }
@@ -73,11 +84,21 @@ impl<S> Socket<S> {
     }
 
     /// A body can do with small buffers, but a head must fit whole.
-    fn make_room(&mut self, read: usize) -> io::Result<()> {
-        if self.grown.is_some() || !self.activity.is_http1.get() {
+    fn make_room(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let read = bytes.len();
+        if let Peer::Http2Client { frames, turn_bytes } = &mut self.peer {
+            *turn_bytes += read;
+            frames.pass(bytes);
+            let lease = self.grown.take();
+            if frames.is_in_long_head {
+                let lease = lease.or_else(|| self.memory.take(weight::LONG_HEAD));
+                self.grown = Some(lease.ok_or(io::ErrorKind::OutOfMemory)?);
+            }
+        }
+        if !self.activity.is_http1.get() {
             return Ok(());
         }
-        if let Peer::Client { head_bytes } = &mut self.peer {
+        if let (Peer::Client { head_bytes }, None) = (&mut self.peer, &self.grown) {
             let is_head = self.activity.is_idle();
             *head_bytes = if is_head { *head_bytes + read } else { 0 };
             if *head_bytes > FIRST_BUFFER {
@@ -85,9 +106,9 @@ impl<S> Socket<S> {
                 self.grown = Some(lease.ok_or(io::ErrorKind::OutOfMemory)?);
             }
         }
-        if self.grown.is_none() && read >= FIRST_BUFFER {
-            self.grown = self.memory.take_spare(weight::GROWN);
-            self.is_narrowed = self.grown.is_none();
+        if read >= FIRST_BUFFER {
+            self.grown = (self.grown.take()).or_else(|| self.memory.take_spare(weight::GROWN));
+            self.is_narrowed = self.grown.is_none() || !self.memory.has_spare();
         }
         Ok(())
     }
@@ -119,6 +140,13 @@ impl<S: AsyncRead + Unpin> Socket<S> {
             buffer.put_slice(&self.unread.split_to(length));
             return Poll::Ready(Ok(()));
         }
+        if let Peer::Http2Client { turn_bytes, .. } = &mut self.peer
+            && *turn_bytes >= HTTP2_TURN
+        {
+            *turn_bytes = 0;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if !self.is_narrowed {
             return Pin::new(&mut self.stream).poll_read(cx, buffer);
         }
@@ -141,7 +169,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
         let read = self.read(cx, buffer);
         self.activity.is_starved.set(read.is_pending());
         ready!(read)?;
-        Poll::Ready(self.make_room(buffer.filled().len() - before))
+        Poll::Ready(self.make_room(&buffer.filled()[before..]))
     }
 }
 

@@ -77,7 +77,15 @@ impl Proxy {
         } else {
             Protocol::Http1
         };
-        let lease = self.lease(&head, protocol, websocket.is_some())?;
+        // The request's own lease covers one HTTP/1 connection to the upstream.
+        let lease = match protocol {
+            Protocol::Http2 => {
+                let stream = self.capacity.wait_for(weight::STREAM + weight::WINDOW);
+                Some(Box::pin(stream).await?)
+            }
+            Protocol::Http1 if websocket.is_some() => Some(self.tunnel_lease()?),
+            Protocol::Http1 => None,
+        };
         rewrite_headers(&mut head, websocket.is_some());
         self.aim(&mut head, protocol)?;
         if protocol == Protocol::Http1 {
@@ -121,22 +129,9 @@ impl Proxy {
         Ok(response.map(|_| Body::empty()))
     }
 
-    /// The lease of a client's HTTP/1 connection covers one connection to the upstream.
-    fn lease(
-        &self,
-        head: &Parts,
-        protocol: Protocol,
-        is_websocket: bool,
-    ) -> Result<Option<Lease>, Failure> {
-        let connection = connection_weight(&self.upstream);
-        let kib = match (head.version, protocol) {
-            (_, Protocol::Http2) => connection + weight::STREAM + weight::WINDOW,
-            (Version::HTTP_2, _) => connection,
-            _ if is_websocket => connection - weight::UPSTREAM + weight::TUNNEL,
-            _ => return Ok(None),
-        };
-        let lease = self.capacity.memory.take(kib).map(Some);
-        lease.ok_or_else(|| self.capacity.overloaded())
+    fn tunnel_lease(&self) -> Result<Lease, Failure> {
+        let kib = connection_weight(&self.upstream) - weight::UPSTREAM + weight::TUNNEL;
+        (self.capacity.memory.take(kib)).ok_or_else(|| self.capacity.overloaded())
     }
 
     /// HTTP/1 names the host in a header, and HTTP/2 in the target. It is the one that the

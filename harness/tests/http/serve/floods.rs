@@ -23,13 +23,13 @@ use std::{
 use tempfile::TempDir;
 use tokio::sync::Barrier;
 
-const GENEROUS: &str = "[ip]\nlimit = 1000000\n[[tiers]]\nmin_spend = 0\nrpm = 1000000";
+pub const GENEROUS: &str = "[ip]\nlimit = 1000000\n[[tiers]]\nmin_spend = 0\nrpm = 1000000";
 
 /// Two crowds of ten thousand would need too many files.
-static LARGE_CROWD: Mutex<()> = Mutex::new(());
+pub static LARGE_CROWD: Mutex<()> = Mutex::new(());
 
 /// Each sends these bytes, or as many as the server takes, and stays open.
-fn crowd(server: SocketAddr, clients: usize, bytes: &[u8]) -> Vec<Connection> {
+pub fn crowd(server: SocketAddr, clients: usize, bytes: &[u8]) -> Vec<Connection> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     setrlimit(
         Resource::Nofile,
@@ -63,7 +63,7 @@ fn unfinished_head(bytes: usize) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_serves(server: &Server) {
+pub fn assert_serves(server: &Server) {
     let request = post("/", "application/json", r#"{"action": "add"}"#).key("k1");
     assert_eq!(request.to(server.at).status, 200);
     assert_eq!(get("/healthz").to(server.admin).status, 200);
@@ -83,6 +83,7 @@ fn check_floods(flags: &[&str], clients: usize, most: usize) {
         ),
         ("large heads", clients, unfinished_head(60_000)),
         ("small heads", clients, unfinished_head(100)),
+        ("unread answers", clients / 30, get("/").bytes().repeat(200)),
         (
             "idle HTTP/2",
             clients,

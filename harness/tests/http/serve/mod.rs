@@ -10,6 +10,8 @@ mod flags;
 mod floods;
 #[cfg(target_os = "linux")]
 mod gateways;
+#[cfg(target_os = "linux")]
+mod http2_floods;
 mod identity;
 pub mod limits;
 pub mod manual;
