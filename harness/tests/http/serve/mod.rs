@@ -3,11 +3,15 @@
 pub mod admin;
 mod crashes;
 mod decide;
+#[cfg(target_os = "linux")]
+mod disks;
 mod flags;
 #[cfg(target_os = "linux")]
 mod floods;
 #[cfg(target_os = "linux")]
 mod gateways;
+#[cfg(target_os = "linux")]
+mod http2_floods;
 mod identity;
 pub mod limits;
 pub mod manual;
