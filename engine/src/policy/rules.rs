@@ -224,7 +224,10 @@ impl KeyRule {
 impl Policy {
     /// The limit's name, period, key and amount, and after `/=` each attribute whose case counts.
     /// Two limits have the same windows exactly when this is the same. Stored data depends on it.
-    pub(crate) fn identity(&self, limit: usize) -> &str {
+    ///
+    /// # Panics
+    /// If `limit` is no place in [`limits`](Self::limits).
+    pub fn identity(&self, limit: usize) -> &str {
         &self.rules.keys[limit].identity
     }
 }
