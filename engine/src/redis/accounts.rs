@@ -3,7 +3,7 @@
 use super::{
     RedisStore, Shared,
     counting::{
-        answer::LastStep,
+        answer::StepAnswer,
         question::{Question, Subject},
         rules::{StorePolicy, WindowCharge},
     },
@@ -25,13 +25,13 @@ pub(super) fn money(units: &str) -> Result<Money, StoreError> {
 }
 
 impl Shared {
-    /// Reads a stored account and some of its windows, of which the first is its own.
+    /// Reads a stored account and some of its windows, of which the last is its own.
     async fn look(
         &self,
         rules: &Arc<StorePolicy>,
         account: &str,
         windows: &[WindowCharge<'_>],
-    ) -> Result<LastStep, StoreError> {
+    ) -> Result<StepAnswer, StoreError> {
         let known = Known::named(account);
         let subject = Some(Subject::Named(&known));
         let question = Question {
@@ -85,9 +85,9 @@ impl RedisStore {
             .iter()
             .filter(|limit| limit.is_by_account_alone());
         let names = actions.chain(limits.map(|limit| (limit.name(), Layer::Limit)));
-        let windows = names.zip(&step.windows[1..]);
+        let windows = names.zip(&step.windows);
         Ok(windows
-            .map(|((name, layer), it)| AccountWindow::new(name, layer, it.answer.usage()))
+            .map(|((name, layer), it)| AccountWindow::new(name, layer, it.answer.usage))
             .collect())
     }
 

@@ -5,7 +5,7 @@ use super::{
     RedisStore, Shared,
     counters::Reason,
     counting::{
-        answer::{Answer, LastStep},
+        answer::{Answer, StepAnswer},
         question::{Question, Subject},
         rules::{StorePolicy, WindowCharge},
     },
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Caller, Decision, Policy, Report, Request,
-    decide::{AccountName, Backend, Charge, Given, Known, Payer, decide},
+    decide::{AccountName, Backend, Given, Known, LastStep, Payer, decide},
     store::{KeyId, StoreError},
 };
 use smol_str::SmolStr;
@@ -38,29 +38,48 @@ impl RedisStore {
         caller: impl Into<Caller>,
     ) -> Result<Report, StoreError> {
         let caller = caller.into();
-        let mut given = Given::new(request, || ready(caller)).at_hand();
-        let Ok(report) = decide(self, &mut given).await?;
+        let mut given = Given::new(request, || ready(caller.into_payer())).at_hand();
+        let Ok(report) = decide(&self.under(&self.rules()), &mut given).await?;
         Ok(report)
+    }
+
+    /// The policy in force.
+    pub(crate) fn rules(&self) -> Arc<StorePolicy> {
+        self.0.rules.load_full()
+    }
+
+    /// This store as a back end.
+    pub(crate) fn under<'a>(&'a self, rules: &'a Arc<StorePolicy>) -> Remote<'a> {
+        let store = &self.0;
+        Remote { store, rules }
     }
 }
 
-impl Backend for RedisStore {
+/// A store under one policy.
+pub(crate) struct Remote<'a> {
+    store: &'a Arc<Shared>,
+    rules: &'a Arc<StorePolicy>,
+}
+
+impl Backend for Remote<'_> {
+    type Payer = Payer;
+    type Answer = Report;
     type Error = StoreError;
 
-    fn with_policy<T>(&self, read: impl Fn(&Policy) -> T) -> T {
-        read(&self.0.rules.load().policy)
+    fn policy(&self) -> &Policy {
+        &self.rules.policy
     }
 
     fn merges_steps(&self) -> bool {
-        !self.0.link.is_cluster()
+        !self.store.link.is_cluster()
     }
 
-    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
-        self.0.charge_address(address).await
+    async fn charge_address(&self, address: &IpAddr) -> Result<Decision, StoreError> {
+        self.store.charge_address(self.rules, *address).await
     }
 
-    async fn charge(&self, charge: Charge<'_>) -> Result<Report, StoreError> {
-        self.0.charge(charge).await
+    async fn charge(&self, step: LastStep<'_, Payer>) -> Result<Report, StoreError> {
+        self.store.charge(self.rules, step).await
     }
 }
 
@@ -81,40 +100,48 @@ struct OpenAddress<'a> {
 }
 
 impl Shared {
-    async fn charge_address(&self, address: IpAddr) -> Result<Decision, StoreError> {
-        let rules = self.rules.load_full();
-        let open = match self.address_from_memory(&rules, Some(address), self.now()) {
+    async fn charge_address(
+        &self,
+        rules: &Arc<StorePolicy>,
+        address: IpAddr,
+    ) -> Result<Decision, StoreError> {
+        let open = match self.address_from_memory(rules, Some(address), self.now()) {
             Ok(decision) => return Ok(decision),
             Err(open) => open,
         };
         self.counts.count_asked(open.reason, 1);
         let question = Question {
             address: Some(open.window),
-            ..Question::new(&rules)
+            ..Question::new(rules)
         };
         let sent = Instant::now();
         // Boxed, to keep the future of a local decision small.
         let answer = Box::pin(self.ask_and_learn(question)).await;
-        self.close_address(&rules, open, answer.as_ref(), sent)
+        self.close_address(rules, open, answer.as_ref(), sent)
     }
 
-    async fn charge(self: &Arc<Self>, mut charge: Charge<'_>) -> Result<Report, StoreError> {
-        let (rules, now) = (self.rules.load_full(), self.now());
+    async fn charge(
+        self: &Arc<Self>,
+        rules: &Arc<StorePolicy>,
+        mut charge: LastStep<'_, Payer>,
+    ) -> Result<Report, StoreError> {
+        let now = self.now();
         let address = match charge.address_step {
             Some(decision) => Ok(decision),
-            None => self.address_from_memory(&rules, charge.address(), now),
+            None => self.address_from_memory(rules, charge.request.address, now),
         };
         charge.address_step = address.ok();
         charge.payer = charge.payer.map(completed);
         let subject = charge.payer.as_ref().map(Subject::of);
-        let windows = rules.charges(&charge.resolve(&rules.policy), subject.is_some());
+        let matched = rules.policy.match_routed(charge.request, charge.routed);
+        let windows = rules.charges(&matched.of(charge.request), subject.is_some());
         let open = address.err();
         let address_window = open.map(|open| open.window);
         let question = Question {
             address: address_window,
             subject,
             windows: &windows,
-            ..Question::new(&rules)
+            ..Question::new(rules)
         };
         let reason = match (address, self.local()) {
             (Ok(decision), _) if !decision.is_admitted() || !question.has_last_step() => {
@@ -200,7 +227,7 @@ impl Shared {
 
     async fn charge_in_redis(
         self: &Arc<Self>,
-        charge: &Charge<'_>,
+        charge: &LastStep<'_, Payer>,
         question: Question<'_>,
         open: Option<OpenAddress<'_>>,
     ) -> Result<Report, StoreError> {
@@ -251,10 +278,10 @@ impl Shared {
     /// `held` are the windows that this node has charged, or none if Redis has.
     fn finish(
         self: &Arc<Self>,
-        charge: &Charge<'_>,
+        charge: &LastStep<'_, Payer>,
         question: Question<'_>,
         address_step: Decision,
-        step: LastStep,
+        step: StepAnswer,
         held: HeldWindows,
     ) -> Report {
         if let Some(Subject::Key(id)) = question.subject
@@ -267,14 +294,19 @@ impl Shared {
             .as_ref()
             .and_then(|it| it.follow(charge, &step));
         let reservation = self.reservation(question, &step, &held, in_standby);
-        let report = step.report(question.rules, question.windows, address_step);
+        let matched = (question.rules.policy).match_routed(charge.request, charge.routed);
+        let report = step.report(&matched.of(charge.request), address_step);
         match reservation {
             Some(reservation) => report.with_reservation(reservation),
             None => report,
         }
     }
 
-    fn charge_in_outage(&self, charge: &Charge<'_>, address_step: Decision) -> Option<Report> {
+    fn charge_in_outage(
+        &self,
+        charge: &LastStep<'_, Payer>,
+        address_step: Decision,
+    ) -> Option<Report> {
         let payer = match &charge.payer {
             Some(Payer::Key(id)) => Some(Known::named(&self.seen_lately(*id)?)),
             Some(Payer::Known(known)) => {
@@ -289,11 +321,11 @@ impl Shared {
         };
         let standby = self.standby.as_ref()?;
         let (address_step, payer) = (Some(address_step), payer.map(Payer::Known));
-        Some(standby.decide(Charge {
+        standby.decide(LastStep {
             address_step,
             payer,
             ..*charge
-        }))
+        })
     }
 
     /// The account of a key that may be used in an outage.

@@ -11,7 +11,7 @@ use super::{
     seen::SeenKeys,
     warnings::{Listener, Warnings},
 };
-use crate::{Clock, Limiter, Policy, limiter::builder::DEFAULT_MAX_ADDRESSES, store::StoreError};
+use crate::{Clock, Limiter, Policy, policy::DEFAULT_CEILING, store::StoreError};
 use arc_swap::ArcSwap;
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, ProtocolVersion, TlsCertificates,
@@ -52,7 +52,7 @@ impl RedisStoreBuilder {
             counting: Counting::default(),
             on_outage: OnOutage::default(),
             deadline: Duration::from_millis(250),
-            max_addresses: DEFAULT_MAX_ADDRESSES,
+            max_addresses: DEFAULT_CEILING,
             prefix: "ringlimit".to_owned(),
             clock: StoreClock::default(),
             certificates: TlsCertificates {

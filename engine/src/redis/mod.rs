@@ -43,12 +43,13 @@ mod warnings;
 
 pub use builder::RedisStoreBuilder;
 pub use counters::Counters;
+pub(crate) use counting::rules::StorePolicy;
 pub use local::Counting;
 pub use outage::OnOutage;
 
 use crate::{Error, Policy, store::StoreError};
 use arc_swap::ArcSwap;
-use counting::{batch::Batches, rules::StorePolicy};
+use counting::batch::Batches;
 use futures_util::future::try_join_all;
 use script::Call;
 use std::{

@@ -1,9 +1,9 @@
 //! Decides in the process while Redis cannot.
 
-use super::counting::answer::LastStep;
+use super::counting::answer::StepAnswer;
 use crate::{
     Account, Decision, Limiter, Report, Reservation,
-    decide::{AccountName, Charge, Known, Payer},
+    decide::{AccountName, Known, LastStep, Payer},
 };
 use std::{
     net::IpAddr,
@@ -33,36 +33,55 @@ pub(super) struct Standby {
 
 impl Standby {
     pub(super) fn follow_address(&self, address: IpAddr) {
-        let _ = self.limiter.take_address_step(Some(address));
+        let _ = self.limiter.charge_address(&address);
     }
 
     /// The account of a step, brought up to date.
-    pub(super) fn account(&self, step: &LastStep) -> Option<Account> {
+    pub(super) fn account(&self, step: &StepAnswer) -> Option<Account> {
         let known = Known {
             spend: Some(step.record.spend.unwrap_or_default()),
             custom: Some(step.record.custom),
             plan: Some(step.record.plan.clone()),
             ..Known::named(&step.account)
         };
-        step.effective.map(|_| known.into_local(&self.limiter))
+        step.grant
+            .map(|_| known.into_local(|name| self.limiter.account(name)))
     }
 
     /// Charges what was admitted, and gives what that reserved.
-    pub(super) fn follow(&self, charge: &Charge<'_>, step: &LastStep) -> Option<Reservation> {
-        let account = self.account(step);
+    pub(super) fn follow(
+        &self,
+        step: &LastStep<'_, Payer>,
+        answer: &StepAnswer,
+    ) -> Option<Reservation> {
+        let account = self.account(answer);
         let payer = account.map(|account| Payer::Known(Known::new(AccountName::Handle(account))));
-        let charge = Charge { payer, ..*charge };
-        step.admitted
-            .then(|| self.limiter.charge_now(charge).take_reservation())?
+        let step = LastStep { payer, ..*step };
+        answer
+            .admitted
+            .then(|| self.charge(step)?.take_reservation())?
     }
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {
         self.decisions.fetch_add(1, Relaxed);
-        self.limiter.take_address_step(Some(address)).0
+        self.limiter.charge_address(&address)
     }
 
-    pub(super) fn decide(&self, charge: Charge<'_>) -> Report {
+    pub(super) fn decide(&self, step: LastStep<'_, Payer>) -> Option<Report> {
+        let report = self.charge(step)?;
         self.decisions.fetch_add(1, Relaxed);
-        self.limiter.charge_now(charge)
+        Some(report)
+    }
+
+    /// A swap may have come since the request was routed, so it is routed again. `None` if it
+    /// would then not have come to this step as it is.
+    fn charge(&self, step: LastStep<'_, Payer>) -> Option<Report> {
+        let homed = self.limiter.store.policy();
+        let routed = homed.policy.route(step.request.method, step.request.path);
+        (!routed.is_ambiguous && routed.is_public == step.routed.is_public).then(|| {
+            self.limiter
+                .under(&homed)
+                .last_step(LastStep { routed, ..step })
+        })
     }
 }

@@ -4,7 +4,7 @@ use super::{
     Shared,
     counting::{
         adjust::{Adjustment, CURRENT_TICK, adjust},
-        answer::LastStep,
+        answer::StepAnswer,
         question::Question,
         window::Shape,
     },
@@ -13,7 +13,8 @@ use super::{
 use crate::{
     Reservation,
     decide::RemoteReservation,
-    window::{Settlement, WindowRequest},
+    meter::rolling::{Settlement, WindowRequest},
+    policy::RuleId,
 };
 use futures_util::future::join_all;
 use smallvec::smallvec;
@@ -46,7 +47,7 @@ impl Shared {
     pub(super) fn reservation(
         self: &Arc<Self>,
         question: Question<'_>,
-        step: &LastStep,
+        step: &StepAnswer,
         held: &HeldWindows,
         in_standby: Option<Reservation>,
     ) -> Option<Reservation> {
@@ -54,7 +55,10 @@ impl Shared {
         let windows = charges
             .filter(|_| step.admitted)
             .filter_map(|(at, (charge, state))| {
-                let counts = question.rules.policy.limits()[charge.rule.index?].amount()?;
+                let RuleId::Limit(limit) = charge.rule.in_policy else {
+                    return None;
+                };
+                let counts = question.rules.policy.limits()[limit as usize].amount()?;
                 let copy = || self.local()?.find_window(charge, &step.account);
                 let local = held.get(at).cloned().or_else(copy);
                 Some(ReservedWindow {
@@ -67,7 +71,7 @@ impl Shared {
                     shape: charge.rule.shape,
                     tick: state.tick,
                     amount: charge.cost,
-                    limit: state.answer.usage().limit(),
+                    limit: state.answer.usage.limit(),
                     local,
                     was_local: !held.is_empty(),
                 })

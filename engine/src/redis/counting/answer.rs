@@ -2,12 +2,14 @@
 
 use super::{
     question::{Question, Reply},
-    rules::{AccountRecord, StorePolicy, WindowCharge},
+    rules::{AccountRecord, met_by},
 };
 use crate::{
-    AccountStatus, Decision, Report,
-    decide::AccountName,
-    value::{packed::EffectiveLimit, usage::LayerAnswer},
+    AccountStatus, Decision, Report, Resolved,
+    decide::{AccountName, ReportDraft},
+    memory::Listener,
+    policy::Grant,
+    value::usage::LayerAnswer,
 };
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -17,18 +19,18 @@ pub(crate) struct Answer {
     /// With the store's time, in milliseconds.
     pub(crate) address: Option<(LayerAnswer, u64)>,
     /// `None` if the address refused, or the key is not valid.
-    pub(crate) last_step: Option<LastStep>,
+    pub(crate) last_step: Option<StepAnswer>,
 }
 
 /// The step that charges the account, the action and the named limits.
-pub(crate) struct LastStep {
+pub(crate) struct StepAnswer {
     pub(crate) admitted: bool,
     pub(crate) account: SmolStr,
     /// What is stored, under what the host has brought.
     pub(crate) record: AccountRecord,
     /// `None` where there is no account.
-    pub(crate) effective: Option<EffectiveLimit>,
-    /// In the order of the question's windows.
+    pub(crate) grant: Option<Grant>,
+    /// In the order of the question's windows. One that is not met may be left out.
     pub(crate) windows: SmallVec<[WindowState; 3]>,
 }
 
@@ -54,24 +56,23 @@ impl Question<'_> {
         let last_step = reply.rest.as_ref().map(|rest| {
             let record = self.subject.map(|subject| subject.record(&rest.stored));
             let grant = record.as_ref().map(|record| self.rules.grant(record));
-            let windows = self
-                .windows
-                .iter()
-                .zip(&rest.readings)
-                .map(|(window, reading)| {
+            let met = met_by(self.windows, grant).len();
+            let windows = (self.windows.iter().zip(&rest.readings).enumerate()).map(
+                |(at, (window, reading))| {
                     let limit = self.rules.limit_of(window.rule, grant);
-                    let answer =
-                        reading.answer(&window.rule.shape, limit, window.cost, rest.admitted);
+                    let charged = rest.admitted && at < met;
+                    let answer = reading.answer(&window.rule.shape, limit, window.cost, charged);
                     WindowState {
                         answer,
                         tick: reading.tick,
                     }
-                });
-            LastStep {
+                },
+            );
+            StepAnswer {
                 admitted: rest.admitted,
                 account: rest.account.clone(),
                 windows: windows.collect(),
-                effective: grant.map(|grant| grant.effective),
+                grant,
                 record: record.unwrap_or_default(),
             }
         });
@@ -79,39 +80,25 @@ impl Question<'_> {
     }
 }
 
-impl LastStep {
+impl StepAnswer {
     pub(crate) fn status(&self) -> Option<AccountStatus> {
         Some(AccountStatus {
             spend: self.record.spend.unwrap_or_default(),
-            terms: self.effective?,
-            usage: self.windows.first()?.answer.usage(),
+            standing: self.grant?.standing,
+            usage: self.windows.last()?.answer.usage,
         })
     }
 
-    /// `charges` are as [`StorePolicy::charges`] gives them.
-    pub(crate) fn report(
-        self,
-        rules: &StorePolicy,
-        charges: &[WindowCharge<'_>],
-        address_step: Decision,
-    ) -> Report {
-        let answers = || {
-            charges
-                .iter()
-                .zip(&self.windows)
-                .map(|(it, state)| (it.rule, state.answer))
-        };
-        let mut built_in = answers()
-            .filter(|(rule, _)| rule.index.is_none())
-            .map(|it| it.1);
-        let decision = match self.effective.zip(built_in.next()) {
-            Some((effective, account)) => Decision::of_account(effective, account, built_in.next()),
-            None => address_step,
-        };
-        let limits = answers()
-            .filter_map(|(rule, answer)| Some((&rules.policy.limits()[rule.index?], answer)));
-        let report = Report::new(decision).with_limits(limits);
-        match self.effective {
+    /// For the request whose [charges](super::rules::StorePolicy::charges) were asked about.
+    pub(crate) fn report(self, request: &Resolved<'_>, address_step: Decision) -> Report {
+        let (mut draft, mut states) = (ReportDraft::default(), self.windows.iter());
+        request.for_each_charge(self.grant, |charge| {
+            if let Some(state) = states.next() {
+                draft.hear(charge.rule, state.answer);
+            }
+        });
+        let report = draft.finish(address_step, self.grant.map(|grant| grant.standing));
+        match self.grant {
             Some(_) => {
                 let spend = self.record.spend.unwrap_or_default();
                 report.with_account(AccountName::Text(self.account), Some(spend))

@@ -3,6 +3,7 @@
 pub(super) mod adjust;
 pub(super) mod answer;
 pub(super) mod batch;
+mod drops;
 pub(super) mod plans;
 pub(super) mod question;
 pub(super) mod rules;

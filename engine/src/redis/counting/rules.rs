@@ -1,35 +1,25 @@
 //! One policy, as the scripts are told it.
 
-use super::{
-    window::{Dropped, Shape},
-    wire::Writer,
-};
+use super::{drops::Drops, window::Shape, wire::Writer};
 use crate::{
     By, Limit, Money, Plan, Policy,
-    policy::{Applying, Resolved},
+    policy::{Charge, Grant, Resolved, RuleId},
     redis::{
         clock::StoreClock,
         names::{self, Names},
     },
-    value::{
-        packed::EffectiveLimit,
-        period::Period,
-        usage::{LayerAnswer, bounded_cost},
-    },
+    value::{period::Period, terms::Terms, usage::LayerAnswer},
 };
 use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 use std::{
-    collections::HashMap,
     net::{IpAddr, Ipv6Addr},
-    time::{Duration, Instant, SystemTime},
+    time::Instant,
 };
 
 const REFUSED_ADDRESSES: usize = 50_000;
-/// Longer than any charge of an action counts.
-const DROP_MATTERS_FOR: Duration = Duration::from_secs(62);
 /// Where `money.lua` cuts an amount in two.
 const HALF: u64 = 1_000_000_000;
 
@@ -40,13 +30,6 @@ pub(crate) struct AccountRecord {
     pub(crate) spend: Option<Money>,
     pub(crate) custom: Option<u32>,
     pub(crate) plan: Option<SmolStr>,
-}
-
-/// What a policy grants an account.
-#[derive(Clone, Copy)]
-pub(crate) struct Grant<'a> {
-    pub(crate) effective: EffectiveLimit,
-    plan: Option<&'a Plan>,
 }
 
 /// Whose window it is, which decides where its key is and what may change its limit.
@@ -75,8 +58,7 @@ pub(crate) struct WindowRule {
     pub(crate) limit: u32,
     /// Its [limits under](Self::limits_under) all plans.
     pub(super) plan_limits: String,
-    /// Its place among the policy's named limits.
-    pub(crate) index: Option<usize>,
+    pub(crate) in_policy: RuleId,
 }
 
 /// What a request asks of one window.
@@ -100,7 +82,7 @@ pub(crate) struct StorePolicy {
     pub(crate) actions: Vec<WindowRule>,
     /// In the order of [`Policy::limits`].
     pub(crate) limits: Vec<WindowRule>,
-    dropped: HashMap<String, Dropped>,
+    drops: Drops,
     /// Addresses whose answer cannot change before the given time, under this policy.
     pub(crate) refused: Cache<u128, (Instant, LayerAnswer)>,
 }
@@ -114,13 +96,19 @@ pub(crate) fn digest(write: impl FnOnce(&mut Sha256)) -> u128 {
 }
 
 impl WindowRule {
-    fn new(shape: Shape, owner: Owner, suffix: String, limit: u32) -> WindowRule {
+    fn new(
+        in_policy: RuleId,
+        shape: Shape,
+        owner: Owner,
+        suffix: String,
+        limit: u32,
+    ) -> WindowRule {
         let stamp = shape.dropped.map_or(0, |dropped| dropped.stamp);
         WindowRule {
             id: digest(|hash| hash.update(format!("{suffix} {stamp}"))),
             has_parts: owner == Owner::Address,
             plan_limits: String::new(),
-            index: None,
+            in_policy,
             shape,
             owner,
             suffix,
@@ -139,11 +127,10 @@ impl WindowRule {
         policy: &Policy,
         plans: impl IntoIterator<Item = &'a Plan>,
     ) -> String {
-        let limit_of = |plan: &Plan| match self.index {
-            Some(index) => plan.limit_of(policy.limits()[index].name()),
-            None => plan
-                .requests_per_minute()
-                .filter(|_| self.owner == Owner::AccountItself),
+        let limit_of = |plan: &Plan| match self.in_policy {
+            RuleId::Limit(at) => plan.limit_of(policy.limits()[at as usize].name()),
+            RuleId::Account => plan.requests_per_minute(),
+            RuleId::Address | RuleId::Action(_) => None,
         };
         let entry = |plan: &Plan| Some(format!(" {}={}", plan.name(), limit_of(plan)?));
         plans.into_iter().filter_map(entry).collect()
@@ -187,7 +174,7 @@ impl WindowCharge<'_> {
     }
 
     /// The whole name of the window's key.
-    pub(crate) fn key(&self, names: &Names, account: &str) -> String {
+    pub(in crate::redis) fn key(&self, names: &Names, account: &str) -> String {
         match self.rule.is_of_account() {
             true => names.of_account(account, &self.name(names)),
             false => self.name(names),
@@ -197,30 +184,15 @@ impl WindowCharge<'_> {
 
 impl StorePolicy {
     pub(crate) fn new(policy: Policy) -> StorePolicy {
-        StorePolicy::with_drops(policy, HashMap::new())
+        StorePolicy::with_drops(policy, Drops::default())
     }
 
     pub(crate) fn followed_by(&self, policy: Policy, clock: &StoreClock) -> StorePolicy {
-        let mut dropped = self.dropped.clone();
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        for (name, _) in self.policy.actions() {
-            if policy.action_index(name).is_none() {
-                let least = dropped.get(name).map_or(1, |earlier| earlier.stamp + 1);
-                let stamp = least.max(since_1970.as_millis() as u64);
-                let matters_until = clock.instant_after(Instant::now(), DROP_MATTERS_FOR);
-                dropped.insert(
-                    name.to_owned(),
-                    Dropped {
-                        stamp,
-                        matters_until,
-                    },
-                );
-            }
-        }
-        StorePolicy::with_drops(policy, dropped)
+        let drops = self.drops.after_swap(&self.policy, &policy, clock);
+        StorePolicy::with_drops(policy, drops)
     }
 
-    fn with_drops(policy: Policy, dropped: HashMap<String, Dropped>) -> StorePolicy {
+    fn with_drops(policy: Policy, drops: Drops) -> StorePolicy {
         let mut tiers = Writer::default();
         for (minimum, limit) in policy.tiers() {
             let halves = [minimum.units() / HALF, minimum.units() % HALF];
@@ -235,15 +207,16 @@ impl StorePolicy {
             has_wide_ticks: false,
             dropped: None,
         };
-        let action = |(name, limit)| {
+        let action = |(at, (name, limit))| {
             let shape = Shape {
-                dropped: dropped.get(name).copied(),
+                dropped: drops.of(name),
                 ..minute
             };
-            WindowRule::new(shape, Owner::Account, names::action_suffix(name), limit)
+            let suffix = names::action_suffix(name);
+            WindowRule::new(RuleId::Action(at), shape, Owner::Account, suffix, limit)
         };
-        let limit = |(index, limit): (usize, &Limit)| {
-            let period = Period::new(limit.period()).expect("a policy has checked its periods");
+        let limit = |(at, limit): (u32, &Limit)| {
+            let period = limit.checked_period();
             let span = period.span(policy.is_strict());
             let shape = Shape {
                 period,
@@ -256,26 +229,48 @@ impl StorePolicy {
             } else {
                 Owner::Anybody
             };
-            let identity = digest(|hash| hash.update(limit.identity())) as u64;
+            let identity = digest(|hash| hash.update(policy.identity(at as usize))) as u64;
             let suffix = names::limit_suffix(limit.name(), identity);
             let rule = WindowRule {
-                index: Some(index),
                 has_parts: limit.keys().iter().any(|part| *part != By::Account),
-                ..WindowRule::new(shape, owner, suffix, limit.limit())
+                ..WindowRule::new(RuleId::Limit(at), shape, owner, suffix, limit.limit())
             };
             rule.with_plans(&policy)
         };
-        let account = WindowRule::new(minute, Owner::AccountItself, names::WINDOW.into(), 0);
+        let account = WindowRule::new(
+            RuleId::Account,
+            minute,
+            Owner::AccountItself,
+            names::WINDOW.into(),
+            0,
+        );
         StorePolicy {
             tiers: tiers.0,
-            address: WindowRule::new(minute, Owner::Address, String::new(), policy.ip_limit()),
+            address: WindowRule::new(
+                RuleId::Address,
+                minute,
+                Owner::Address,
+                String::new(),
+                policy.ip_limit(),
+            ),
             account: account.with_plans(&policy),
-            actions: policy.actions().map(action).collect(),
-            limits: policy.limits().iter().enumerate().map(limit).collect(),
+            actions: (0..).zip(policy.actions()).map(action).collect(),
+            limits: (0..).zip(policy.limits()).map(limit).collect(),
             refused: Cache::new(REFUSED_ADDRESSES),
-            dropped,
+            drops,
             policy,
         }
+    }
+
+    fn window_of(&self, charge: Charge<'_>, part: u128) -> WindowCharge<'_> {
+        let rule = match charge.rule.id {
+            RuleId::Address => &self.address,
+            RuleId::Account => &self.account,
+            RuleId::Action(at) => &self.actions[at as usize],
+            RuleId::Limit(at) => &self.limits[at as usize],
+        };
+        let cost = charge.amount;
+        WindowCharge { rule, part, cost }
     }
 
     /// The charge of the IP layer. `None` if the address is exempt.
@@ -284,67 +279,70 @@ impl StorePolicy {
             IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
             IpAddr::V6(v6) => v6.to_bits(),
         };
-        Some(WindowCharge {
-            part,
-            ..self.address.charge(1)
-        })
+        Some(self.window_of(self.policy.address_charge(&address)?, part))
     }
 
-    /// An account's own window, then each action's and that of each limit by the account alone.
+    /// Each action's window, that of each limit by the account alone, and then the account's own.
     pub(crate) fn windows_of_account(&self) -> WindowCharges<'_> {
         let limits = self
             .limits
             .iter()
             .filter(|rule| rule.is_of_account() && !rule.has_parts);
-        let rules = [&self.account]
-            .into_iter()
-            .chain(&self.actions)
-            .chain(limits);
+        let rules = self.actions.iter().chain(limits).chain([&self.account]);
         rules.map(|rule| rule.charge(1)).collect()
     }
 
-    /// The charges of a request's last step: the account's, its action's, and each named limit's.
+    /// The charges of a request's last step. Only the script knows an account's terms, so this is
+    /// the list of one that meets the account layer. [`met_by`] cuts it to the true one.
     pub(crate) fn charges(&self, request: &Resolved<'_>, has_account: bool) -> WindowCharges<'_> {
-        let mut charges = WindowCharges::new();
-        if has_account {
-            let cost = bounded_cost(request.cost());
-            let action = request
-                .action()
-                .and_then(|name| self.policy.action_index(name));
-            charges.push(self.account.charge(cost));
-            charges.extend(action.map(|at| self.actions[at].charge(cost)));
-        }
-        charges.extend(
-            request
-                .limits(has_account)
-                .map(|limit| self.of_limit(limit)),
-        );
-        charges
+        let with_override = Terms {
+            custom: Some(0),
+            ..Terms::default()
+        };
+        let grant = has_account.then(|| self.policy.grant(with_override));
+        let mut windows = WindowCharges::new();
+        request.for_each_charge(grant, |charge| {
+            let part = match charge.rule.id {
+                RuleId::Limit(at) if self.limits[at as usize].has_parts => {
+                    digest(|hash| request.write_key(at as usize, "", |bytes| hash.update(bytes)))
+                }
+                _ => 0,
+            };
+            windows.push(self.window_of(charge, part));
+        });
+        windows
     }
 
-    fn of_limit(&self, limit: Applying<'_>) -> WindowCharge<'_> {
-        let mut charge = self.limits[limit.index()].charge(bounded_cost(limit.amount()));
-        if charge.rule.has_parts {
-            charge.part = digest(|hash| limit.write_key("", |bytes| hash.update(bytes)));
-        }
-        charge
-    }
-
-    pub(crate) fn grant(&self, record: &AccountRecord) -> Grant<'_> {
+    pub(crate) fn grant(&self, record: &AccountRecord) -> Grant {
         let plan = record.plan.as_ref().and_then(|name| self.policy.plan(name));
-        let spend = record.spend.unwrap_or_default();
-        let effective = self
-            .policy
-            .effective_limit(spend, record.custom, plan.map(Plan::name_id));
-        Grant { effective, plan }
+        self.policy.grant(Terms {
+            spend: record.spend.unwrap_or_default(),
+            custom: record.custom,
+            plan: plan.map(Plan::name_id),
+        })
     }
 
-    /// As `decide.lua` finds it.
-    pub(crate) fn limit_of(&self, rule: &WindowRule, grant: Option<Grant<'_>>) -> u32 {
-        match (grant, rule.index) {
-            (Some(grant), Some(index)) => Plan::value_of(grant.plan, &self.policy.limits()[index]),
-            (Some(grant), None) if rule.owner == Owner::AccountItself => grant.effective.limit,
-            _ => rule.limit,
+    /// As `decide.lua` finds it. A window that is not met has no limit.
+    pub(crate) fn limit_of(&self, rule: &WindowRule, grant: Option<Grant>) -> u32 {
+        match rule.in_policy {
+            RuleId::Limit(at) => self.policy.value_of(at as usize, grant),
+            RuleId::Account => grant
+                .and_then(|it| it.requests_per_minute)
+                .unwrap_or(u32::MAX),
+            RuleId::Address | RuleId::Action(_) => rule.limit,
         }
+    }
+}
+
+/// The windows of a list that a request with this grant meets: all but the account's own, which
+/// comes last, if nothing limits its requests a minute.
+pub(crate) fn met_by<'a, 'b>(
+    windows: &'a [WindowCharge<'b>],
+    grant: Option<Grant>,
+) -> &'a [WindowCharge<'b>] {
+    let is_unlimited = grant.is_some_and(|it| it.requests_per_minute.is_none());
+    match windows.split_last() {
+        Some((last, others)) if is_unlimited && last.rule.in_policy == RuleId::Account => others,
+        _ => windows,
     }
 }

@@ -7,7 +7,7 @@ use super::{
     adjust::{Adjustment, adjust},
     batch::decide_call,
     question::{Question, Reply, Rest, Subject},
-    rules::{WindowCharge, WindowCharges},
+    rules::{WindowCharge, WindowCharges, met_by},
     window::Reading,
 };
 use crate::{
@@ -143,8 +143,11 @@ impl Shared {
             .map(|subject| rules.grant(&subject.record(&rest.stored)));
         let mut own = std::mem::take(&mut rest.readings).into_iter();
         let (admitted, account) = (rest.admitted, &rest.account);
-        let charges = question.windows.iter().map(|window| {
+        let met = met_by(question.windows, grant).len();
+        let charges = question.windows.iter().enumerate().map(|(at, window)| {
             let reading = window.rule.is_of_account().then(|| own.next()).flatten();
+            // A window that is not met is only read.
+            let admitted = admitted && at < met;
             async move {
                 if let Some(reading) = reading {
                     return Ok(Taken { admitted, reading });
@@ -164,9 +167,10 @@ impl Shared {
             }
         });
         let taken = join_all(charges.collect::<Vec<_>>()).await;
-        let admitted = taken
-            .iter()
-            .all(|taken| taken.as_ref().is_ok_and(|it| it.admitted));
+        let admitted = admitted
+            && taken[..met]
+                .iter()
+                .all(|taken| taken.as_ref().is_ok_and(|it| it.admitted));
         let settled = std::iter::zip(question.windows, taken).map(|(window, taken)| async move {
             match taken {
                 Ok(taken) if taken.admitted && !admitted => self

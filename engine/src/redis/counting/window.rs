@@ -1,12 +1,14 @@
 //! A window in Redis: how the scripts keep it, and what they say of it.
 
-use super::wire::{Reader, Writer};
+use super::{
+    drops::Dropped,
+    wire::{Reader, Writer},
+};
 use crate::{
+    meter::rolling::{WindowAnswer, WindowRequest},
     value::{period::Period, usage::LayerAnswer},
-    window::{WindowAnswer, WindowRequest},
 };
 use smallvec::SmallVec;
-use std::time::Instant;
 
 /// Covers the steps of the store's clock that the scripts wait out.
 const SPARE_TTL: u64 = 4;
@@ -23,17 +25,6 @@ pub(crate) struct Shape {
     /// second need.
     pub(super) has_wide_ticks: bool,
     pub(super) dropped: Option<Dropped>,
-}
-
-/// A swap on this node that dropped an action.
-///
-/// Nodes swap one by one, so they cannot agree on new keys for an action that comes back. They
-/// keep the keys, and a window is emptied by the first request that brings a later stamp.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Dropped {
-    pub(super) stamp: u64,
-    /// By then, what was counted before the drop has left by itself. `None` if nobody can tell.
-    pub(super) matters_until: Option<Instant>,
 }
 
 impl Shape {
@@ -76,8 +67,10 @@ impl Shape {
     }
 
     pub(super) fn write(&self, out: &mut Writer) {
-        let matters = |it: &Dropped| it.matters_until.is_none_or(|end| Instant::now() < end);
-        let lowest_stamp = self.dropped.filter(matters).map_or(0, |it| it.stamp);
+        let lowest_stamp = self
+            .dropped
+            .filter(Dropped::matters)
+            .map_or(0, |it| it.stamp);
         let ttl = u64::from(self.span) * self.tick_millis() / 1000 + SPARE_TTL;
         out.number(self.tick_millis() as u32)
             .byte(self.span as u8)

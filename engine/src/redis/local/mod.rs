@@ -24,9 +24,9 @@ pub(super) use window::LocalWindow;
 use super::{
     counters::Reason,
     counting::{
-        answer::{LastStep, WindowState},
+        answer::{StepAnswer, WindowState},
         question::{Question, Reply, Subject},
-        rules::WindowCharge,
+        rules::{WindowCharge, met_by},
         window::Reading,
     },
     names::Names,
@@ -106,7 +106,7 @@ impl Local {
         &self,
         question: Question<'_>,
         now: u64,
-    ) -> Result<(LastStep, HeldWindows), Reason> {
+    ) -> Result<(StepAnswer, HeldWindows), Reason> {
         self.clock.at(now).ok_or(Reason::NotHeard)?;
         let (account, record) = match question.subject {
             Some(subject) => {
@@ -117,33 +117,28 @@ impl Local {
         };
         let grant = record.as_ref().map(|record| question.rules.grant(record));
         let limit = |charge: &WindowCharge<'_>| question.rules.limit_of(charge.rule, grant);
-        let mut held = HeldWindows::new();
-        for charge in question.windows {
+        let (met, mut held) = (met_by(question.windows, grant), HeldWindows::new());
+        for charge in met {
             held.push(self.window_for(charge, &account, limit(charge))?);
         }
         let mut windows = SmallVec::<[WindowState; 3]>::new();
-        for (charge, window) in question.windows.iter().zip(&held) {
+        for (charge, window) in met.iter().zip(&held) {
             match self.charge_window(window, limit(charge), charge.cost, now) {
                 Ok(state) => windows.push(state),
                 Err(reason) => {
-                    for ((charge, window), state) in question.windows.iter().zip(&held).zip(windows)
-                    {
+                    for ((charge, window), state) in met.iter().zip(&held).zip(windows) {
                         self.give_back(window, state.tick, charge.cost, now);
                     }
                     return Err(reason);
                 }
             }
         }
-        let (effective, record) = (
-            grant.map(|grant| grant.effective),
-            record.unwrap_or_default(),
-        );
         Ok((
-            LastStep {
+            StepAnswer {
                 admitted: true,
                 account,
-                record,
-                effective,
+                record: record.unwrap_or_default(),
+                grant,
                 windows,
             },
             held,
@@ -256,7 +251,7 @@ impl Local {
             );
             question.rules.grant(&subject.record(&rest.stored))
         });
-        for (charge, reading) in question.windows.iter().zip(&rest.readings) {
+        for (charge, reading) in met_by(question.windows, grant).iter().zip(&rest.readings) {
             let limit = question.rules.limit_of(charge.rule, grant);
             self.learn_window(charge, &rest.account, limit, reading, asking.sent..now);
         }

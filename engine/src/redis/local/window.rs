@@ -5,6 +5,7 @@
 
 use crate::{
     MAX_QUOTA,
+    meter::rolling::{Window, WindowRequest},
     redis::{
         counters::Reason,
         counting::{
@@ -13,8 +14,8 @@ use crate::{
             window::{Reading, Shape},
         },
     },
-    time::timer::LAST_SECOND,
-    window::{Window, WindowRequest},
+    time::ticks::LAST_TICK,
+    value::period::Period,
 };
 use arc_swap::ArcSwap;
 use std::{
@@ -127,7 +128,7 @@ pub(super) struct Charged {
 fn number(tick: u64, origin: u64) -> u32 {
     (tick + FIRST_NUMBER)
         .saturating_sub(origin)
-        .clamp(1, LAST_SECOND.into()) as u32
+        .clamp(1, LAST_TICK.into()) as u32
 }
 
 impl Heard {
@@ -184,7 +185,7 @@ impl LocalWindow {
             limit: 0,
             cost: 1,
         };
-        request.not_before(self.own.head().tick())
+        request.not_before(self.own.open().1.tick())
     }
 
     /// Charges the cost if it is within the node's share, and leaves the window well below its
@@ -215,7 +216,8 @@ impl LocalWindow {
             });
         }
 
-        let usage = own.of_seconds().usage();
+        // The ticks of a minute are seconds, so this gives the reset in ticks.
+        let usage = own.in_seconds(Period::MINUTE, 0).usage;
         let unconfirmed = u64::from(usage.used()).saturating_sub(confirmed);
         let own_oldest = (own.tick() + usage.reset()).saturating_sub(present.span);
         let (now, oldest) = (
@@ -262,7 +264,8 @@ impl LocalWindow {
 
     fn own_counts(&self, tick: u32) -> Tally {
         loop {
-            if let Some(counts) = self.own.try_counts(self.own.head(), self.present(tick)) {
+            let (own, head) = self.own.open();
+            if let Some(counts) = own.try_counts(head, self.present(tick)) {
                 return Tally::new(counts);
             }
         }

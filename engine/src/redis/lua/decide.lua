@@ -62,13 +62,20 @@ local function charge_all(at, left, fits)
   if owner >= OF_ACCOUNT then
     key = record .. key
     local granted = plan ~= '' and under_plan(plan_limits)
-    if owner == ACCOUNTS_OWN then granted = custom or granted or under_tier() end
-    limit = granted or limit
+    if owner == ACCOUNTS_OWN then
+      -- Without tiers there may be none. The window is then only read.
+      limit = custom or granted or under_tier()
+    else
+      limit = granted or limit
+    end
   end
   local value, from, used, stamp, now, oldest, current =
     read(key, call('GET', key), tick_ms, span, size, lowest, ttl)
-  local admitted, readings, ends = charge_all(after, left - 1, fits and used + cost <= limit)
-  if admitted == 0 then return 0, reading(now, sub(value, from)) .. readings, ends end
+  local admitted, readings, ends =
+    charge_all(after, left - 1, fits and (not limit or used + cost <= limit))
+  if admitted == 0 or not limit then
+    return admitted, reading(now, sub(value, from)) .. readings, ends
+  end
 
   -- What is admitted is within a limit, so nothing saturates.
   local kept = current and #value - size or #value
