@@ -6,7 +6,7 @@
 #![no_main]
 
 use percent_encoding::percent_decode_str;
-use ringlimit::{Policy, Request, Route, internal::Resolved};
+use ringlimit::{Policy, Request, Route};
 
 type Attributes = Vec<(String, String)>;
 
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let policy = policy.build().unwrap();
 
     let request = Request::new().method(method).path(target);
-    let resolved = Resolved::new(&policy, &request);
+    let resolved = policy.resolve(&request);
     let found = resolved.route().map(|at| (at, resolved.attributes()));
     if !target.starts_with('/') {
         return;

@@ -41,13 +41,15 @@ fn with_body<B>(
 /// The answer to an admitted `action=account_status`.
 pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Response<Body<B>> {
     let decision = report.decision();
+    // Without a source the decision reports some other window.
+    let usage = decision.source().and(decision.usage());
     let object = StatusObject {
         account: report.account(),
         tier: decision.tier(),
-        limit: decision.limit(),
+        limit: usage.map(|usage| usage.limit()),
         source: decision.source(),
         spend: report.spend(),
-        remaining: decision.remaining(),
+        remaining: usage.map(|usage| usage.remaining()),
         plan: decision.plan(),
     };
     let mut response = with_body(config, asked, JSON, object.to_json().to_string());

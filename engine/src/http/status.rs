@@ -1,6 +1,6 @@
 //! An account's status in JSON, for its own client and for the server's admin routes.
 
-use crate::{Money, Source};
+use crate::{AccountStatus, Money, Source};
 use serde_json::{Value, json};
 
 /// What the object says.
@@ -16,7 +16,21 @@ pub struct StatusObject<'a> {
     pub plan: Option<&'a str>,
 }
 
-impl StatusObject<'_> {
+impl<'a> StatusObject<'a> {
+    /// That of a stored account.
+    pub fn of(account: &'a str, status: AccountStatus) -> StatusObject<'a> {
+        let usage = status.source().map(|_| status.usage());
+        StatusObject {
+            account: Some(account),
+            tier: status.standing.tier(),
+            limit: usage.map(|usage| usage.limit()),
+            source: status.source(),
+            spend: status.spend(),
+            remaining: usage.map(|usage| usage.remaining()),
+            plan: status.plan(),
+        }
+    }
+
     /// It has `plan` only if there is one.
     pub fn to_json(&self) -> Value {
         let mut object = json!({

@@ -157,7 +157,7 @@ fn the_released_calls_meet_named_limits_too() {
     assert!(begun_earlier.charge(&rig.acme, None, 1).is_admitted());
     assert!(check().is_admitted() && rig.limiter.check_ip(peer).is_admitted());
     assert_eq!(check().denied_by_name(), Some("slow"));
-    let refusal = rig.limiter.admit_ip(peer).unwrap().anonymous();
+    let refusal = rig.limiter.check_ip(peer);
     let error: Box<dyn std::error::Error> = refusal.into();
     assert_eq!(error.to_string(), "refused by slow; retry in 60 s");
     let newcomer = rig.limiter.account("new");

@@ -65,7 +65,7 @@ fn a_plan_that_the_policy_lacks_is_refused_or_waits_for_its_return() {
 
     rig.swap(daily());
     let status = rig.acme.status();
-    assert_eq!((status.plan(), status.source()), (None, Source::Tier));
+    assert_eq!((status.plan(), status.source()), (None, Some(Source::Tier)));
     assert_eq!((rig.request().plan(), rig.acme.plan()), (None, Some("pro")));
     rig.swap(daily().plan(pro()));
     assert_eq!(rig.request().plan(), Some("pro"));

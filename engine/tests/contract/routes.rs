@@ -1,7 +1,7 @@
 //! Routes: from a method and a path to everything else.
 
 use crate::rig::{Rig, limit};
-use ringlimit::{Caller, Policy, Request, Route, internal::Resolved};
+use ringlimit::{Caller, Policy, Request, Route};
 
 fn policy(routes: impl IntoIterator<Item = Route>) -> Policy {
     let builder = routes
@@ -13,7 +13,7 @@ fn policy(routes: impl IntoIterator<Item = Route>) -> Policy {
 /// The route's place, with `+` if the request is public and `!` if it is ambiguous.
 fn matched(policy: &Policy, method: &str, path: &str) -> String {
     let request = Request::new().method(method).path(path);
-    let resolved = Resolved::new(policy, &request);
+    let resolved = policy.resolve(&request);
     let mark = |is: bool, mark| if is { mark } else { "" };
     let place = resolved.route().map_or("-".into(), |at| at.to_string());
     place + mark(resolved.is_public(), "+") + mark(resolved.is_ambiguous(), "!")
@@ -69,7 +69,7 @@ fn other_spellings_meet_the_route_but_are_not_public() {
 
 fn attribute(policy: &Policy, path: &str) -> String {
     let request = Request::new().path(path);
-    let mut attributes = Resolved::new(policy, &request).attributes();
+    let mut attributes = policy.resolve(&request).attributes();
     attributes.pop().unwrap_or_default().1
 }
 
@@ -186,7 +186,7 @@ fn what_a_route_sets_replaces_what_the_request_brought_name_by_name() {
         ("/users/%ff", "\u{fffd}"),
     ] {
         let request = request.path(path);
-        let resolved = Resolved::new(&policy, &request);
+        let resolved = policy.resolve(&request);
         assert_eq!((resolved.action(), resolved.cost()), (Some("read"), 2));
         assert_eq!(
             resolved.attributes(),

@@ -130,13 +130,20 @@ impl Engine {
         match request.cost {
             1 if anonymous => limiter.check_ip(request.address),
             1 => limiter.check(request.address, action, look_up),
-            cost => match limiter.admit_ip(request.address) {
-                Err(refusal) => refusal,
-                Ok(admitted) if anonymous => admitted.anonymous(),
-                Ok(admitted) => match look_up() {
-                    Some(account) => admitted.charge(&account, action, cost),
-                    None => admitted.unauthorized(),
+            cost if anonymous || request.caller == Caller::UnknownKey => {
+                let whole = ringlimit::Request::new().address(request.address);
+                let caller = || match anonymous {
+                    true => ringlimit::Caller::anonymous(),
+                    false => ringlimit::Caller::unknown(),
+                };
+                limiter.decide(&whole.action(action).cost(cost), caller).decision()
+            }
+            cost => match look_up() {
+                Some(account) => match limiter.admit_ip(request.address) {
+                    Ok(admitted) => admitted.charge(&account, action, cost),
+                    Err(refusal) => refusal,
                 },
+                None => limiter.check(request.address, action, || None::<Account>),
             },
         }
     }
@@ -157,7 +164,7 @@ impl Engine {
         Seen::Account {
             spend: status.spend().units(),
             tier: status.tier().into(),
-            source: status.source().as_str(),
+            source: status.source().map_or("none", |it| it.as_str()),
             usage: usage(status.usage()),
             actions: self.limiter.policy().actions().filter_map(look).collect(),
         }

@@ -60,7 +60,7 @@ async fn a_stored_plan_holds_on_every_node(redis: Redis) {
 
     let status = admin.set_plan("acme", Some("pro")).await.unwrap();
     assert_eq!(
-        (status.source(), status.usage().limit()),
+        (status.source().unwrap(), status.usage().limit()),
         (Source::Plan, 600)
     );
     let decision = reserve(&other, 2000).await.decision();

@@ -26,7 +26,7 @@ fn a_plan_outlasts_a_restart_and_a_policy_that_lacks_it() {
     let place = Place::new();
     let status = open(&place).set_plan("acme", Some("pro")).unwrap();
     assert_eq!(
-        (status.source(), status.usage().limit()),
+        (status.source().unwrap(), status.usage().limit()),
         (Source::Plan, 600)
     );
 

@@ -116,16 +116,15 @@ impl Traffic {
         let (account, action) = (dice.below(ACCOUNTS + 1), dice.below(ACTIONS.len() + 1));
         let cost = [1, 1, 1, 3][dice.below(4)];
         let name = ACTIONS.get(action).map(|&(name, _)| name);
-        let decision = match (
-            self.limiter.admit_ip(address(client)),
-            self.accounts.get(account),
-        ) {
-            (Err(refusal), _) => refusal,
-            (Ok(admitted), None) => admitted.anonymous(),
-            (Ok(admitted), Some(account)) => {
-                park::pass(Place::KeyLookup);
-                admitted.charge(account, name, cost.into())
-            }
+        let decision = match self.accounts.get(account) {
+            None => self.limiter.check_ip(address(client)),
+            Some(account) => match self.limiter.admit_ip(address(client)) {
+                Err(refusal) => refusal,
+                Ok(admitted) => {
+                    park::pass(Place::KeyLookup);
+                    admitted.charge(account, name, cost.into())
+                }
+            },
         };
         let last = self.clock.read();
 

@@ -2,7 +2,7 @@
 
 use super::timeline::Sorted;
 use anyhow::{Result, ensure};
-use ringlimit::{Policy, internal::tick_of};
+use ringlimit::Policy;
 use std::time::Duration;
 
 const YEAR: u64 = 31_557_600;
@@ -29,7 +29,7 @@ impl Clock {
             .chain(timeline.swapped_policies())
             .flat_map(Policy::limits)
         {
-            let tick = tick_of(limit);
+            let tick = limit.tick();
             ensure!(
                 tick.as_secs() > 0 || u64::from(timeline.span()) <= SPAN_IN_TENTHS,
                 "the input spans more than 10 years, which the limit {} cannot, with its period \

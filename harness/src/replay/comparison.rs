@@ -11,6 +11,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 /// Stands for a limit where a policy answers 401, as when a route is no longer public.
 const UNAUTHORIZED: &str = "unauthorized";
+/// The same for a 400, as when a new route matches a path's second reading.
+const AMBIGUOUS_PATH: &str = "ambiguous path";
 
 #[derive(Default)]
 pub(super) struct Comparer {
@@ -109,6 +111,7 @@ impl Side {
         let mut more = other.admitted.saturating_sub(own.admitted);
         for (limit, requests) in [
             (UNAUTHORIZED, own.unauthorized),
+            (AMBIGUOUS_PATH, own.ambiguous_path),
             (own.denied_by, own.denied),
             (IP, own.denied_by_ip),
         ] {

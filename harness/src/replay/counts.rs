@@ -1,6 +1,6 @@
 //! Requests, by what became of them.
 
-use ringlimit::{Layer, Policy, Report};
+use ringlimit::{Layer, Outcome, Policy, Report};
 use serde::{Serialize, Serializer};
 use std::ops::AddAssign;
 
@@ -15,6 +15,7 @@ pub(super) const ACTION: &str = Layer::Action.as_str();
 pub struct Outcomes {
     pub admitted: u32,
     pub unauthorized: u32,
+    pub ambiguous_path: u32,
     pub denied: u32,
     /// What refused the `denied` ones, and their `Retry-After`.
     pub denied_by: &'static str,
@@ -28,6 +29,9 @@ impl Outcomes {
     pub(super) fn add(&mut self, report: &Report, requests: u32) {
         match report.denied_by() {
             None if report.is_admitted() => self.admitted += requests,
+            None if report.decision().outcome() == Outcome::AmbiguousPath => {
+                self.ambiguous_path += requests;
+            }
             None => self.unauthorized += requests,
             Some(IP) => self.denied_by_ip += requests,
             Some(limit) => {
@@ -38,7 +42,7 @@ impl Outcomes {
     }
 
     pub(super) fn requests(&self) -> u32 {
-        self.with_good_key() + self.unauthorized + self.denied_by_ip
+        self.with_good_key() + self.unauthorized + self.ambiguous_path + self.denied_by_ip
     }
 
     /// Those that got past the IP layer and the key, to the other limits.
@@ -52,7 +56,14 @@ pub struct Counts {
     pub requests: u64,
     pub admitted: u64,
     pub unauthorized: u64,
+    /// Those whose path can be read as two different routes, which is a 400.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub ambiguous_path: u64,
     pub denied: Denied,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// By the name in a refusal: the three layers, and then each named limit.
@@ -107,12 +118,13 @@ impl Counts {
             requests: 0,
             admitted: 0,
             unauthorized: 0,
+            ambiguous_path: 0,
             denied,
         }
     }
 
-    /// Each outcome, as a person is told of it, with its count. A named limit is left out unless
-    /// it refused something in `totals`.
+    /// Each outcome, as a person is told of it, with its count. Named limits and ambiguous paths
+    /// are left out unless `totals` has some.
     pub fn by_outcome(&self, totals: &Counts) -> Vec<(String, u64)> {
         let others = [
             ("Admitted".into(), self.admitted),
@@ -126,13 +138,20 @@ impl Counts {
                 self.denied.by(limit),
             )
         });
-        others.into_iter().chain(refusals).collect()
+        let ambiguous =
+            (totals.ambiguous_path > 0).then(|| ("Ambiguous path".into(), self.ambiguous_path));
+        others
+            .into_iter()
+            .chain(refusals)
+            .chain(ambiguous)
+            .collect()
     }
 
     pub(super) fn add(&mut self, outcomes: &Outcomes) {
         self.requests += u64::from(outcomes.requests());
         self.admitted += u64::from(outcomes.admitted);
         self.unauthorized += u64::from(outcomes.unauthorized);
+        self.ambiguous_path += u64::from(outcomes.ambiguous_path);
         self.denied.0[0].1 += u64::from(outcomes.denied_by_ip);
         if outcomes.denied > 0 {
             self.denied.add(outcomes.denied_by, outcomes.denied.into());
@@ -145,6 +164,7 @@ impl AddAssign<&Counts> for Counts {
         self.requests += other.requests;
         self.admitted += other.admitted;
         self.unauthorized += other.unauthorized;
+        self.ambiguous_path += other.ambiguous_path;
         for &(limit, requests) in &other.denied.0 {
             self.denied.add(limit, requests);
         }

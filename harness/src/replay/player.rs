@@ -12,10 +12,7 @@ use crate::{
     text::{masked, quoted},
 };
 use anyhow::{Context, Result};
-use ringlimit::{
-    AccountStatus, Policy, Report, Reservation, Source,
-    internal::{Params, Resolved},
-};
+use ringlimit::{AccountStatus, Policy, Report, Reservation, Resolved, Source, internal::Params};
 use std::{cell::RefCell, net::IpAddr, time::Duration};
 
 pub(super) type HashMap<K, V> =
@@ -36,12 +33,16 @@ pub(super) struct Player {
     swaps: u64,
 }
 
+/// The limit that the engine gives for an account that does not meet the account layer.
+pub(super) const NO_LIMIT: u32 = u32::MAX;
+
 /// What the policy in force grants an account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct GrantedLimit {
+    /// [`NO_LIMIT`] without a source.
     pub(super) limit: u32,
     pub(super) tier: u32,
-    pub(super) source: Source,
+    pub(super) source: Option<Source>,
     pub(super) plan: Option<&'static str>,
 }
 
@@ -158,9 +159,13 @@ impl Player {
                 stale.insert((self.swaps, status.into())).1
             }
             None => GrantedLimit {
-                limit: self.policy.tiers().next().map_or(0, |(_, limit)| limit),
+                limit: self
+                    .policy
+                    .tiers()
+                    .next()
+                    .map_or(NO_LIMIT, |(_, limit)| limit),
                 tier: 0,
-                source: Source::Tier,
+                source: self.policy.tiers().next().map(|_| Source::Tier),
                 plan: None,
             },
         }
@@ -217,9 +222,6 @@ impl Player {
         let client = record.ip.and_then(|ip| self.policy.client(ip));
         let call = Call {
             request: &request,
-            address: &record.ip,
-            action,
-            cost: record.cost,
             sender,
             repeat: record.repeat,
             meets_ip_layer: client.is_some(),
@@ -228,7 +230,7 @@ impl Player {
         if let Some(id) = details.id.filter(|_| last.is_admitted()) {
             self.unsettled.insert(id, last.take_reservation());
         }
-        let resolved = Resolved::new(&self.policy, &request);
+        let resolved = self.policy.resolve(&request);
         Ok(look(&Played {
             player: self,
             t,

@@ -8,11 +8,10 @@ use crate::{
 use anyhow::Result;
 use ringlimit::{
     Account, Caller, Limiter, ManualClock, Money, Policy, Report, Reservation, Source,
-    internal::report_of,
 };
 use std::{collections::VecDeque, time::Duration};
 
-/// Leaves a small table so roomy that every address finds a slot, yet small enough to be cached.
+/// Keeps a small table far from its ceiling.
 const SPARE_ADDRESSES: usize = 4096;
 const HIGHEST_CEILING: usize = 1_000_000_000;
 /// Longer than any charge counts in the three layers.
@@ -29,8 +28,7 @@ pub struct Local {
     passing: VecDeque<(Duration, Account)>,
     /// An account may hold a longer window, or be settled at any time, so none is dropped.
     has_named_limits: bool,
-    /// No policy so far has had a route or a named limit.
-    has_layers_only: bool,
+    always_had_tiers: bool,
 }
 
 impl Local {
@@ -57,7 +55,7 @@ impl Local {
             now: start,
             passing: VecDeque::new(),
             has_named_limits: !policy.limits().is_empty(),
-            has_layers_only: has_layers_only(policy),
+            always_had_tiers: policy.tiers().len() > 0,
         })
     }
 
@@ -72,13 +70,14 @@ impl Local {
         {
             let status = account.status();
             let is_plain = status.spend() == Money::ZERO
-                && status.source() == Source::Tier
+                && status.source() != Some(Source::Custom)
                 && account.plan().is_none();
             if !is_plain || self.has_named_limits {
                 continue;
             }
-            // An action is charged only together with its account, so its window is empty too.
-            if status.usage().used() == 0 {
+            // Under tiers, an action is charged only together with its account's window.
+            let actions_are_idle = || account.windows().iter().all(|it| it.usage().used() == 0);
+            if status.usage().used() == 0 && (self.always_had_tiers || actions_are_idle()) {
                 self.limiter.remove_account(account.name());
             } else {
                 self.passing.push_back((self.now + IDLE, account));
@@ -99,30 +98,14 @@ impl Local {
             passing.push_back((*now + IDLE, account.clone()));
             account
         };
-        if !self.has_layers_only {
-            return limiter.decide(call.request, || match call.sender {
-                Sender::Anonymous => Caller::anonymous(),
-                Sender::Unknown => Caller::unknown(),
-                Sender::Account(name) => {
-                    Caller::from((limiter.find_account(name)).unwrap_or_else(|| make_account(name)))
-                }
-            });
-        }
-        // As a host with such a policy would, since these calls are quicker.
-        report_of(match (limiter.admit_ip(*call.address), call.sender) {
-            (Err(refusal), _) => refusal,
-            (Ok(admitted), Sender::Anonymous) => admitted.anonymous(),
-            (Ok(admitted), Sender::Unknown) => admitted.unauthorized(),
-            (Ok(admitted), Sender::Account(name)) => match limiter.borrow_account(name) {
-                Some(account) => admitted.charge(&account, call.action, call.cost),
-                None => admitted.charge(&make_account(name), call.action, call.cost),
-            },
+        limiter.decide(call.request, || match call.sender {
+            Sender::Anonymous => Caller::anonymous(),
+            Sender::Unknown => Caller::unknown(),
+            Sender::Account(name) => {
+                Caller::from((limiter.find_account(name)).unwrap_or_else(|| make_account(name)))
+            }
         })
     }
-}
-
-fn has_layers_only(policy: &Policy) -> bool {
-    policy.limits().is_empty() && policy.routes().is_empty()
 }
 
 impl Backend for Local {
@@ -148,7 +131,7 @@ impl Backend for Local {
 
     fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
         self.has_named_limits |= !policy.limits().is_empty();
-        self.has_layers_only &= has_layers_only(policy);
+        self.always_had_tiers &= policy.tiers().len() > 0;
         Ok(self.limiter.set_policy(policy.clone()))
     }
 
@@ -165,16 +148,16 @@ impl Backend for Local {
         });
         let of_addresses = (
             self.limiter.overflowed_requests(),
-            "the address found no room".into(),
+            "there were more addresses than the table holds".into(),
         );
         let overflows = [of_addresses]
             .into_iter()
             .chain(of_limits)
-            .filter(|&(requests, _)| requests > 0);
-        let warning = |(requests, cause)| {
+            .filter(|&(forgotten, _)| forgotten > 0);
+        let warning = |(forgotten, cause)| {
             format!(
-                "{} shared a window, because {cause}, so the counts may be off",
-                counted(requests, "request")
+                "{cause}, so {} had to be forgotten early, and too little may have been refused",
+                counted(forgotten, "window")
             )
         };
         overflows.map(warning).collect()

@@ -12,7 +12,7 @@ pub use redis::Redis;
 use super::counts::{IP, Outcomes};
 use anyhow::Result;
 use ringlimit::{Limiter, Policy, Report, Reservation};
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 /// A limiter on a simulated clock. It starts empty. An error ends the replay.
 pub trait Backend {
@@ -38,10 +38,6 @@ pub trait Backend {
 
 pub struct Call<'a> {
     pub request: &'a ringlimit::Request<'a>,
-    /// These three are the request's own.
-    pub address: &'a Option<IpAddr>,
-    pub action: Option<&'a str>,
-    pub cost: u64,
     pub sender: Sender<'a>,
     pub repeat: u32,
     /// It has an address that is not exempt.

@@ -52,7 +52,7 @@ impl Redis {
         else {
             return Caller::named(name);
         };
-        let custom = (status.source() == Source::Custom).then(|| status.usage().limit());
+        let custom = (status.source() == Some(Source::Custom)).then(|| status.usage().limit());
         Caller::named(name)
             .with_spend(status.spend())
             .with_override(custom)

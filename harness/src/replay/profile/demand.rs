@@ -14,7 +14,7 @@ use crate::{
 };
 use ringlimit::{By, Limit, Policy};
 use serde::Serialize;
-use std::time::Duration;
+use std::{mem, rc::Rc, time::Duration};
 
 const LISTED: usize = 10;
 
@@ -59,10 +59,10 @@ pub struct Demand {
 struct Study {
     profile: LimitProfile,
     /// Of the limit whose windows these are. `None` before its first request, and after a swap
-    /// that has dropped them.
-    identity: Option<String>,
-    /// Counts such swaps.
-    generation: u64,
+    /// that has changed or dropped it.
+    identity: Option<Rc<str>>,
+    /// The windows of earlier identities, which come back with them.
+    dormant: HashMap<Rc<str>, Dormant>,
     tick: Duration,
     empty: Option<Rolling>,
     windows: HashMap<Vec<u8>, Rolling>,
@@ -70,9 +70,15 @@ struct Study {
     sweep_at: usize,
 }
 
+struct Dormant {
+    tick: Duration,
+    empty: Option<Rolling>,
+    windows: HashMap<Vec<u8>, Rolling>,
+}
+
 struct Reserved {
     study: usize,
-    generation: u64,
+    identity: Option<Rc<str>>,
     key: Vec<u8>,
     tick: u64,
     name: String,
@@ -117,8 +123,8 @@ impl Demand {
             let study = &mut self.studies[position];
             if study.identity.is_none() {
                 study.start(
-                    limit.identity(),
-                    ringlimit::internal::tick_of(limit),
+                    applying.identity().into(),
+                    limit.tick(),
                     limit.period(),
                     policy,
                 );
@@ -129,7 +135,7 @@ impl Demand {
             });
             reserved.extend(id.and(limit.amount()).map(|name| Reserved {
                 study: position,
-                generation: study.generation,
+                identity: study.identity.clone(),
                 key: self.key.clone(),
                 tick: study.tick_at(played.t),
                 name: name.into(),
@@ -174,9 +180,9 @@ impl Demand {
                     .iter_mut()
                     .filter(|study| study.profile.name != ACCOUNT)
                 {
-                    if policy.limit(study.profile.name).map(Limit::identity) != study.identity {
-                        (study.identity, study.generation) = (None, study.generation + 1);
-                    }
+                    let at =
+                        (policy.limits().iter()).position(|it| it.name() == study.profile.name);
+                    study.swap_to(at.map(|at| policy.identity(at)));
                 }
             }
             _ => {}
@@ -192,11 +198,26 @@ impl Demand {
 }
 
 impl Study {
-    fn start(&mut self, identity: String, tick: Duration, period: Duration, policy: &Policy) {
+    fn start(&mut self, identity: Rc<str>, tick: Duration, period: Duration, policy: &Policy) {
         let ticks = (period.as_nanos() / tick.as_nanos()) as u64;
         (self.identity, self.tick) = (Some(identity), tick);
         self.empty = Some(Rolling::new(ticks, policy.is_strict()));
         self.windows.clear();
+    }
+
+    fn swap_to(&mut self, identity: Option<&str>) {
+        if let Some(old) = self.identity.take() {
+            let dormant = Dormant {
+                tick: self.tick,
+                empty: self.empty.take(),
+                windows: mem::take(&mut self.windows),
+            };
+            self.dormant.insert(old, dormant);
+        }
+        if let Some((identity, back)) = identity.and_then(|it| self.dormant.remove_entry(it)) {
+            (self.identity, self.tick) = (Some(identity), back.tick);
+            (self.empty, self.windows) = (back.empty, back.windows);
+        }
     }
 
     fn tick_at(&self, t: Duration) -> u64 {
@@ -244,7 +265,7 @@ impl Study {
     }
 
     fn settle(&mut self, reserved: Reserved, amount: u64, t: Duration) {
-        if reserved.generation == self.generation {
+        if reserved.identity == self.identity {
             let now = self.tick_at(t);
             let window = self.window(&reserved.key, now);
             window.add(now, amount.saturating_sub(reserved.amount).into());

@@ -14,7 +14,7 @@ pub use demand::{LimitProfile, Peak};
 pub(super) use recorder::Recorder;
 
 use crate::{
-    replay::counts::Counts,
+    replay::{counts::Counts, player::NO_LIMIT},
     text::{counted, grouped, range},
 };
 use ringlimit::{MAX_LIMIT, MAX_QUOTA, Money, Policy};
@@ -117,6 +117,14 @@ fn limit_text(limit: u128, maximum: u32) -> String {
     }
 }
 
+/// An account's or a client's limit, for a person.
+pub(super) fn allowed(limit: u32) -> String {
+    match limit {
+        NO_LIMIT => "no limit".into(),
+        limit => grouped(limit),
+    }
+}
+
 /// What one client or account did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Activity {
@@ -138,7 +146,11 @@ impl Activity {
     /// Its limit for a person, as a range if that changed.
     pub fn limits_text(&self) -> String {
         let (low, high) = self.limits.unwrap_or_default();
-        range(low, high)
+        match (low, high) {
+            (NO_LIMIT, _) => allowed(NO_LIMIT),
+            (_, NO_LIMIT) => format!("{} or none", grouped(low)),
+            _ => range(low, high),
+        }
     }
 
     /// Counts requests that brought what it had asked of its window to `asked`.

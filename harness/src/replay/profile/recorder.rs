@@ -11,7 +11,7 @@ use crate::{
     record::Op,
     replay::{
         counts::{ACCOUNT, Counts},
-        player::{GrantedLimit, HashMap, Played, Player},
+        player::{GrantedLimit, HashMap, NO_LIMIT, Played, Player},
         timeline::{Names, Sorted},
     },
 };
@@ -168,7 +168,7 @@ impl Recorder {
     }
 }
 
-/// One for each tier, one for each plan, and one for overrides.
+/// One for each tier, one for each plan, one for overrides, and without tiers one for the rest.
 fn tier_rows(policy: &Policy) -> Vec<TierRow> {
     let row = |name, min_spend, limit| TierRow {
         name,
@@ -182,12 +182,13 @@ fn tier_rows(policy: &Policy) -> Vec<TierRow> {
         row(
             format!("Plan {}", plan.name()),
             None,
-            plan.requests_per_minute(),
+            (plan.requests_per_minute()).or((policy.tiers().len() == 0).then_some(NO_LIMIT)),
         )
     });
     tiers
         .chain(plans)
         .chain([row("Override".into(), None, None)])
+        .chain((policy.tiers().len() == 0).then(|| row("No plan".into(), None, Some(NO_LIMIT))))
         .collect()
 }
 
@@ -197,8 +198,9 @@ fn tier_row(granted: GrantedLimit, policy: &Policy) -> usize {
         .iter()
         .position(|plan| Some(plan.name()) == granted.plan)
     {
-        _ if granted.source == Source::Custom => tiers + plans.len(),
+        _ if granted.source == Some(Source::Custom) => tiers + plans.len(),
         Some(plan) => tiers + plan,
+        None if tiers == 0 => plans.len() + 1,
         None => granted.tier as usize,
     }
 }

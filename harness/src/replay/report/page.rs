@@ -6,7 +6,7 @@ use super::{
     parts::{self, legend, swatch},
 };
 use crate::{
-    replay::profile::{Activity, Population, Profile, TierRow, length},
+    replay::profile::{Activity, Population, Profile, TierRow, allowed, length},
     replay::{Counts, Replayed},
     text::{counted, grouped, percent, range, shortened},
 };
@@ -121,10 +121,8 @@ fn lowest_limits(
     }: &Profile,
 ) -> Markup {
     let tier_limits = || policy.tiers().map(|(_, limit)| limit);
-    let tiers = range(
-        tier_limits().min().unwrap_or(0),
-        tier_limits().max().unwrap_or(0),
-    );
+    let tiers = (tier_limits().min().zip(tier_limits().max()))
+        .map_or("no tiers".into(), |(low, high)| range(low, high));
     let layers = [
         (
             "lowest-ip-limit",
@@ -172,7 +170,7 @@ fn population(
         length: activity.peak as f64,
         calm_up_to: activity.limit.into(),
         is_limit: true,
-        caption: format!("{} of {}", grouped(activity.peak), grouped(activity.limit)),
+        caption: format!("{} of {}", grouped(activity.peak), allowed(activity.limit)),
     };
     let bars: Vec<Bar> = population.busiest.iter().map(bar).collect();
     let listed = &population.most_refused;
@@ -251,7 +249,7 @@ fn tiers(tiers: &[TierRow]) -> Result<Markup> {
                 tr {
                     td { (row.name) }
                     td { (row.min_spend.map_or("–".into(), dollars)) }
-                    td { (row.limit.map_or("its own".into(), grouped)) }
+                    td { (row.limit.map_or("its own".into(), allowed)) }
                     td { (grouped(row.accounts)) }
                     td { (grouped(row.refused_accounts)) }
                     td { (grouped(row.requests)) }

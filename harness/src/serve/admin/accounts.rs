@@ -64,16 +64,7 @@ struct NewPlan {
 }
 
 fn status_object(account: &str, status: AccountStatus) -> Json<Value> {
-    let object = StatusObject {
-        account: Some(account),
-        tier: Some(status.tier()),
-        limit: Some(status.usage().limit()),
-        source: Some(status.source()),
-        spend: status.spend(),
-        remaining: Some(status.usage().remaining()),
-        plan: status.plan(),
-    };
-    Json(object.to_json())
+    Json(StatusObject::of(account, status).to_json())
 }
 
 async fn show_account(State(admin): Shared, Id(account): Id) -> Result<Json<Value>, Failure> {
