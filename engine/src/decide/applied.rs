@@ -1,10 +1,12 @@
-//! What a report holds of named limits. It lives apart, so that a report without any stays small.
+//! What a report holds of named limits, and of an account in Redis. It lives apart, so that a
+//! report without either stays small.
 
 use super::{
     Reservation,
     pool::{Reusable, Spares},
 };
-use crate::{Usage, value::name::Name};
+use crate::{Money, Usage, value::name::Name};
+use smol_str::SmolStr;
 use std::thread::LocalKey;
 
 thread_local!(static SPARES: Spares<Applied> = const { Spares::new(None) });
@@ -21,6 +23,8 @@ pub(super) struct AppliedLimit {
 pub(super) struct Applied {
     pub(super) limits: Vec<AppliedLimit>,
     pub(super) reservation: Option<Reservation>,
+    /// An account that has no handle, with its spend if that is known.
+    pub(super) named: Option<(SmolStr, Option<Money>)>,
 }
 
 impl Reusable for Applied {
@@ -29,8 +33,8 @@ impl Reusable for Applied {
     #[inline]
     fn clear(&mut self) {
         self.limits.clear();
-        if self.reservation.is_some() {
-            self.reservation = None;
+        if self.reservation.is_some() || self.named.is_some() {
+            (self.reservation, self.named) = (None, None);
         }
     }
 }

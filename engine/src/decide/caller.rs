@@ -155,7 +155,18 @@ impl Caller {
         })
     }
 
-    #[inline]
+    /// As `into_payer`, for the limiter whose accounts `named` finds by their names.
+    #[inline(always)]
+    pub(crate) fn into_local(self, named: impl FnOnce(&str) -> Account) -> Result<Option<Account>, Decision> {
+        match self.0 {
+            Answer::Known(known) => Ok(Some(known.into_local(named))),
+            Answer::Anonymous => Ok(None),
+            Answer::Unavailable => Err(Decision::UNAVAILABLE),
+            _ => Err(Decision::UNAUTHORIZED),
+        }
+    }
+
+    #[inline(always)]
     fn known(name: AccountName) -> Caller {
         Caller(Answer::Known(Known::new(name)))
     }
@@ -234,12 +245,14 @@ impl From<&Account> for Caller {
 }
 
 impl<T: Into<Caller>> From<Option<T>> for Caller {
+    #[inline]
     fn from(found: Option<T>) -> Caller {
         found.map_or_else(Caller::unknown, Into::into)
     }
 }
 
 impl<T: Into<Caller>, E> From<Result<T, E>> for Caller {
+    #[inline]
     fn from(lookup: Result<T, E>) -> Caller {
         lookup.map_or_else(|_| Caller::unavailable(), Into::into)
     }

@@ -39,7 +39,7 @@ impl DecisionDraft {
 impl Listener for DecisionDraft {
     #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
-        let decision = Decision::of_window(rule.id.layer(), rule.name, answer);
+        let decision = Decision::of_window(rule.layer, rule.name, answer);
         (self.0).offer(answer.usage.remaining(), answer.wait, rule.id == RuleId::Account, decision);
     }
 }
@@ -47,9 +47,9 @@ impl Listener for DecisionDraft {
 #[derive(Default)]
 pub(crate) struct ReportDraft {
     decision: DecisionDraft,
-    applied: Option<Pooled<Applied>>,
+    applied: Pooled<Applied>,
     /// What has been reserved in this process.
-    pub(crate) held: Option<Pooled<Vec<Held>>>,
+    pub(crate) held: Pooled<Vec<Held>>,
 }
 
 impl ReportDraft {
@@ -64,7 +64,7 @@ impl Listener for ReportDraft {
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
         self.decision.hear(rule, answer);
         if let Some(name) = rule.name {
-            self.applied.get_or_insert_with(Pooled::new).limits.push(AppliedLimit {
+            self.applied.write().limits.push(AppliedLimit {
                 name,
                 sends_headers: rule.sends_headers,
                 usage: answer.usage,
@@ -74,6 +74,6 @@ impl Listener for ReportDraft {
 
     #[inline(always)]
     fn hold(&mut self, held: Held) {
-        self.held.get_or_insert_with(Pooled::new).push(held);
+        self.held.write().push(held);
     }
 }

@@ -5,17 +5,16 @@ use super::{
     applied::{Applied, AppliedLimit},
     pool::Pooled,
 };
-use crate::{Decision, HeaderValue, Money, Usage, value::name::Name};
+use crate::{Account, Decision, HeaderValue, Money, Usage, value::name::Name};
+use smol_str::SmolStr;
 
 /// A [`Decision`], with the account, each named limit that applied, and what was reserved.
 #[derive(Debug)]
 #[must_use = "a refused request must not reach the handler"]
 pub struct Report {
     pub(super) decision: Decision,
-    pub(crate) account: Option<AccountName>,
-    /// Given wherever `account` is no handle.
-    spend: Option<Money>,
-    applied: Option<Pooled<Applied>>,
+    handle: Option<Account>,
+    applied: Pooled<Applied>,
 }
 
 impl From<Decision> for Report {
@@ -29,33 +28,45 @@ impl Report {
     /// With nothing but the decision.
     #[inline]
     pub(crate) fn new(decision: Decision) -> Report {
-        Report::with_applied(decision, None)
+        Report::with_applied(decision, Pooled::default())
     }
 
     #[inline(always)]
-    pub(super) fn with_applied(decision: Decision, applied: Option<Pooled<Applied>>) -> Report {
-        Report {
-            decision,
-            account: None,
-            spend: None,
-            applied,
-        }
+    pub(super) fn with_applied(decision: Decision, applied: Pooled<Applied>) -> Report {
+        let handle = None;
+        Report { decision, handle, applied }
     }
 
     #[inline]
     fn applied_limits(&self) -> &[AppliedLimit] {
-        self.applied.as_ref().map_or(&[], |applied| &applied.limits)
+        self.applied.get().map_or(&[], |applied| &applied.limits)
     }
 
     #[inline]
+    fn named(&self) -> Option<&(SmolStr, Option<Money>)> {
+        self.applied.get()?.named.as_ref()
+    }
+
+    /// For a report without an account. A handle knows its spend itself.
+    #[inline(always)]
     pub(crate) fn with_account(mut self, account: AccountName, spend: Option<Money>) -> Report {
-        (self.account, self.spend) = (Some(account), spend);
+        match account {
+            AccountName::Handle(account) => self.handle = Some(account),
+            AccountName::Text(name) => self.applied.write().named = Some((name, spend)),
+        }
         self
     }
 
+    #[cfg(feature = "tower")]
     #[inline]
+    pub(crate) fn take_account(&mut self) -> Option<AccountName> {
+        let named = || Some(AccountName::Text(self.applied.get_mut()?.named.take()?.0));
+        self.handle.take().map(AccountName::Handle).or_else(named)
+    }
+
+    #[inline(always)]
     pub(crate) fn with_reservation(mut self, reservation: Reservation) -> Report {
-        self.applied.get_or_insert_with(Pooled::new).reservation = Some(reservation);
+        self.applied.write().reservation = Some(reservation);
         self
     }
 
@@ -91,7 +102,7 @@ impl Report {
     /// The account's name, if the request got as far as one.
     #[inline]
     pub fn account(&self) -> Option<&str> {
-        self.account.as_ref().map(AccountName::as_str)
+        (self.handle.as_ref().map(Account::name)).or_else(|| Some(&self.named()?.0))
     }
 
     /// Each named limit that applied, in the policy's order, with its window after the decision.
@@ -111,7 +122,7 @@ impl Report {
     /// counted one of its amounts, or if it has been taken.
     #[inline]
     pub fn take_reservation(&mut self) -> Option<Reservation> {
-        self.applied.as_mut()?.reservation.take()
+        self.applied.get_mut()?.reservation.take()
     }
 
     /// Each limit that has headers of its own, with their figures in the order of
@@ -129,9 +140,9 @@ impl Report {
     /// The account's lifetime spend.
     #[cfg(feature = "tower")]
     pub(crate) fn spend(&self) -> Money {
-        match (self.spend, &self.account) {
-            (None, Some(AccountName::Handle(account))) => account.status().spend(),
-            (spend, _) => spend.unwrap_or_default(),
+        match &self.handle {
+            Some(account) => account.status().spend(),
+            None => self.named().and_then(|named| named.1).unwrap_or_default(),
         }
     }
 }

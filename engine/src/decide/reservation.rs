@@ -24,6 +24,11 @@ impl Reusable for Vec<Held> {
 }
 
 type HeldAmounts = Pooled<Vec<Held>>;
+
+fn all(held: &HeldAmounts) -> &[Held] {
+    held.get().map_or(&[], Vec::as_slice)
+}
+
 type Confirmation = Pin<Box<dyn Future<Output = bool> + Send>>;
 
 /// What a request reserved in a shared store.
@@ -44,7 +49,7 @@ enum Kept {
 
 impl Reservation {
     /// An account leads to its limiter, and fewer threads share its count.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn local(
         store: &Arc<MemoryStore>,
         account: Option<&Account>,
@@ -71,9 +76,9 @@ impl Reservation {
     pub fn settle(self, amounts: &[(&str, u64)]) -> Settling {
         match self.0 {
             Kept::ByAccount(account, held) => {
-                account.store().settle(Some(account.own_windows()), &held, amounts)
+                account.store().settle(Some(account.own_windows()), all(&held), amounts)
             }
-            Kept::ByLimiter(store, held) => store.settle(None, &held, amounts),
+            Kept::ByLimiter(store, held) => store.settle(None, all(&held), amounts),
             Kept::Remote(reservation) => return Settling(Some(reservation.settle(amounts))),
         }
         Settling(None)

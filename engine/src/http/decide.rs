@@ -133,9 +133,9 @@ impl Config {
             Err(refusal) => (Some(refusal), Report::new(Decision::UNLIMITED)),
         };
         match named {
-            Some(Ok(account)) => report.account = account,
+            Some(Ok(Some(account))) => report = report.with_account(account, None),
             Some(Err(fault)) => refusal = Some(fault),
-            None => {}
+            _ => {}
         }
         self.tally.count(refusal.as_ref(), &report);
         let reservation = report.take_reservation();
@@ -151,7 +151,7 @@ impl Config {
         Decided {
             address: found.outline.address,
             has_key: found.call().key.is_some(),
-            wants_status: report.account.is_some()
+            wants_status: report.account().is_some()
                 && !(self.shadow || self.decide_only)
                 && found.asks_for_status(),
             report,

@@ -87,7 +87,7 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     }
     let outer = head.extensions.insert(Admission {
         address: decided.address,
-        account: decided.report.account.take(),
+        account: decided.report.take_account(),
         shadowed: decided.refusal,
         unsettled: decided.unsettled.clone(),
     });

@@ -53,16 +53,6 @@ fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, R
     })
 }
 
-#[inline(always)]
-fn item<'a>(quota: &'a Counted, key: Key, found: Option<Found<'a>>, (limit, cost): (u32, u32), now: Now) -> Item<'a> {
-    let at = InTable {
-        table: &quota.table,
-        key,
-        column: quota.column,
-    };
-    Item::in_table(at, found, quota.ticks.request(now, limit, cost))
-}
-
 impl Quotas {
     #[inline(always)]
     fn now(&self) -> Now {
@@ -76,10 +66,12 @@ impl Quotas {
         for quota in &self.list {
             let found = match last {
                 Some((before, found)) if Arc::ptr_eq(&before.table, &quota.table) => found,
-                _ => last.insert((quota, quota.table.find(key))).1,
+                _ => last.insert((quota, quota.table.glance(key))).1,
             };
-            let own = (self.own_limits.as_ref()).and_then(|own| own.get(key, quota.ticks.period()));
-            items.push(item(quota, key, found, (own.unwrap_or(quota.quota.limit()), cost), now));
+            let own = self.own_limits().and_then(|own| own.get(key, quota.ticks.period()));
+            let request = quota.ticks.request(now, own.unwrap_or(quota.quota.limit()), cost);
+            let (table, column) = (&*quota.table, quota.column);
+            items.push(Item::in_table(InTable { table, key, column }, found, request));
         }
     }
 
@@ -100,40 +92,59 @@ impl Quotas {
 }
 
 impl Shared {
-    /// Charges the cost under every quota or none, and gives the quotas that were in force.
-    /// `receipts` gets one for each, if it is given.
+    /// Charges the cost under every quota or none.
     #[inline(always)]
-    pub(super) fn charge(
+    pub(super) fn check(&self, key: Key, cost: u32, asker: Asker) -> Result<Usage, Refused> {
+        self.charge(
+            key,
+            cost,
+            asker,
+            None,
+            #[inline(always)]
+            |result, quotas| {
+                self.quotas.end(quotas);
+                result
+            },
+        )
+    }
+
+    /// As `check`, and gives `then` the quotas that were in force. `receipts` gets one for each.
+    #[inline(always)]
+    pub(super) fn charge<T>(
         &self,
         key: Key,
         cost: u32,
         asker: Asker,
         receipts: Option<&mut Receipts>,
-    ) -> (Result<Usage, Refused>, Lease<Quotas>) {
-        let quotas = self.quotas.lease();
-        let ([only], None) = (&quotas.list[..], &quotas.own_limits) else {
-            let (result, quotas) = self.charge_any_list(quotas, key, cost, asker, receipts);
-            return (result, quotas);
+        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
+    ) -> T {
+        let lease = self.quotas.lease();
+        let quotas: &Quotas = &lease;
+        let Some(only) = &quotas.only else {
+            return self.charge_any_list(lease, key, cost, asker, receipts, then);
         };
-        // The clock is read second, while the key's record is on its way from memory.
-        let (found, now) = (only.table.find(key), quotas.now());
-        let mut items = [item(only, key, found, (only.quota.limit(), cost), now)];
+        let (table, column) = (&*only.table, 0);
+        let (now, found) = (quotas.now(), table.glance(key));
+        let request = only.ticks.request(now, only.quota.limit(), cost);
+        let mut items = [Item::in_table(InTable { table, key, column }, found, request)];
         let list = (std::slice::from_ref(only), &mut items[..]);
-        (quotas.charge_items(list, (key, now, asker), receipts), quotas)
+        then(quotas.charge_items(list, (key, now, asker), receipts), lease)
     }
 
     #[inline(never)]
-    fn charge_any_list(
+    fn charge_any_list<T>(
         &self,
         quotas: Lease<Quotas>,
         key: Key,
         cost: u32,
         asker: Asker,
         receipts: Option<&mut Receipts>,
-    ) -> (Result<Usage, Refused>, Lease<Quotas>) {
-        self.with_list(quotas, key, cost, |quotas, items, now| {
+        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
+    ) -> T {
+        let (result, quotas) = self.with_list(quotas, key, cost, |quotas, items, now| {
             quotas.charge_items((&quotas.list, items), (key, now, asker), receipts)
-        })
+        });
+        then(result, quotas)
     }
 
     /// What each quota would say, and which of them a charge would report. It charges nothing.
@@ -158,7 +169,7 @@ impl Shared {
             let (now, mut items) = (quotas.now(), Items::new());
             quotas.list(key, cost, now, &mut items);
             // Old quotas without an own limit that has since been removed may never have held.
-            if quotas.own_limits.is_none() || self.quotas.is_current(&quotas) {
+            if quotas.own_limits().is_none() || self.quotas.is_current(&quotas) {
                 let result = then(&quotas, &mut items, now);
                 drop(items);
                 return (result, quotas);

@@ -110,9 +110,7 @@ impl KeyedLimiter {
     /// If the cost does not fit one of the quotas. Nothing is then charged.
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        let (result, quotas) = (self.0).charge(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone, None);
-        self.0.quotas.end(quotas);
-        result
+        self.0.check(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -143,7 +141,7 @@ impl KeyedLimiter {
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
         let mut receipts = Receipts::new();
-        let (result, quotas) = self.0.charge(key, amount, asker, Some(&mut receipts));
+        let (result, quotas) = self.0.charge(key, amount, asker, Some(&mut receipts), |result, quotas| (result, quotas));
         Ok(KeyedReservation {
             usage: result?,
             quotas,
@@ -234,13 +232,12 @@ impl KeyedLimiter {
     fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
         let changing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
         let quotas = self.0.quotas.lease();
-        if let Some(own_limits) = &quotas.own_limits {
+        if let Some(own_limits) = quotas.own_limits() {
             own_limits.set(key, period, limit);
         } else if limit.is_some() {
-            let own_limits = Arc::new(OwnLimits::new());
+            let own_limits = OwnLimits::new();
             own_limits.set(key, period, limit);
-            let own_limits = Some(own_limits);
-            self.0.quotas.store(Quotas { own_limits, ..quotas.clone() });
+            self.0.quotas.store(quotas.with_own_limits(own_limits));
         }
         drop(changing);
         self.0.common.room_was_made(Some(key));

@@ -54,12 +54,13 @@ impl OwnLimits {
     }
 }
 
-#[derive(Clone)]
 pub(super) struct Quotas {
     pub(super) common: Arc<Common>,
     pub(super) list: Box<[Counted]>,
     /// `None` until a key has been given one. It is changed in place.
-    pub(super) own_limits: Option<Arc<OwnLimits>>,
+    own_limits: Option<Arc<OwnLimits>>,
+    /// The whole list, if that is one quota in the first column of its table, the same for all keys.
+    pub(super) only: Option<Counted>,
 }
 
 impl Cached for Quotas {
@@ -97,7 +98,29 @@ impl Quotas {
             common,
             list: Box::default(),
             own_limits: None,
+            only: None,
         }
+    }
+
+    fn with(&self, list: Box<[Counted]>, own_limits: Option<Arc<OwnLimits>>) -> Quotas {
+        Quotas {
+            common: self.common.clone(),
+            only: match (&*list, &own_limits) {
+                ([only], None) if only.column == 0 => Some(only.clone()),
+                _ => None,
+            },
+            list,
+            own_limits,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn own_limits(&self) -> Option<&OwnLimits> {
+        self.own_limits.as_deref()
+    }
+
+    pub(super) fn with_own_limits(&self, own_limits: OwnLimits) -> Quotas {
+        self.with(self.list.clone(), Some(Arc::new(own_limits)))
     }
 
     /// A quota keeps its column while its ticks stay the same. The others get one new table.
@@ -125,6 +148,6 @@ impl Quotas {
                 old.table.column(old.column).set_usual_limit(u32::MAX);
             }
         }
-        Ok(Quotas { list, ..self.clone() })
+        Ok(self.with(list, self.own_limits.clone()))
     }
 }

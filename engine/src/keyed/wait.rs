@@ -49,7 +49,7 @@ impl KeyedLimiter {
     ) -> impl Future<Output = Result<Usage, Refused>> + use<'a, K> {
         let (key, cost) = (self.0.hasher.key(key), bounded_cost(cost));
         self.wait(key, cost, move || {
-            self.0.charge(key, cost, Asker::FirstWaiter, None).0
+            self.0.check(key, cost, Asker::FirstWaiter)
         })
     }
 

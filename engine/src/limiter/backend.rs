@@ -8,7 +8,7 @@ use crate::{
     sync::cold_path,
     value::terms::Standing,
 };
-use std::{borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, net::IpAddr, sync::Arc};
+use std::{borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr, sync::Arc};
 
 /// A limiter under one policy. How accounts come, as `P`, decides how much it answers.
 pub(crate) struct Local<'a, P> {
@@ -53,6 +53,37 @@ impl<A: Borrow<Account>> LocalPayer for Lent<A> {
     }
 }
 
+/// An account that the report keeps.
+impl LocalPayer for Account {
+    type Account = Account;
+    type Draft = ReportDraft;
+    type Answer = Report;
+
+    #[inline(always)]
+    fn into_account(self, _: &Limiter) -> Option<Account> {
+        Some(self)
+    }
+
+    #[inline(always)]
+    fn finish(
+        mut draft: ReportDraft,
+        store: &Arc<MemoryStore>,
+        account: Option<(Account, Standing)>,
+        address_step: Decision,
+    ) -> Report {
+        let (held, (account, standing)) = (mem::take(&mut draft.held), account.unzip());
+        let mut report = draft.finish(address_step, standing);
+        if held.get().is_some() {
+            report = report.with_reservation(Reservation::local(store, account.as_ref(), held));
+        }
+        match account {
+            Some(account) => report.with_account(AccountName::Handle(account), None),
+            None => report,
+        }
+    }
+}
+
+/// As any back end takes it.
 impl LocalPayer for Payer {
     type Account = Account;
     type Draft = ReportDraft;
@@ -69,18 +100,12 @@ impl LocalPayer for Payer {
 
     #[inline(always)]
     fn finish(
-        mut draft: ReportDraft,
+        draft: ReportDraft,
         store: &Arc<MemoryStore>,
         account: Option<(Account, Standing)>,
         address_step: Decision,
     ) -> Report {
-        let (held, (account, standing)) = (draft.held.take(), account.unzip());
-        let mut report = draft.finish(address_step, standing);
-        if let Some(held) = held {
-            report = report.with_reservation(Reservation::local(store, account.as_ref(), held));
-        }
-        report.account = account.map(AccountName::Handle);
-        report
+        Account::finish(draft, store, account, address_step)
     }
 }
 

@@ -11,7 +11,7 @@ pub use builder::LimiterBuilder;
 use crate::{
     Account, AccountRef, Caller, Decision, Error, Policy, Report, Request, Usage,
     account::Registry,
-    decide::{Given, Identified, Payer, decide, decide_at_once},
+    decide::{Given, Identified, decide, decide_at_once},
     memory::{HomedPolicy, MemoryStore},
     table::Table,
     time::timer::Grain,
@@ -48,6 +48,11 @@ impl Limiter {
     #[inline(always)]
     pub(crate) fn under<'a, P>(&'a self, homed: &'a HomedPolicy) -> Local<'a, P> {
         Local::new(self, homed)
+    }
+
+    #[inline(always)]
+    fn identified(&self, caller: Caller) -> Identified<Account> {
+        caller.into_local(|name| self.account(name))
     }
 
     #[inline(always)]
@@ -89,7 +94,7 @@ impl Limiter {
     /// Once a client's windows exist this does not allocate, with up to 32 limits that apply to
     /// the request, of which up to 4 count amounts.
     pub fn decide<C: Into<Caller>>(&self, request: &Request<'_>, identify: impl FnOnce() -> C) -> Report {
-        self.decide_at_once(request, || identify().into().into_payer())
+        self.decide_at_once(request, || self.identified(identify().into()))
     }
 
     /// As [`decide`](Self::decide), for a lookup that waits, say on a database.
@@ -98,8 +103,8 @@ impl Limiter {
         request: &Request<'_>,
         identify: impl FnOnce() -> F,
     ) -> Report {
-        let mut given = Given::new(request, async || identify().await.into().into_payer());
-        let Ok(Ok(report)) = decide(&self.under::<Payer>(&self.store.policy()), &mut given).await;
+        let mut given = Given::new(request, async || self.identified(identify().await.into()));
+        let Ok(Ok(report)) = decide(&self.under::<Account>(&self.store.policy()), &mut given).await;
         report
     }
 
@@ -154,7 +159,7 @@ impl Limiter {
 
     /// Step 1 alone.
     pub(crate) fn charge_address(&self, address: &IpAddr) -> Decision {
-        self.under::<Payer>(&self.store.policy()).address_step(address)
+        self.under::<Account>(&self.store.policy()).address_step(address)
     }
 
     /// The account of this name, made with no spend if there is none. Making one locks briefly.

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     By,
     policy::{Charge, Grant, Resolved, Rule, RuleId},
-    table::Key,
+    table::{Key, Table},
     time::{
         ticks::{Now, Ticks},
         timer::Grain,
@@ -55,10 +55,23 @@ struct Label<'a> {
     serial: u32,
 }
 
-#[inline(always)]
-fn in_account<'a>(own: &'a OwnWindows, id: OwnId, ticks: &Ticks, charge: Charge<'_>, now: Now) -> Item<'a> {
-    let request = ticks.request(now, charge.limit, charge.amount);
-    Item::own(own.get_or_insert(id), own.in_own_time(id, request))
+impl<'a> Label<'a> {
+    #[inline(always)]
+    fn new(Charge { rule, .. }: Charge<'a>, ticks: &'a Ticks, serial: u32) -> Label<'a> {
+        Label { rule, ticks, serial }
+    }
+
+    #[inline(always)]
+    fn in_account(self, own: &'a OwnWindows, id: OwnId, charge: Charge<'_>, now: Now) -> Item<'a, Label<'a>> {
+        let request = self.ticks.request(now, charge.limit, charge.amount);
+        Item::own(own.get_or_insert(id), own.in_own_time(id, request)).with_label(self)
+    }
+
+    #[inline(always)]
+    fn in_table(self, table: &'a Table, key: Key, charge: Charge<'_>, now: Now) -> Item<'a, Label<'a>> {
+        let request = self.ticks.request(now, charge.limit, charge.amount);
+        Item::in_table(InTable { table, key, column: 0 }, table.glance(key), request).with_label(self)
+    }
 }
 
 impl MemoryStore {
@@ -66,9 +79,9 @@ impl MemoryStore {
     #[inline(always)]
     pub(crate) fn charge_address(&self, homed: &HomedPolicy, address: &IpAddr) -> Option<LayerAnswer> {
         let charge = homed.policy.address_charge(address)?;
+        let now = self.timer.read(Grain::Second);
         let (table, key) = (&self.addresses, self.address_key(address));
-        // The clock is read second, while the key's record is on its way from memory.
-        let (found, now) = (table.find(key), self.timer.read(Grain::Second));
+        let found = table.glance(key);
         let ticks = Ticks::of_minute(homed.policy.is_strict());
         let request = ticks.request(now, charge.limit, charge.amount);
         let mut items = [Item::in_table(InTable { table, key, column: 0 }, found, request)];
@@ -88,50 +101,49 @@ impl MemoryStore {
         payer: Option<Payer<'_>>,
         listener: &mut impl Listener,
     ) {
+        let minute = &Ticks::of_minute(homed.policy.is_strict());
         if IS_SHORT {
             if let Some(payer) = payer
                 && let Some(charge) = request.account_charge(payer.grant)
             {
-                let (ticks, now) = (&Ticks::of_minute(homed.policy.is_strict()), self.timer.read(Grain::Second));
-                let mut items = [in_account(payer.windows, OwnId::ACCOUNT, ticks, charge, now)];
-                let (rule, serial) = (charge.rule, 0);
-                self.charge_items(&[Label { rule, ticks, serial }], &mut items, now, listener);
+                let now = self.timer.read(Grain::Second);
+                let label = Label::new(charge, minute, 0);
+                let mut items = [label.in_account(payer.windows, OwnId::ACCOUNT, charge, now)];
+                self.charge_items(&mut items, now, listener);
             }
             return;
         }
-        let (minute, now) = (&Ticks::of_minute(homed.policy.is_strict()), self.timer.read(homed.grain));
-        let mut labels = SmallVec::<[Label<'_>; INLINE_CHARGES]>::new();
-        let mut items = SmallVec::<[Item<'_>; INLINE_CHARGES]>::new();
+        let (now, mut last_key) = (self.timer.read(homed.grain), None);
+        let mut items = SmallVec::<[Item<'_, Label<'_>>; INLINE_CHARGES]>::new();
+        let own_windows = || payer.expect("a rule by the account applies only with one").windows;
         request.for_each_charge(
             payer.map(|payer| payer.grant),
             #[inline(always)]
             |charge| {
-                let rule = charge.rule;
-                let own = |id, ticks| {
-                    let payer = payer.expect("a rule by the account applies only with one");
-                    in_account(payer.windows, id, ticks, charge, now)
-                };
-                let (item, ticks, serial) = match rule.id {
-                    RuleId::Address | RuleId::Account => (own(OwnId::ACCOUNT, minute), minute, 0),
-                    RuleId::Action(at) => (own(homed.actions[at as usize], minute), minute, 0),
+                let (label, id) = match charge.rule.id {
+                    RuleId::Address | RuleId::Account => (Label::new(charge, minute, 0), OwnId::ACCOUNT),
+                    RuleId::Action(at) => (Label::new(charge, minute, 0), homed.actions[at as usize]),
                     RuleId::Limit(at) => {
                         let home = &homed.limits[at as usize];
-                        let item = match &home.windows {
-                            Windows::InAccounts(id) => own(*id, &home.ticks),
+                        let label = Label::new(charge, &home.ticks, home.serial);
+                        match &home.windows {
+                            Windows::InAccounts(id) => (label, *id),
                             Windows::InTable(table) => {
-                                let key = self.key(&request, at as usize, payer.map_or("", |it| it.name.as_str()));
-                                let request = home.ticks.request(now, charge.limit, charge.amount);
-                                Item::in_table(InTable { table, key, column: 0 }, table.find(key), request)
+                                let like = usize::from(charge.rule.keyed_like);
+                                let key = match last_key {
+                                    Some((of, key)) if of == like => key,
+                                    _ => self.key(&request, like, payer.map_or("", |it| it.name.as_str())),
+                                };
+                                last_key = Some((like, key));
+                                return items.push(label.in_table(table, key, charge, now));
                             }
-                        };
-                        (item, &home.ticks, home.serial)
+                        }
                     }
                 };
-                items.push(item);
-                labels.push(Label { rule, ticks, serial });
+                items.push(label.in_account(own_windows(), id, charge, now));
             },
         );
-        self.charge_items(&labels, &mut items, now, listener);
+        self.charge_items(&mut items, now, listener);
     }
 
     fn key(&self, request: &Resolved<'_>, limit: usize, account: &str) -> Key {
@@ -147,9 +159,10 @@ impl MemoryStore {
     }
 
     #[inline(always)]
-    fn charge_items(&self, labels: &[Label<'_>], items: &mut [Item<'_>], now: Now, listener: &mut impl Listener) {
+    fn charge_items(&self, items: &mut [Item<'_, Label<'_>>], now: Now, listener: &mut impl Listener) {
         let is_admitted = charge_all(items, &self.timer) == Charged::All;
-        for (&Label { rule, ticks, serial }, item) in labels.iter().zip(&*items) {
+        for item in &*items {
+            let Label { rule, ticks, serial } = item.label;
             listener.hear(rule, ticks.in_seconds(item.answer, item.request, now));
             if is_admitted && rule.amount.is_some() {
                 let receipt = item.receipt();
@@ -160,7 +173,8 @@ impl MemoryStore {
 
     /// Brings each charge to its true amount, unless a swap has dropped its limit.
     pub(crate) fn settle(&self, own: Option<&OwnWindows>, held: &[Held], amounts: &[(&str, u64)]) {
-        let homed = self.policy();
+        let lease = self.policy();
+        let homed: &HomedPolicy = &lease;
         let now = self.timer.read(homed.grain);
         for &Held { serial, receipt } in held {
             let mut limits = homed.policy.limits().iter().zip(&homed.limits);
@@ -181,5 +195,6 @@ impl MemoryStore {
                 (Windows::InAccounts(_), None) => {}
             }
         }
+        self.policy.end(lease);
     }
 }

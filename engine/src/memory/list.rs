@@ -17,7 +17,7 @@ pub(crate) struct InTable<'a> {
 #[derive(Clone, Copy)]
 enum Place<'a> {
     Own(&'a Window),
-    /// With the key's record, if it has one.
+    /// With the key's record, if that has been found.
     InTable(InTable<'a>, Option<Holding>),
 }
 
@@ -28,14 +28,16 @@ enum Progress<'a> {
     Offered(Swap<'a>),
     /// The answer is what the window has said without a charge.
     Looked,
-    /// The cost is sure to fit, but there is no answer yet.
-    Fits,
+    /// There is no answer yet, since this head alone cannot give one.
+    Seen(Head),
     Unknown,
 }
 
 /// One of the windows that a request must fit.
 #[derive(Clone, Copy)]
-pub(crate) struct Item<'a> {
+pub(crate) struct Item<'a, Label = ()> {
+    /// What it stands for, to whoever made the list.
+    pub(crate) label: Label,
     place: Place<'a>,
     progress: Progress<'a>,
     pub(crate) request: WindowRequest,
@@ -62,22 +64,19 @@ pub(crate) enum Charged {
 }
 
 impl<'a> Item<'a> {
-    /// Works out all that the window's head tells. A key without a window has used nothing.
+    /// Works out all that the window's head tells, if that is at hand.
     #[inline(always)]
     fn new(place: Place<'a>, open: Option<(Salted<'a>, Head)>, request: WindowRequest) -> Item<'a> {
-        let unanswered = |fits| {
-            let progress = if fits { Progress::Fits } else { Progress::Unknown };
-            (progress, WindowAnswer::provisional(request))
+        let (offer, unanswered) = match open {
+            Some((window, seen)) => (window.offer(seen, request), Progress::Seen(seen)),
+            None => (None, Progress::Unknown),
         };
-        let (progress, answer) = match open {
-            Some((window, seen)) => match window.offer(seen, request) {
-                Some(Offer::Room(answer, swap)) => (Progress::Offered(swap), answer),
-                Some(Offer::Full(refusal)) => (Progress::Looked, refusal),
-                None => unanswered(seen.is_sure_to_fit(request)),
-            },
-            None => unanswered(request.fits(0)),
+        let (progress, answer) = match offer {
+            Some(Offer::Room(answer, swap)) => (Progress::Offered(swap), answer),
+            Some(Offer::Full(refusal)) => (Progress::Looked, refusal),
+            None => (unanswered, WindowAnswer::provisional(request)),
         };
-        Item { place, progress, request, answer }
+        Item { label: (), place, progress, request, answer }
     }
 
     #[inline(always)]
@@ -85,7 +84,7 @@ impl<'a> Item<'a> {
         Item::new(Place::Own(window), Some(window.open()), request)
     }
 
-    /// `found` is what the table has found for the key.
+    /// `found` is what a [glance](Table::glance) has shown of the key.
     #[inline(always)]
     pub(crate) fn in_table(at: InTable<'a>, found: Option<Found<'a>>, request: WindowRequest) -> Item<'a> {
         let open = match found {
@@ -95,6 +94,14 @@ impl<'a> Item<'a> {
         Item::new(Place::InTable(at, found.map(Found::holding)), open, request)
     }
 
+    #[inline(always)]
+    pub(crate) fn with_label<Label>(self, label: Label) -> Item<'a, Label> {
+        let Item { place, progress, request, answer, .. } = self;
+        Item { label, place, progress, request, answer }
+    }
+}
+
+impl<Label> Item<'_, Label> {
     /// Makes the answer the window's own, charging nothing.
     #[inline]
     pub(crate) fn look(&mut self) {
@@ -109,8 +116,10 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     fn fits(&mut self) -> bool {
-        if let Progress::Unknown = self.progress {
-            self.look();
+        match self.progress {
+            Progress::Offered(_) => return true,
+            Progress::Seen(head) if head.is_sure_to_fit(self.request) => return true,
+            _ => self.look(),
         }
         self.answer.fits()
     }
@@ -169,7 +178,7 @@ fn charge_own(window: &Window, [now, span]: [u32; 2], [limit, cost]: [u32; 2]) -
 ///
 /// All are looked at first, so a charge is given back only if another thread came between.
 #[inline(always)]
-pub(crate) fn charge_all(items: &mut [Item<'_>], timer: &Timer) -> Charged {
+pub(crate) fn charge_all<Label>(items: &mut [Item<'_, Label>], timer: &Timer) -> Charged {
     if let [only] = items {
         return if only.charge(timer) { Charged::All } else { Charged::Nothing };
     }
@@ -187,7 +196,7 @@ pub(crate) fn charge_all(items: &mut [Item<'_>], timer: &Timer) -> Charged {
 
 /// Gives back the charges before the item that has refused after all.
 #[cold]
-fn give_up(items: &mut [Item<'_>], refusing: usize, timer: &Timer) -> Charged {
+fn give_up<Label>(items: &mut [Item<'_, Label>], refusing: usize, timer: &Timer) -> Charged {
     items[..refusing].iter_mut().for_each(|item| item.give_back(timer));
     items[refusing].progress = Progress::Looked;
     items.iter_mut().for_each(Item::look);

@@ -23,8 +23,7 @@ pub(crate) enum RuleId {
 }
 
 impl RuleId {
-    #[inline(always)]
-    pub(crate) fn layer(self) -> Layer {
+    const fn layer(self) -> Layer {
         match self {
             RuleId::Address => Layer::Ip,
             RuleId::Account => Layer::Account,
@@ -37,11 +36,14 @@ impl RuleId {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rule {
     pub(crate) id: RuleId,
+    pub(crate) layer: Layer,
     /// That of a named limit.
     pub(crate) name: Option<Name>,
     pub(crate) sends_headers: bool,
     /// The first limit that counts the same amount. `None` if it counts the cost.
     pub(crate) amount: Option<u8>,
+    /// A limit that gives every request the same key, so that one hash serves both.
+    pub(crate) keyed_like: u8,
     /// It applies only to requests that have an address which is not exempt, or some attribute.
     pub(super) needs_address: bool,
     pub(super) needs_attributes: bool,
@@ -54,9 +56,11 @@ impl Rule {
     const fn built_in(id: RuleId) -> Rule {
         Rule {
             id,
+            layer: id.layer(),
             name: None,
             sends_headers: false,
             amount: None,
+            keyed_like: 0,
             needs_address: false,
             needs_attributes: false,
         }
@@ -64,11 +68,14 @@ impl Rule {
 
     fn of_limit(at: usize, all: &[Limit]) -> Rule {
         let limit = &all[at];
+        let is_alike = |it: &Limit| (it.keys(), it.ignore_case) == (limit.keys(), limit.ignore_case);
         Rule {
             id: RuleId::Limit(at as u32),
+            layer: Layer::Limit,
             name: Some(limit.name_id()),
             sends_headers: limit.sends_headers(),
             amount: limit.amount().and_then(|name| first_counting(name, all)),
+            keyed_like: all.iter().position(is_alike).unwrap_or(at) as u8,
             needs_address: limit.keys().contains(&By::Address),
             needs_attributes: !limit.is_required() && limit.attributes().next().is_some(),
         }

@@ -100,8 +100,9 @@ fn let_go<T: Cached>(version: Arc<Version<T>>) {
 }
 
 #[inline(always)]
-fn put_back<T: Cached>(place: usize, version: Arc<Version<T>>) {
-    if let Some(Some(displaced)) = T::with_cache(|cache| cache.place(place).replace(Some(version))) {
+fn put_back<T: Cached>(place: usize, mut version: Option<Arc<Version<T>>>) {
+    T::with_cache(|cache| version = cache.place(place).replace(version.take()));
+    if let Some(displaced) = version {
         let_go(displaced);
     }
 }
@@ -130,7 +131,7 @@ impl<T: Cached> Drop for Lease<T> {
     fn drop(&mut self) {
         match self.0.take() {
             Some(version) if version.is_retired.load(Relaxed) => let_go(version),
-            Some(version) => put_back(version.place, version),
+            Some(version) => put_back(version.place, Some(version)),
             None => {}
         }
     }
@@ -187,9 +188,7 @@ impl<T: Cached> Live<T> {
     pub(crate) fn end(&self, mut lease: Lease<T>) {
         let version = lease.0.take();
         std::mem::forget(lease);
-        if let Some(version) = version {
-            put_back(self.place, version);
-        }
+        put_back(self.place, version);
     }
 
     #[inline(always)]

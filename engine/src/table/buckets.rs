@@ -147,14 +147,14 @@ impl Buckets {
         home.number(places_like(print(hash), home.prints()).next()?)
     }
 
-    /// The first number for this hash that `is_it` accepts.
+    /// The first thing that `accept` makes of a number for this hash.
     #[inline(always)]
-    pub(super) fn find(&self, hash: u64, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+    pub(super) fn find<T>(&self, hash: u64, accept: impl Fn(u32) -> Option<T>) -> Option<T> {
         for at in self.path(hash) {
             let bucket = self.get(at)?;
             let prints = bucket.prints();
             for place in places_like(print(hash), prints) {
-                if let found @ Some(_) = bucket.number(place).filter(|&it| is_it(it)) {
+                if let found @ Some(_) = bucket.number(place).and_then(&accept) {
                     return found;
                 }
             }

@@ -165,20 +165,21 @@ impl Table {
         (tag.is_held_by(key.high) && record.key(tag).low == key.low).then_some(Found { chunk, holding })
     }
 
-    /// The key's record. It may miss one that another thread is adding.
+    /// The key's record, if that is where it is most likely to be.
     #[inline(always)]
-    pub(crate) fn find(&self, key: Key) -> Option<Found<'_>> {
-        let likeliest = self.index.buckets()?.likeliest(self.scatter.hash(key));
-        match likeliest.and_then(|number| self.if_held_by(number, key)) {
-            found @ Some(_) => found,
-            None => self.if_held_by(self.search(key)?, key),
-        }
+    pub(crate) fn glance(&self, key: Key) -> Option<Found<'_>> {
+        self.if_held_by(self.index.buckets()?.likeliest(self.scatter.hash(key))?, key)
     }
 
-    #[inline(never)]
-    fn search(&self, key: Key) -> Option<u32> {
-        let is_it = |number| self.if_held_by(number, key).is_some();
-        self.index.buckets()?.find(self.scatter.hash(key), is_it)
+    /// The key's record. It may miss one that another thread is adding.
+    #[inline]
+    pub(crate) fn find(&self, key: Key) -> Option<Found<'_>> {
+        self.search(key, self.scatter.hash(key))
+    }
+
+    #[inline(always)]
+    fn search(&self, key: Key, hash: u64) -> Option<Found<'_>> {
+        self.index.buckets()?.find(hash, |number| self.if_held_by(number, key))
     }
 
     /// As [`charge`](Self::charge), for a key that has been looked for. It takes the request in
@@ -219,8 +220,8 @@ impl Table {
                 // Its thread may have stalled, and it may be this very key's.
                 self.activate(latest);
             }
-            let found = match self.search(key) {
-                Some(number) => self.if_held_by(number, key),
+            let found = match self.search(key, hash) {
+                found @ Some(_) => found,
                 None if !request.fits(0) => return (WindowAnswer::of_empty(request), None),
                 None => self.add(key, hash, (gate, latest), timer),
             };

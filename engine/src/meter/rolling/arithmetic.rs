@@ -77,7 +77,8 @@ impl WindowRequest {
     /// The ticks until a charge made in `tick` leaves.
     #[inline]
     pub(super) fn left(self, tick: u32) -> u8 {
-        (tick + self.span).wrapping_sub(self.now) as u8
+        // The remainder changes nothing, but shows the compiler that the wait has an end.
+        (tick + self.span).wrapping_sub(self.now) as u8 % 64
     }
 }
 

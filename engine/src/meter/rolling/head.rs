@@ -184,49 +184,44 @@ impl Head {
         })
     }
 
-    /// What this head tells of a request whose time is not before its own. `None` if it is sealed,
-    /// or counts have left that only the ring knows. `noted` gives a wide head's closed ticks.
+    /// Gives `then` what this head tells of a request, whose time is no longer before its own.
+    /// `None` if it is sealed, or counts have left that only the ring knows. `noted` gives a wide
+    /// head's closed ticks. Each case calls `then` itself, so that it is compiled for that case.
     #[inline(always)]
-    pub(super) fn transition(
+    pub(super) fn transition<T>(
         self,
         request: WindowRequest,
         noted: impl FnOnce() -> Option<Total>,
-    ) -> Option<Transition> {
-        match self.low() {
-            NARROW..SEALED => {
+        then: impl FnOnce(WindowRequest, Transition) -> Option<T>,
+    ) -> Option<T> {
+        let (is_in_tick, request) = (request.now <= self.tick(), request.not_before(self.tick()));
+        let plus = |amount: u64| Head(self.0.wrapping_add(amount));
+        let (total, next) = match self.low() {
+            NARROW..SEALED if is_in_tick => {
                 let total = self.narrow_total();
                 let has_room = total.plus(request.cost).sum <= MAX_NARROW_SUM.into();
-                let next = Head(self.0.wrapping_add(u64::from(request.cost) << FIELD_BITS));
-                self.busy_transition(request, total, has_room.then_some(next))
+                let next = has_room.then_some(plus(u64::from(request.cost) << FIELD_BITS));
+                let now = self.tick();
+                return then(WindowRequest { now, ..request }, Transition { total, next });
             }
-            ..LIGHT => Some(self.inline_transition(request)),
-            LIGHT..WIDE => Some(Transition {
-                total: self.light().total().if_all_counts(request)?,
-                next: self.light().plus(request).map(Head::of_light),
-            }),
+            ..LIGHT => return then(request, self.inline_transition(request)),
+            LIGHT..WIDE => (
+                self.light().total().if_all_counts(request)?,
+                self.light().plus(request).map(Head::of_light),
+            ),
+            // The other two must roll to reach a later tick.
+            NARROW..SEALED => (self.narrow_total().if_all_counts(request)?, None),
             WIDE..NARROW => {
                 let count = self.low() - WIDE;
-                let next = Head(self.0.wrapping_add(request.cost.into()));
-                let next = (count + request.cost <= MAX_COUNT).then_some(next);
-                self.busy_transition(request, noted()?.plus(count), next)
+                let (total, has_room) = (noted()?.plus(count), count + request.cost <= MAX_COUNT);
+                match is_in_tick {
+                    true => (total, has_room.then_some(plus(request.cost.into()))),
+                    false => (total.if_all_counts(request)?, None),
+                }
             }
-            SEALED.. => None,
-        }
-    }
-
-    /// For the forms that must roll to reach a later tick. `next` is good in the head's own.
-    #[inline(always)]
-    fn busy_transition(
-        self,
-        request: WindowRequest,
-        total: Total,
-        next: Option<Head>,
-    ) -> Option<Transition> {
-        if request.now == self.tick() {
-            return Some(Transition { total, next });
-        }
-        let total = total.if_all_counts(request)?;
-        Some(Transition { total, next: None })
+            SEALED.. => return None,
+        };
+        then(request, Transition { total, next })
     }
 
     /// An inline head with up to `amount` less in this tick.

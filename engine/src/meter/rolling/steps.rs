@@ -82,25 +82,24 @@ impl<'a> Salted<'a> {
         self.window.ring.get_or_init(Box::default)
     }
 
-    #[inline(always)]
-    fn transition(self, seen: Head, request: WindowRequest) -> Option<Transition> {
-        let tick = seen.tick();
-        let noted = || (self.ring()).map_or(Some(Total::empty(tick)), |it| it.noted_wide(tick).0);
-        seen.transition(request, noted)
-    }
-
     /// What the head alone says to a request. `None` if it takes the ring to tell, or to charge.
     #[inline(always)]
     pub(crate) fn offer(self, seen: Head, request: WindowRequest) -> Option<Offer<'a>> {
-        let request = request.not_before(seen.tick());
-        let Transition { total, next } = self.transition(seen, request)?;
-        if request.fits(total.sum) {
-            let answer = WindowAnswer::charged(request, total.plus(request.cost));
-            return Some(Offer::Room(answer, self.swap_of(seen, next?)));
-        }
-        let refusal = WindowAnswer::if_just_full(request, total)?;
-        // A wide head's total comes from the ring, which may have turned.
-        (self.head() == seen).then_some(Offer::Full(refusal))
+        let tick = seen.tick();
+        seen.transition(
+            request,
+            || (self.ring()).map_or(Some(Total::empty(tick)), |it| it.noted_wide(tick).0),
+            #[inline(always)]
+            |request, Transition { total, next }| {
+                if request.fits(total.sum) {
+                    let answer = WindowAnswer::charged(request, total.plus(request.cost));
+                    return Some(Offer::Room(answer, self.swap_of(seen, next?)));
+                }
+                let refusal = WindowAnswer::if_just_full(request, total)?;
+                // A wide head's total comes from the ring, which may have turned.
+                (self.head() == seen).then_some(Offer::Full(refusal))
+            },
+        )
     }
 
     /// Charges the cost if it fits.
