@@ -161,8 +161,11 @@ impl MemoryStore {
     #[inline(always)]
     fn charge_items(&self, items: &mut [Item<'_, Label<'_>>], now: Now, listener: &mut impl Listener) {
         let is_admitted = charge_all(items, &self.timer) == Charged::All;
-        for item in &*items {
+        for item in items {
             let Label { rule, ticks, serial } = item.label;
+            if !is_admitted && rule.name.is_some() {
+                item.look();
+            }
             listener.hear(rule, ticks.in_seconds(item.answer, item.request, now));
             if is_admitted && rule.amount.is_some() {
                 let receipt = item.receipt();

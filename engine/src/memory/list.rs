@@ -29,7 +29,7 @@ enum Progress<'a> {
     /// The answer is what the window has said without a charge.
     Looked,
     /// There is no answer yet, since this head alone cannot give one.
-    Seen(Head),
+    Seen(Salted<'a>, Head),
     Unknown,
 }
 
@@ -41,7 +41,8 @@ pub(crate) struct Item<'a, Label = ()> {
     place: Place<'a>,
     progress: Progress<'a>,
     pub(crate) request: WindowRequest,
-    /// After [`charge_all`], the window's state after the decision.
+    /// After [`charge_all`], the window's state after the decision. In a refused list, that holds
+    /// of the windows that fit only after a [`look`](Self::look).
     pub(crate) answer: WindowAnswer,
 }
 
@@ -68,7 +69,7 @@ impl<'a> Item<'a> {
     #[inline(always)]
     fn new(place: Place<'a>, open: Option<(Salted<'a>, Head)>, request: WindowRequest) -> Item<'a> {
         let (offer, unanswered) = match open {
-            Some((window, seen)) => (window.offer(seen, request), Progress::Seen(seen)),
+            Some((window, seen)) => (window.offer(seen, request), Progress::Seen(window, seen)),
             None => (None, Progress::Unknown),
         };
         let (progress, answer) = match offer {
@@ -105,20 +106,27 @@ impl<Label> Item<'_, Label> {
     /// Makes the answer the window's own, charging nothing.
     #[inline]
     pub(crate) fn look(&mut self) {
-        self.answer = match (self.progress, self.place) {
-            (Progress::Looked, _) => return,
-            (Progress::Offered(_), _) => self.answer.without(self.request.cost),
-            (_, Place::Own(window)) => window.look(self.request),
-            (_, Place::InTable(at, _)) => at.table.look(at.key, at.column, self.request),
+        let request = self.request;
+        let anew = || match self.place {
+            Place::Own(window) => window.look(request),
+            Place::InTable(at, _) => at.table.look(at.key, at.column, request),
+        };
+        self.answer = match self.progress {
+            Progress::Looked => return,
+            Progress::Offered(_) => self.answer.without(request.cost),
+            Progress::Seen(window, seen) => window.try_look(seen, request).unwrap_or_else(anew),
+            Progress::Unknown => anew(),
         };
         self.progress = Progress::Looked;
     }
 
+    /// If it does not fit, the answer is then the window's own.
     #[inline(always)]
     fn fits(&mut self) -> bool {
         match self.progress {
             Progress::Offered(_) => return true,
-            Progress::Seen(head) if head.is_sure_to_fit(self.request) => return true,
+            Progress::Looked => {}
+            Progress::Seen(_, head) if head.is_sure_to_fit(self.request) => return true,
             _ => self.look(),
         }
         self.answer.fits()
@@ -182,8 +190,12 @@ pub(crate) fn charge_all<Label>(items: &mut [Item<'_, Label>], timer: &Timer) ->
     if let [only] = items {
         return if only.charge(timer) { Charged::All } else { Charged::Nothing };
     }
-    if !items.iter_mut().all(Item::fits) {
-        items.iter_mut().for_each(Item::look);
+    // Each is asked, since the refusal with the longest wait is the one to report.
+    let mut all_fit = true;
+    for item in &mut *items {
+        all_fit &= item.fits();
+    }
+    if !all_fit {
         return Charged::Nothing;
     }
     for at in 0..items.len() {

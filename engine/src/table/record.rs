@@ -116,11 +116,12 @@ impl<'a> Row<'a> {
     /// Whether the record still has this tag, and `step` holds for each window, with its column.
     #[inline(always)]
     pub(super) fn all_windows(self, tag: Tag, step: impl Fn(usize, Salted<'_>, Head) -> bool) -> bool {
-        self.windows().enumerate().all(|(column, window)| {
+        let holds = |column, window: &Window| {
             let window = window.salted(tag.generation());
             let seen = window.head();
             self.record.tag() == tag && step(column, window, seen)
-        })
+        };
+        holds(0, &self.record.first) && (self.further.iter().zip(1..)).all(|(window, column)| holds(column, window))
     }
 
     /// Claims a live record in which nothing counts, unless its key comes back meanwhile.
