@@ -57,9 +57,9 @@ impl Shape {
         let counts = counts
             .iter()
             .map(|&(tick, count)| ((tick - first) as u32, count));
-        let spent_tenths = time.saturating_sub(tick * self.tick_millis()) / 100;
+        let spent_seconds = time.saturating_sub(tick * self.tick_millis()) / 1000;
         WindowAnswer::of_counts(request, charged, counts)
-            .in_seconds(self.period, spent_tenths as u32)
+            .in_seconds(self.period, spent_seconds as u32)
     }
 
     fn tick_bytes(&self) -> usize {
