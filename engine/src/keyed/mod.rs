@@ -192,8 +192,9 @@ impl KeyedLimiter {
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), Error> {
         let quotas = Vec::from_iter(quotas);
         let sizing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = self.0.quotas.lease().followed_by(&quotas, *sizing)?;
-        self.0.quotas.store(next);
+        let old = self.0.quotas.lease();
+        self.0.quotas.store(old.followed_by(&quotas, *sizing)?);
+        old.give_way_to(&self.0.quotas.lease());
         drop(sizing);
         self.0.common.room_was_made(None);
         Ok(())

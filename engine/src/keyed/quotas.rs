@@ -119,12 +119,15 @@ impl Quotas {
             Counted { quota, ticks, table, column }
         };
         let list: Box<[Counted]> = quotas.iter().zip(&ticks).map(counted).collect();
+        Ok(Quotas { list, ..self.clone() })
+    }
+
+    /// Gives up the columns that the quotas now in force lack.
+    pub(super) fn give_way_to(&self, in_force: &Quotas) {
         for old in &self.list {
-            // What a dropped quota has counted must not keep a key from being evicted.
-            if list.iter().all(|it| it.ticks != old.ticks) {
-                old.table.column(old.column).set_usual_limit(u32::MAX);
+            if in_force.list.iter().all(|it| it.ticks != old.ticks) {
+                old.table.column(old.column).mark_dropped();
             }
         }
-        Ok(Quotas { list, ..self.clone() })
     }
 }

@@ -42,6 +42,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tag::{State, Tag};
 
 const HIGHEST_CEILING: usize = 1_000_000_000;
+const DROPPED: u32 = u32::MAX;
 
 /// How many keys a table is for, and when it takes their memory.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +71,8 @@ impl Sizing {
 /// The windows of one period. Every request to them has the span of these ticks.
 pub(crate) struct Column {
     pub(crate) ticks: Ticks,
-    /// Weighs this column against the others when a key must be evicted. Relaxed: it is a hint.
+    /// Weighs this column against the others when a key must be evicted, or is [`DROPPED`].
+    /// Relaxed: an old value only keeps a key for longer.
     usual_limit: AtomicU32,
 }
 
@@ -82,6 +84,17 @@ impl Column {
     pub(crate) fn set_usual_limit(&self, limit: u32) {
         self.usual_limit.store(limit, Relaxed);
     }
+
+    /// From now on its windows keep no key in the table.
+    pub(crate) fn mark_dropped(&self) {
+        self.set_usual_limit(DROPPED);
+    }
+
+    /// `None` once it has been dropped.
+    #[inline]
+    fn present(&self, now: Now) -> Option<WindowRequest> {
+        (self.usual_limit() != DROPPED).then(|| self.ticks.present(now))
+    }
 }
 
 /// A key that has been found, and may have gone since.
@@ -92,6 +105,11 @@ pub(crate) struct Found<'a> {
 }
 
 impl<'a> Found<'a> {
+    #[inline]
+    fn is_still_held(self) -> bool {
+        self.chunk.record(self.holding.number).tag().generation() == self.holding.owner.generation()
+    }
+
     #[inline(always)]
     pub(crate) fn holding(self) -> Holding {
         self.holding
@@ -137,7 +155,7 @@ impl Table {
             records,
             columns,
             gates: OnceBox::default(),
-            room: CachePadded::new(Room::new(capacity)),
+            room: CachePadded::new(Room::new(ceiling, capacity)),
         }
     }
 
@@ -175,9 +193,15 @@ impl Table {
         }
     }
 
+    /// As `find`, for callers that take a key that has gone for absent.
+    fn find_surely(&self, key: Key) -> Option<Found<'_>> {
+        self.if_held_by(self.search(key)?, key)
+    }
+
     #[inline(never)]
     fn search(&self, key: Key) -> Option<u32> {
-        let is_it = |number| self.if_held_by(number, key).is_some();
+        // A key that is being written can pair with the old tag, and hide the record that has it.
+        let is_it = |number| self.if_held_by(number, key).is_some_and(Found::is_still_held);
         self.index.buckets()?.find(self.scatter.hash(key), is_it)
     }
 
@@ -232,10 +256,10 @@ impl Table {
         }
     }
 
-    /// Gives a key that was not found after `latest` a record, unless another passes its gate first.
+    /// Gives a key that was not found after `latest` a record, unless another thread comes between.
     #[inline]
     fn add(&self, key: Key, hash: u64, (gate, latest): (&Gate, Claim), timer: &Timer) -> Option<Found<'_>> {
-        let (row, old) = self.claim(hash, timer.latest());
+        let (row, old) = self.claim(hash, timer)?;
         let (record, tag) = (row.record, old.next(key.high));
         record.write_key(key);
         for (window, column) in row.windows().zip(&self.columns) {
@@ -300,7 +324,7 @@ impl Table {
 
     /// What the key's window would say, charging nothing.
     pub(crate) fn look(&self, key: Key, column: usize, request: WindowRequest) -> WindowAnswer {
-        let answer = self.find(key).and_then(|it| it.slot(column).look(request));
+        let answer = self.find_surely(key).and_then(|it| it.slot(column).look(request));
         answer.unwrap_or_else(|| WindowAnswer::of_empty(request))
     }
 
@@ -320,7 +344,7 @@ impl Table {
 
     /// Forgets the key.
     pub(crate) fn clear(&self, key: Key) {
-        while let Some(Found { chunk, holding }) = self.find(key) {
+        while let Some(Found { chunk, holding }) = self.find_surely(key) {
             let row = chunk.row(holding.number);
             let tag = row.record.tag();
             if !tag.is_held() || tag.with(State::Live) != holding.owner || self.free(row, tag) {
@@ -350,6 +374,12 @@ impl Table {
             let tag = Some(row.record.tag()).filter(|tag| tag.is_held())?;
             Some((row.record.key(tag), row.slot(tag, row.windows().nth(column)?)))
         })
+    }
+
+    /// So that a model can choose keys that meet.
+    #[cfg(all(test, ringlimit_loom))]
+    pub(crate) fn hash(&self, key: Key) -> u64 {
+        self.scatter.hash(key)
     }
 
     /// How many keys have been forgotten to make room for others.

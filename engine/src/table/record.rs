@@ -124,16 +124,24 @@ impl<'a> Row<'a> {
     }
 
     /// Claims a live record in which nothing counts, unless its key comes back meanwhile.
-    /// `present` gives the time of a column.
+    /// `present` gives the time of each column that is in use.
     #[inline]
-    pub(super) fn claim_if_idle(self, live: Tag, present: impl Fn(usize) -> WindowRequest) -> bool {
+    pub(super) fn claim_if_idle(self, live: Tag, present: impl Fn(usize) -> Option<WindowRequest>) -> bool {
+        // A thread that read a head before this fails its swap. One that reads it later sees the tag.
+        let fence_off = |column, window: Salted<'_>, seen| {
+            present(column).is_none_or(|present| window.try_fence_off(seen, present))
+        };
+        self.claim_unless_spared(live, |closing| self.all_windows(closing, fence_off))
+    }
+
+    /// Claims a live record if `may_go` holds once it is closing, and nobody uses it from then on.
+    #[inline]
+    pub(super) fn claim_unless_spared(self, live: Tag, may_go: impl FnOnce(Tag) -> bool) -> bool {
         if !self.record.change(live, State::Closing) {
             return false;
         }
-        // A thread that read a head before this fails its swap. One that reads it later sees the tag.
         let closing = live.with(State::Closing);
-        let fence_off = |column, window: Salted<'_>, seen| window.try_fence_off(seen, present(column));
-        if self.all_windows(closing, fence_off) && self.record.change(closing, State::Claimed) {
+        if may_go(closing) && self.record.change(closing, State::Claimed) {
             return true;
         }
         // It can only go from the one to the other. If it is neither, it has been cleared.

@@ -7,14 +7,18 @@ use super::{
     tag::{State, Tag},
 };
 use crate::{
+    meter::rolling::Salted,
     sync::{
         AtomicU64, Relaxed,
         size::{LONGEST_SWEEP, SAMPLES_AS_PROOF, SAMPLES_TO_CHOOSE_FROM, SWEEP_ALLOWANCE},
     },
-    time::ticks::Now,
+    time::{ticks::Now, timer::Timer},
 };
+use std::cell::Cell;
 
 const NEVER: u64 = u64::MAX;
+/// In 2^64ths.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// What new keys share in their search. All of it is Relaxed, since a record's tag has the last word.
 pub(super) struct Room {
@@ -23,6 +27,7 @@ pub(super) struct Room {
     /// The time at which the table was last shown to be past its ceiling.
     full_at: AtomicU64,
     evictions: AtomicU64,
+    ceiling: u32,
     /// From one sample to the next. It has no factor in common with the number of records.
     stride: u32,
 }
@@ -32,13 +37,14 @@ fn common_factor(a: u32, b: u32) -> u32 {
 }
 
 impl Room {
-    pub(super) fn new(records: u32) -> Room {
+    pub(super) fn new(ceiling: u32, records: u32) -> Room {
         // The golden ratio spreads any number of samples evenly.
         let mut strides = (f64::from(records) * 0.618) as u32..;
         Room {
             hand: AtomicU64::new(0),
             full_at: AtomicU64::new(NEVER),
             evictions: AtomicU64::new(0),
+            ceiling,
             stride: strides.find(|&it| common_factor(it, records) == 1).unwrap_or(1),
         }
     }
@@ -56,21 +62,18 @@ impl Room {
 pub(super) type Claimed<'a> = (Row<'a>, Tag);
 
 impl Table {
+    /// `None` if other threads came between.
     #[inline]
-    pub(super) fn claim(&self, hash: u64, now: Now) -> Claimed<'_> {
-        loop {
-            let add = || Some((self.records.add()?, Tag::UNUSED));
-            if let Some(claimed) = self.sweep(now).or_else(add).or_else(|| self.sample(hash, now)) {
-                return claimed;
-            }
-        }
+    pub(super) fn claim(&self, hash: u64, timer: &Timer) -> Option<Claimed<'_>> {
+        let (now, add) = (timer.latest(), || Some((self.records.add()?, Tag::UNUSED)));
+        self.sweep(hash, now).or_else(add).or_else(|| self.sample(hash, now, timer))
     }
 
     /// Moves a hand over the records, which mostly fall idle in the order in which they came. Keys
     /// that find one at once leave looks for those that meet a run of busy ones, so a table grows
     /// only while few of its records are idle.
     #[inline]
-    fn sweep(&self, now: Now) -> Option<Claimed<'_>> {
+    fn sweep(&self, hash: u64, now: Now) -> Option<Claimed<'_>> {
         let (hand, used) = (self.room.hand.load(Relaxed), self.records.used());
         let (mut next, mut looks) = (hand as u32, ((hand >> 32) as u32 + SWEEP_ALLOWANCE).min(used));
         let claimed = (0..looks.min(LONGEST_SWEEP)).find_map(|_| {
@@ -79,15 +82,38 @@ impl Table {
             self.claim_if_idle(self.records.row(number)?, now)
         });
         (self.room.hand).store((u64::from(looks) << 32) + u64::from(next), Relaxed);
-        claimed
+        if claimed.is_some() {
+            self.free_if_idle((next - 1 + used / 2) % used, now);
+        }
+        claimed.or_else(|| (looks > 0).then(|| self.look_elsewhere(hash, used, now))?)
+    }
+
+    /// For the record opposite the hand, which is idle if a flood has left far more records than
+    /// keys. Half of them so leave the index, and searches are short again.
+    #[inline]
+    fn free_if_idle(&self, number: u32, now: Now) {
+        let row = self.records.row(number).filter(|row| row.record.tag().is(State::Live));
+        if let Some((row, tag)) = row.and_then(|row| self.claim_if_idle(row, now)) {
+            row.record.set(tag.with(State::Free));
+        }
+    }
+
+    /// For a run of busy records that is longer than one sweep. Otherwise the table would grow each
+    /// time that the hand came by.
+    #[cold]
+    fn look_elsewhere(&self, hash: u64, used: u32, now: Now) -> Option<Claimed<'_>> {
+        (0..u64::from(SAMPLES_AS_PROOF)).find_map(|sample| {
+            let number = place_among(used as usize, hash.wrapping_add(sample.wrapping_mul(GOLDEN_RATIO)));
+            self.claim_if_idle(self.records.row(number as u32)?, now)
+        })
     }
 
     #[inline(always)]
     fn claim_if_idle<'a>(&self, row: Row<'a>, now: Now) -> Option<Claimed<'a>> {
         let tag = row.record.tag();
-        let present = |column: usize| self.columns[column].ticks.present(now);
+        let present = |column: usize| self.columns[column].present(now);
         let is_claimed = if tag.is(State::Live) {
-            row.all_windows(tag, |column, _, seen| seen.is_idle(present(column)))
+            row.all_windows(tag, |column, _, seen| present(column).is_none_or(|it| seen.is_idle(it)))
                 && self.take_from_key(row, tag, || row.claim_if_idle(tag, present))
         } else {
             tag.is(State::Free) && row.record.change(tag, State::Claimed)
@@ -110,29 +136,34 @@ impl Table {
     /// For a table that has all its records. A third of them are idle unless it is past its
     /// ceiling. If no sample is, it evicts the key that has used the least.
     #[cold]
-    fn sample(&self, hash: u64, now: Now) -> Option<Claimed<'_>> {
+    fn sample(&self, hash: u64, now: Now, timer: &Timer) -> Option<Claimed<'_>> {
         let records = self.records.capacity();
         let samples = match self.room.full_at.load(Relaxed) == now.0 {
-            true => SAMPLES_TO_CHOOSE_FROM,
-            false => SAMPLES_AS_PROOF,
+            true => SAMPLES_TO_CHOOSE_FROM.min(records),
+            false => SAMPLES_AS_PROOF.min(records),
         };
         let first = place_among(records as usize, hash) as u32;
         let numbers = std::iter::successors(Some(first), |it| Some((it + self.room.stride) % records));
-        let mut least: Option<(u64, Claimed<'_>)> = None;
-        for row in (numbers.take(samples.min(records) as usize)).filter_map(|it| self.records.row(it)) {
+        let (mut least, mut busy) = (None::<(u64, Claimed<'_>)>, 0);
+        for row in (numbers.take(samples as usize)).filter_map(|it| self.records.row(it)) {
             if let claimed @ Some(_) = self.claim_if_idle(row, now) {
                 return claimed;
             }
             let tag = row.record.tag();
+            busy += u64::from(tag.is(State::Live));
             if let Some(share) = self.share_used(row, tag, now)
                 && least.is_none_or(|(least, _)| share < least)
             {
                 least = Some((share, (row, tag)));
             }
         }
-        let (_, (row, tag)) = least?;
+        // Records that other threads hold for a moment prove nothing.
+        let is_past = busy * u64::from(records) > u64::from(self.room.ceiling) * u64::from(samples);
+        let (_, (row, tag)) = least.filter(|_| is_past)?;
         self.room.full_at.store(now.0, Relaxed);
-        self.take_from_key(row, tag, || row.record.change(tag, State::Claimed)).then(|| {
+        // After a stall the samples prove nothing either: keys that came and went look busy.
+        let evict = || row.claim_unless_spared(tag, |_| timer.latest() == now);
+        self.take_from_key(row, tag, evict).then(|| {
             self.room.evictions.fetch_add(1, Relaxed);
             (row, tag)
         })
@@ -140,10 +171,20 @@ impl Table {
 
     /// The largest share of a column's limit that a live record has used, in 2^32ths.
     fn share_used(&self, row: Row<'_>, tag: Tag, now: Now) -> Option<u64> {
-        let shares = row.windows().zip(&self.columns).map(|(window, column)| {
-            let used = row.slot(tag, window).look(column.ticks.present(now))?.used();
-            Some((u64::from(used) << 32) / u64::from(column.usual_limit().max(1)))
-        });
-        tag.is(State::Live).then(|| shares.into_iter().try_fold(0, |most, it| Some(it?.max(most))))?
+        // It spares nothing, so two threads that evict do not keep each other from it.
+        let most = Cell::new(0);
+        let read = |column: usize, window: Salted<'_>, seen| {
+            let column = &self.columns[column];
+            let limit = u64::from(column.usual_limit().max(1));
+            let answer = window.try_look(seen, column.ticks.present(now));
+            let share = answer.map(|it| (u64::from(it.used()) << 32) / limit);
+            share.inspect(|&it| most.set(it.max(most.get()))).is_some()
+        };
+        while tag.is(State::Live) && row.record.tag() == tag {
+            if row.all_windows(tag, read) {
+                return Some(most.get());
+            }
+        }
+        None
     }
 }

@@ -12,7 +12,7 @@
 pub(super) enum State {
     /// It holds its key's windows.
     Live = 0,
-    /// As `Live`, while one thread checks that it is idle. Whoever uses it spares it first.
+    /// As `Live`, while one thread checks that it may go. Whoever uses it spares it first.
     Closing = 1,
     /// As `Live`, until that thread notices.
     Spared = 2,

@@ -1,213 +1,205 @@
-//! Where keys end up. No decision shows this, but speed and memory rest on it.
+//! Where keys end up, and the work that takes. No decision shows this, but speed and memory rest
+//! on it.
 
-use super::{levels::Level, memory::Lines, *};
+use super::{buckets::Buckets, *};
 use crate::{
     ManualClock,
-    sync::size::{EARLY_PROBES, LINE_SLOTS, PROBES},
-    time::timer::TimeSource,
+    sync::size::BATCH_RECORDS,
+    time::{source::ClockChoice, timer::Grain},
     value::{address::Address, period::Period},
 };
+use std::{cell::Cell, ops::Range, sync::Arc, time::Duration};
 
-const REQUEST: WindowRequest = at(1);
+/// With windows of a minute.
+struct Subject {
+    table: Table,
+    clock: ManualClock,
+    timer: Arc<Timer>,
+}
 
-const fn at(now: u32) -> WindowRequest {
-    WindowRequest {
-        now,
-        span: 60,
-        limit: 9,
-        cost: 1,
+fn key(number: u32) -> Key {
+    // In no order, as hashes and real addresses are.
+    let mixed = number.wrapping_mul(0x85eb_ca6b);
+    Key::of_ipv4((mixed ^ mixed >> 15).wrapping_mul(0xc2b2_ae35))
+}
+
+impl Subject {
+    fn new(ceiling: usize) -> Subject {
+        let clock = ManualClock::new();
+        Subject {
+            table: Table::new([Ticks::of_minute(false)], Sizing::as_needed(ceiling)),
+            timer: Timer::started(ClockChoice::of(clock.clone())),
+            clock,
+        }
+    }
+
+    fn pause(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+    }
+
+    fn request(&self) -> WindowRequest {
+        let now = self.timer.read(Grain::Second);
+        self.table.column(0).ticks.request(now, u32::MAX / 2, 1)
+    }
+
+    /// Gives what the key has then used.
+    fn charge(&self, key: Key) -> u32 {
+        let (answer, _) = self.table.charge(key, 0, self.request(), &self.timer);
+        answer.used()
+    }
+
+    fn used(&self, key: Key) -> u32 {
+        self.table.look(key, 0, self.request()).used()
+    }
+
+    fn bring(&self, new_keys: Range<u32>) {
+        new_keys.for_each(|number| assert_eq!(self.charge(key(number)), 1));
+    }
+
+    fn cost_of_a_miss(&self) -> f64 {
+        self.table.index.buckets().unwrap().cost_of_a_miss()
     }
 }
 
-fn key(number: u128) -> Key {
-    Key::of_hash((number << 72) + number)
-}
-
-fn timer() -> std::sync::Arc<Timer> {
-    Timer::unstarted(TimeSource::of(ManualClock::new()), None).started()
-}
-
-fn table(ceiling: usize) -> Table {
-    Table::new(
-        Keys::Any,
-        timer().ticks(Period::MINUTE, false),
-        ceiling,
-        Memory::AsNeeded,
-    )
-}
-
-fn used(answer: WindowAnswer) -> u32 {
-    answer.of_seconds().usage().used()
-}
-
-fn fill(table: &Table, numbers: std::ops::Range<u128>) {
-    let timer = timer();
-    for number in numbers {
-        assert_eq!(used(table.charge(key(number), REQUEST, &timer)), 1);
+#[test]
+fn every_key_is_found_at_each_step_of_the_growth() {
+    let subject = Subject::new(3000);
+    for newest in 0..3000 {
+        subject.bring(newest..newest + 1);
+        let some = (newest % 16..=newest).step_by(16);
+        assert!(some.map(key).all(|key| subject.used(key) == 1));
     }
+    assert_eq!(subject.table.records.used(), 3000);
 }
 
 #[test]
-fn levels_grow_twelvefold_and_the_last_takes_the_rest() {
-    let ends = |ceiling| {
-        Level::growing(ceiling)
-            .iter()
-            .map(|level| level.end())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(ends(1), [5]);
-    assert_eq!(ends(81_280), [44_031]);
-    assert_eq!(ends(81_281), [11_008, 44_032]);
-    assert_eq!(ends(995_791), [11_008, 539_391]);
-    assert_eq!(ends(1_000_000), [11_008, 143_104, 541_671]);
-}
-
-#[test]
-fn probes_lengthen_and_wrap_within_their_level() {
-    let level = Level::growing(1_000_000)[1];
-    assert!(
-        level
-            .probes(0)
-            .take(5)
-            .eq([11_008, 11_009, 11_011, 11_014, 11_018])
-    );
-    assert!(level.probes(u64::MAX).take(3).eq([143_103, 11_008, 11_010]));
-    assert_eq!(level.probes(0).count(), PROBES);
-}
-
-#[test]
-fn a_tiny_level_is_walked_whole() {
-    assert!(Level::growing(1)[0].probes(u64::MAX).eq([4, 0, 1, 2, 3]));
-    assert!(Level::growing(51)[0].probes(0).eq(0..32));
-}
-
-#[test]
-fn nine_in_ten_addresses_are_found_at_the_first_attempt() {
-    let table = table(1_000_000);
-    fill(&table, 0..4000);
-    let at_home = (0..4000).filter_map(|number| table.try_charge(key(number), REQUEST, identity));
-    assert!(at_home.filter(|&answer| used(answer) == 2).count() > 3600);
-}
-
-#[test]
-fn a_table_that_is_taken_up_front_looks_first_where_it_puts_a_key() {
-    for keys in [Keys::Any, Keys::SecretHashes] {
-        let (timer, hasher) = (timer(), FastHasher::new());
-        let ticks = timer.ticks(Period::MINUTE, false);
-        let table = Table::new(keys, ticks, 16_000, Memory::UpFront);
-        let at_home = (0..4000).map(|number| hasher.key(&number)).filter(|&key| {
-            table.charge(key, REQUEST, &timer);
-            table.try_charge(key, REQUEST, used) == Some(2)
+fn one_new_key_enters_one_batch_at_most_while_the_index_grows() {
+    const KEYS: u32 = 100_000;
+    let (index, scatter) = (Index::new(KEYS, 0), Scatter::new());
+    let mut entered = 0;
+    for number in 0..KEYS {
+        let reads = Cell::new(0);
+        index.insert(scatter.hash(key(number)), number, |old| {
+            reads.set(reads.get() + 1);
+            (old <= number).then(|| scatter.hash(key(old)))
         });
-        assert!(at_home.count() > 3800);
+        assert!(reads.get() <= BATCH_RECORDS, "{reads:?} for key {number}");
+        entered += reads.get();
     }
+    // Each size takes the records of the one before, once.
+    assert!((KEYS / 2..KEYS + 100).contains(&entered), "{entered}");
+    let find = |number| (index.buckets()?).find(scatter.hash(key(number)), |it| it == number);
+    assert!((0..KEYS).all(|number| find(number).is_some()));
 }
 
 #[test]
-fn the_next_level_opens_before_one_is_crowded_and_then_takes_every_newcomer() {
-    let table = table(1_000_000);
-    let mut count = 0;
-    while table.slots.newest() == table.slots.levels[0] {
-        fill(&table, count..count + 1);
-        count += 1;
+fn buckets_that_overflow_and_drain_are_as_new() {
+    let (buckets, scatter) = (Buckets::with_room_for(3000), Scatter::new());
+    let hash = |number| scatter.hash(key(number));
+    (0..3500).for_each(|number| buckets.insert(hash(number), number));
+    assert!(buckets.cost_of_a_miss() > 2.0);
+    for number in (0..3500).map(|it| it * 1003 % 3500) {
+        assert!(buckets.find(hash(number), |it| it == number).is_some());
+        buckets.remove(hash(number), number, true);
     }
-    assert!((17_000..23_000).contains(&count), "{count}");
-
-    fill(&table, count..count + 100);
-    for key in (count..count + 100).map(key) {
-        let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
-        assert!((11_008..143_104).contains(&(slot.number() / LINE_SLOTS)));
-    }
+    assert_eq!(buckets.cost_of_a_miss(), 1.0);
 }
 
 #[test]
-fn an_unlucky_key_opens_no_level_while_the_newest_is_roomy() {
-    let (table, timer) = (table(1_000_000), timer());
-    let first = table.slots.levels[0];
-    let neighbours = (0..)
-        .map(key)
-        .filter(|&key| first.home(table.place(key)) == 0);
-    let neighbours = Vec::from_iter(neighbours.take(PROBES * LINE_SLOTS + 1));
-    let (last, others) = neighbours.split_last().unwrap();
-    for &key in others {
-        table.charge(key, REQUEST, &timer);
+fn after_a_flood_and_a_long_pause_a_miss_comes_to_cost_one_bucket() {
+    let subject = Subject::new(10_000);
+    for second in 0..180 {
+        subject.bring(second * 250..(second + 1) * 250);
+        subject.pause(1);
     }
-    assert_eq!(table.slots.newest(), first);
-
-    // This one has nowhere else to go.
-    table.charge(*last, REQUEST, &timer);
-    assert_eq!(table.slots.newest(), table.slots.levels[1]);
-    assert!((neighbours.iter()).all(|&key| used(table.look(key, REQUEST)) == 1));
-}
-
-#[test]
-fn a_key_that_is_far_from_room_in_the_last_level_goes_to_an_older_one() {
-    let (table, timer) = (table(100_000), timer());
-    let [first, last] = table.slots.levels[..] else {
-        panic!("two levels")
-    };
-    fill(&table, 0..30_000);
-    assert_eq!(table.slots.newest(), last);
-    let is_neighbour = |key: &Key| last.home(table.place(*key)) == last.first();
-    let neighbours = (30_000..).map(key).filter(is_neighbour);
-    let in_first = neighbours
-        .take(EARLY_PROBES * LINE_SLOTS + 2)
-        .filter(|&key| {
-            table.charge(key, at(61), &timer);
-            let (slot, _) = table.slots.search(key, table.place(key)).unwrap();
-            slot.line.number < first.end()
-        });
-    assert_eq!(in_first.count(), 2);
-}
-
-#[test]
-fn keys_with_one_word_are_told_apart_by_each_half_of_their_tails() {
-    let tails = [[1, 2], [1, 3], [0, 2]].map(Some);
-    let keys = tails.map(|tail| Key { tail, ..key(0) });
-    let lines = Lines::new(1, Memory::AsNeeded);
-    let line = lines.get_or_make(0);
-    for (slot, key) in line.slots().zip(keys) {
-        assert!(line.find(key).is_none() && slot.claim(key, REQUEST));
-        slot.activate(REQUEST.now);
+    assert!(subject.cost_of_a_miss() > 3.0);
+    subject.pause(86_400);
+    // New keys do the work, and need to be as many as the records.
+    for first in (50_000..65_000).step_by(100) {
+        subject.bring(first..first + 100);
+        subject.pause(60);
     }
-    assert_eq!(keys.map(|key| line.find(key).unwrap().0.place), [0, 1, 2]);
+    let cost = subject.cost_of_a_miss();
+    assert!(cost < 1.1, "{cost}");
 }
 
 #[test]
-fn every_address_comes_back_from_its_slot() {
-    let (table, timer) = (table(1), timer());
+fn memory_levels_off_beside_a_long_run_of_busy_keys() {
+    const BUSY: u32 = 4000;
+    const NEW_EACH_ROUND: u32 = 500;
+    let subject = Subject::new(1_000_000);
+    let mut records = Vec::new();
+    for round in 0..120 {
+        (0..BUSY).for_each(|number| _ = subject.charge(key(number)));
+        let first = BUSY + round * NEW_EACH_ROUND;
+        subject.bring(first..first + NEW_EACH_ROUND);
+        subject.pause(59);
+        records.push(subject.table.records.used());
+    }
+    let (halfway, last) = (records[59], records[119]);
+    assert!(last < (BUSY + 2 * NEW_EACH_ROUND) * 5 / 4, "{last}");
+    assert!(last - halfway < 30, "from {halfway} to {last}");
+}
+
+#[test]
+fn keys_that_share_a_half_are_told_apart() {
+    let subject = Subject::new(10);
+    let keys = [(1, 2), (1, 3), (0, 2)].map(|(low, high)| Key { low, high });
+    for (times, key) in (1..).zip(keys) {
+        (0..times).for_each(|_| _ = subject.charge(key));
+    }
+    assert_eq!(keys.map(|key| subject.used(key)), [1, 2, 3]);
+}
+
+#[test]
+fn every_address_comes_back_from_its_record() {
+    let (subject, hasher) = (Subject::new(1), StableHasher::new());
     let addresses = ["0.0.0.0", "255.254.0.1", "255.255.0.1", "2001:db8::", "::"];
-    let addresses = addresses.map(|text| Address::new(&text.parse().unwrap()));
-    // Each takes the slot of one before it, with whatever that left behind.
-    for (turn, address) in (1..100).zip(addresses.into_iter().cycle()) {
-        let request = at(turn * 60);
-        table.charge(Key::of_address(address, 64), request, &timer);
-        let found = table.contents(request).map(|(key, _)| key.to_address());
-        assert!(found.map(Address::whole).eq([address.whole()]));
+    // Each takes the record of the one before it, with whatever that left behind.
+    for address in addresses.map(|text| text.parse().unwrap()) {
+        subject.charge(hasher.address_key(&address, Address::mask(64)));
+        let found = subject.table.contents(0, subject.timer.latest());
+        let found = found.map(|(key, _)| key.to_address().unwrap().whole());
+        assert!(found.eq([Address::new(&address).whole()]));
+        subject.pause(60);
+    }
+    assert_eq!(subject.table.records.used(), 1);
+}
+
+#[test]
+fn a_record_is_reused_when_its_last_charge_has_left_and_no_sooner() {
+    for (pause, records) in [(59, 2), (60, 1)] {
+        let subject = Subject::new(10);
+        subject.bring(0..1);
+        subject.pause(pause);
+        subject.bring(1..2);
+        assert_eq!(subject.table.records.used(), records);
     }
 }
 
 #[test]
-fn a_slot_is_claimed_again_only_when_no_swap_of_its_owner_can_succeed() {
-    let lines = Lines::new(1, Memory::AsNeeded);
-    let slot = lines.get_or_make(0).slot(0);
-    assert!(slot.claim(key(1), at(5)));
-    assert!(!slot.claim(key(2), at(500)), "pending");
-    slot.abandon(5);
-    assert!(!slot.claim(key(2), at(4)) && slot.claim(key(2), at(5)));
-    slot.activate(5);
-    assert!(!slot.claim(key(3), at(64)) && slot.claim(key(3), at(65)));
+fn a_key_is_not_evicted_for_records_that_stalled_threads_hold() {
+    let subject = Subject::new(1);
+    subject.bring(0..1);
+    let claim = || subject.table.claim(0, &subject.timer);
+    assert_eq!(std::iter::from_fn(claim).count(), SPARE_RECORDS as usize);
+    assert_eq!((subject.used(key(0)), subject.table.evictions()), (1, 0));
 }
 
 #[test]
-fn a_new_key_activates_the_slot_of_a_winner_that_has_stalled() {
-    let table = table(1000);
-    let hash = table.place(key(1));
-    let (slot, gate) = (
-        table.slots.claim(key(1), hash, REQUEST).unwrap(),
-        table.gate(hash),
-    );
-    assert!(gate.pass(gate.latest(), Claim::new(1, slot.number())));
-    fill(&table, 1..2);
-    assert_eq!(slot.head_for(key(1)), Some(Head::first(1, 1)));
+fn a_quota_that_was_dropped_keeps_no_key_in_its_table() {
+    use crate::{KeyedLimiter, Quota};
+    let clock = ManualClock::new();
+    let builder = KeyedLimiter::builder().clock(clock.clone()).max_keys(100);
+    let builder = builder
+        .quota(Quota::per_minute(1))
+        .quota(Quota::per_hour(9));
+    let limiter = builder.build().unwrap();
+    limiter.set_quotas([Quota::per_minute(1)]).unwrap();
+    for minute in 0..10 {
+        assert!((0..100).all(|key| limiter.check(&(minute, key)).is_ok()));
+        assert!((0..100).all(|key| limiter.check(&(minute, key)).is_err()));
+        clock.advance(Duration::from_secs(60));
+    }
+    assert_eq!(limiter.overflowed_requests(), 0);
 }

@@ -13,7 +13,7 @@ fn request(now: u32, cost: u32) -> WindowRequest {
 }
 
 fn counts(window: &Window, now: u32) -> Vec<(u32, u32)> {
-    window.try_counts(window.head(), request(now, 1)).unwrap()
+    window.counts(request(now, 1))
 }
 
 fn with_charges(charges: &[(u32, u32)]) -> Window {
@@ -26,7 +26,7 @@ fn with_charges(charges: &[(u32, u32)]) -> Window {
 
 #[test]
 fn a_window_takes_the_narrowest_form_that_holds_its_counts() {
-    let form = |charges| with_charges(charges).head().form();
+    let form = |charges| with_charges(charges).salted(0).head().form();
     assert_eq!(form(&[(1, 63), (30, 63), (60, 63), (61, 63)]), Form::Inline);
     assert_eq!(form(&[(1, 1), (2, 1), (3, 1), (4, 1)]), Form::Light);
     assert_eq!(form(&[(1, 5), (2, 5), (3, 12), (50, 12)]), Form::Light);
@@ -55,7 +55,7 @@ fn every_log_reaches_the_ring_whole_from_every_place_in_a_word() {
         ring.complete(light);
         assert_eq!((in_ring(), light.count()), (expected.clone(), newest));
         expected[0] = newest;
-        ring.close_light(light);
+        ring.close_narrow(tick, light.count());
         assert_eq!(in_ring(), expected);
     }
 }
@@ -76,7 +76,7 @@ fn a_light_window_answers_as_its_counts_do() {
             plain.extend(fits.then_some((now, request.cost)));
             let expected = WindowAnswer::of_counts(request, fits, plain.iter().copied());
             assert_eq!(window.charge(request), expected, "{request:?} on {plain:?}");
-            forms.push(window.head().form());
+            forms.push(window.salted(0).head().form());
         }
     }
     let share = |form| forms.iter().filter(|&&it| it == form).count() * 100 / forms.len();
@@ -129,8 +129,8 @@ fn a_late_close_does_not_undo_a_give_back() {
 fn whoever_finds_a_seal_finishes_the_roll() {
     for cost in [2, 200, 200_000, 2_000_000] {
         let window = with_charges(&[(1, cost), (2, cost)]);
-        let stalled = window.head();
-        assert!(window.swap(stalled, stalled.sealed()));
+        let stalled = window.salted(0).head();
+        assert!(window.salted(0).swap(stalled, stalled.sealed()));
         window.give_back(request(2, 1), 2, 1);
         window.charge(request(3, 5));
         assert_eq!(counts(&window, 3), [(1, cost), (2, cost - 1), (3, 5)]);
@@ -157,17 +157,37 @@ fn the_newest_count_is_found_without_the_note() {
 }
 
 #[test]
-fn a_cost_plainly_fits_only_beside_all_that_the_window_counts() {
+fn a_cost_is_sure_to_fit_only_beside_all_that_the_window_counts() {
     for (used, ticks) in [(7, 1), (7, 4), (700, 1)] {
         let ones = (1..=ticks).map(|tick| (tick, 1));
         let window = with_charges(&Vec::from_iter(ones.chain([(5, used - ticks)])));
         let fits = |cost| {
-            let limit = used + 3;
-            window.plainly_fits(WindowRequest {
-                limit,
-                ..request(5, cost)
-            })
+            (window.salted(0).head()).is_sure_to_fit(WindowRequest::new(5, 60, used + 3, cost))
         };
         assert!(fits(3) && !fits(4));
+    }
+}
+
+#[test]
+fn a_new_owner_inherits_nothing_in_any_form() {
+    let costs = [1, 13, 200, 70_000];
+    for (old, new) in costs
+        .into_iter()
+        .flat_map(|old| costs.map(|new| (old, new)))
+    {
+        let window = with_charges(&[1, 2, 3, 4, 5].map(|tick| (tick, old)));
+        let (before, after) = (window.salted(0), window.salted(1 << 35));
+        let stale = before.head();
+        before.restart(after.salt, || request(5, 1));
+        assert!(before.try_charge(stale, request(5, 1)).is_none());
+        for (charges, now) in (1..).zip(5..12) {
+            let charge = || after.try_charge(after.head(), request(now, new));
+            let answer = std::iter::repeat_with(charge).flatten().next().unwrap();
+            assert_eq!(answer.used(), charges * new, "{new} after {old}");
+        }
+        // A give-back to a closed tick has the whole ring summed anew.
+        let give_back = after.try_give_back(after.head(), request(11, 1), 5, new);
+        let counts = give_back.and_then(|()| after.try_counts(after.head(), request(11, 1)));
+        assert_eq!(counts, Some(Vec::from_iter((6..12).map(|it| (it, new)))));
     }
 }
