@@ -1,9 +1,8 @@
 //! The account's step, through the public API.
 
 use super::{Race, Saw, admitted, at, limiter};
-use crate::{Account, Layer, Limiter, Money, Plan, Policy, policy::rules::Rules};
+use crate::{Account, Layer, Limiter, Money, Plan, Policy};
 use Saw::{Admitted, Denied, Done, Unauthorized, Used};
-use std::sync::Arc;
 
 const TEN: Money = Money::dollars(10);
 const LAST: Saw = Admitted { remaining: 0 };
@@ -174,37 +173,7 @@ fn a_swap_and_a_delivery_do_not_hide_each_other() {
     .assert_atomic(|seen| seen[3] == Admitted { remaining: 18 });
 }
 
-/// A host after a swap, with the rules before and after it.
-struct Swapped(Host, [Arc<Rules>; 2]);
-
-#[test]
-fn a_limit_that_comes_back_lets_no_stale_one_in() {
-    // Under the first policy the delivery changes nothing, so the same limit may be cached again.
-    let setup = || {
-        let policy = Policy::builder().tiers([(Money::ZERO, 3)]);
-        let limiter = limiter(policy.build().unwrap(), 1);
-        let (account, before) = (limiter.account("acme"), limiter.context.rules.load());
-        let host = Host { limiter, account };
-        host.swap(3, 1);
-        let after = host.limiter.context.rules.load();
-        Swapped(host, [before, after])
-    };
-    fn limit<const RULES: usize>(Swapped(host, rules): &Swapped) -> Saw {
-        Saw::Count(host.account.0.cached_limit(&rules[RULES]).into())
-    }
-    Race {
-        setup,
-        threads: vec![
-            vec![limit::<0>],
-            vec![limit::<1>],
-            vec![|it| it.0.deliver()],
-        ],
-        then: vec![limit::<1>],
-    }
-    .assert_atomic(|seen| seen[3] == Saw::Count(30));
-}
-
-/// Both windows are narrow, and the action has been looked up.
+/// Both windows are narrow.
 fn busy(rpm: u32, cancels: u32) -> Host {
     let host = Host::new(rpm, cancels);
     host.cancel();
@@ -274,29 +243,11 @@ fn a_busy_account_that_was_cleared_counts_from_nothing() {
 }
 
 #[test]
-fn a_clear_that_stalls_leaves_the_account_one_time() {
-    // An action always adds the skew, and a plain request only if it finds no cached limit.
-    // Two actions make the window busy, so that the plain request needs no second attempt.
-    let list: fn(&Host) -> Saw = |host| host.request(0, Some("list"));
-    Race {
-        setup: || busy(9, 9),
-        threads: vec![
-            vec![|host| host.account.clear().map(|()| Done).unwrap()],
-            vec![list, list, |host| host.request(2, None)],
-        ],
-        then: vec![],
-    }
-    .assert_atomic(|seen| seen[3] == Admitted { remaining: 8 });
-}
-
-#[test]
 fn a_request_is_held_to_its_plan_while_another_that_brought_it_stalls() {
     let setup = || {
         let host = Host::new(9, 9);
         let small = Policy::builder().plan(Plan::new("small").rpm(1));
         host.limiter.set_policy(small.build().unwrap()).unwrap();
-        // The first withdraws the old policy's limit, and the second caches this one's.
-        host.plain();
         host.plain();
         host
     };

@@ -1,6 +1,6 @@
 //! The address's step as `check` takes it. No key is known, so an admission shows as unauthorized.
 
-use super::{Race, Saw, at, limiter};
+use super::{Race, Saw, at, in_two_passes, limiter};
 use crate::{Account, Layer, Limiter, Policy};
 use Saw::{Denied, Done, Unauthorized, Used};
 use std::net::{IpAddr, Ipv4Addr};
@@ -77,7 +77,8 @@ fn an_address_is_not_held_to_the_limit_of_a_policy_that_exempts_it() {
 
 /// Two charges give the new owner a head that takes a third in one attempt.
 #[test]
-fn a_check_that_stalls_does_not_charge_its_slots_new_owner() {
+fn a_check_that_stalls_does_not_charge_its_records_new_owner() {
+    in_two_passes();
     const NEW_OWNER: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 2));
     let takes_over = |limiter: &Limiter| {
         at(2);

@@ -1,7 +1,7 @@
 //! The keyed limiter, through its public API. A minute's window lasts two seconds here, and an
 //! hour's two minutes.
 
-use super::{Race, Saw, ThreadClock, admitted, at, read_stale_only_once};
+use super::{Race, Saw, ThreadClock, admitted, at, in_two_passes, read_stale_only_once};
 use crate::{KeyedLimiter, KeyedReservation, Quota};
 use Saw::{Admitted, Done, Full, Used};
 use std::{cell::RefCell, time::Duration};
@@ -21,7 +21,7 @@ fn quotas(limits: &[u32]) -> impl Iterator<Item = Quota> {
 }
 
 impl Host {
-    /// With one line of two slots for each quota.
+    /// With three records, and a column for each quota.
     pub(super) fn new(limits: &[u32]) -> Host {
         let builder = quotas(limits).fold(KeyedLimiter::builder(), |all, one| all.quota(one));
         Host {
@@ -133,7 +133,8 @@ fn other(host: &Host, second: u64) -> Saw {
 }
 
 #[test]
-fn settling_takes_nothing_from_the_next_owner_of_the_slot() {
+fn settling_takes_nothing_from_the_next_owner_of_the_record() {
+    in_two_passes();
     Race {
         setup: || Host::new(&[9]).after(|h| h.reserve(2)),
         threads: vec![vec![Host::used, |h| h.settle(0, 0)], vec![|h| other(h, 2)]],
@@ -143,7 +144,8 @@ fn settling_takes_nothing_from_the_next_owner_of_the_slot() {
 }
 
 #[test]
-fn an_excess_finds_its_key_a_new_slot() {
+fn an_excess_finds_its_key_a_new_record() {
+    in_two_passes();
     Race {
         setup: || Host::new(&[9]).after(|h| h.reserve(2)),
         threads: vec![vec![Host::used, |h| h.settle(1, 5)], vec![|h| other(h, 2)]],
@@ -154,13 +156,13 @@ fn an_excess_finds_its_key_a_new_slot() {
 
 #[test]
 fn a_reservation_that_was_cleared_takes_nothing_from_later_charges() {
+    in_two_passes();
     Race {
         setup: || Host::new(&[9]).after(|h| h.check(0, 2)),
         threads: vec![vec![|h| h.reserve(2)], vec![Host::clear]],
         then: vec![|h| h.check(0, 3), |h| h.settle(0, 0), Host::used],
     }
-    // One that is made during the clear may stay as reserved.
-    .assert_always(|seen| seen[4] == Used(3) || seen[4] == Used(5));
+    .assert_only(|seen| seen[4] == Used(3));
 }
 
 #[test]

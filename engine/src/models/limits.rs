@@ -4,7 +4,7 @@
 use super::{Race, Saw, admitted, at, limiter, read_stale_only_once};
 use crate::{
     Account, Layer, Limit, Limiter, Money, Plan, Policy, PolicyBuilder, Report, Request,
-    Reservation,
+    Reservation, Route,
 };
 use Saw::{Count, Denied, Done, Unauthorized, Used};
 use std::{cell::RefCell, time::Duration};
@@ -174,6 +174,29 @@ fn a_decision_uses_one_policy_as_named_limits_come_and_go() {
         then: vec![Host::plain],
     }
     .assert_atomic(|seen| admitted(seen) == 0 && seen[3] == Denied(Layer::Account));
+}
+
+#[test]
+fn a_request_is_charged_under_the_policy_that_routed_it() {
+    // The public route without the limit would admit, and with no key.
+    let setup = || {
+        let closed = Limit::new("closed", 0, Duration::from_secs(60)).max_keys(1);
+        Host::new(rpm(5).route(Route::new("/x").public(true)).limit(closed))
+    };
+    let keyless: fn(&Host) -> Saw = |host| {
+        let report = (host.limiter).decide(&Request::new().path("/x"), || None::<Account>);
+        assert!(!report.is_admitted());
+        report.decision().into()
+    };
+    Race {
+        setup,
+        threads: vec![vec![keyless], vec![|h| h.swap(rpm(5))]],
+        then: vec![keyless],
+    }
+    .assert_outcomes(&[
+        [Denied(Layer::Limit), Done, Unauthorized],
+        [Unauthorized, Done, Unauthorized],
+    ]);
 }
 
 /// Each plan refuses in another window.

@@ -1,25 +1,27 @@
-//! loom models of the shipped code, with a window of 2 ticks, a ring of 3 and lines of 2 slots.
+//! loom models of the shipped code, with a window of 2 ticks, a ring of 3 and buckets of 2 entries.
 //!
 //! A model names what each thread does and what is read afterwards. It fails on an outcome that
 //! is forbidden, and also if an outcome that must be possible is never reached.
 
 mod account;
 mod address;
+mod eviction;
+mod gate;
 mod index;
 mod keyed;
+mod lease;
 mod limits;
 mod plain;
 mod race;
-mod reach;
+mod registry;
+mod reuse;
 mod table;
 #[cfg(feature = "wait")]
 mod waiters;
 mod window;
 
-use crate::{
-    Clock, Decision, Limiter, Policy, Refused, Usage, sync::preempt::read_stale_only_once,
-};
-use race::Race;
+use crate::{Clock, Decision, Limiter, Policy, Refused, Usage};
+use race::{Race, in_two_passes, read_stale_only_once, search_in};
 use std::{cell::Cell, time::Duration};
 
 loom::thread_local! {
@@ -55,7 +57,7 @@ enum Saw {
         remaining: u32,
     },
     Denied(crate::Layer),
-    /// By a keyed limiter.
+    /// By a keyed limiter, or a table.
     Full,
     Unauthorized,
     Used(u32),

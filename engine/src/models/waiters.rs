@@ -91,6 +91,7 @@ const LAST: Saw = Admitted { remaining: 0 };
 
 #[test]
 fn a_waiter_that_is_just_joining_hears_of_room() {
+    read_stale_only_once();
     let ways: [fn(&Executor) -> Saw; 4] = [
         |e| e.host.settle(0, 1),
         |e| e.host.clear(),

@@ -8,7 +8,10 @@ use super::{
     race::Script,
     read_stale_only_once,
 };
-use crate::window::{Window, WindowRequest};
+use crate::{
+    meter::rolling::{Window, WindowRequest},
+    value::{period::Period, usage::Wait},
+};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// What a cost of 1 stands for. The first starts inside the head, the second fills both digits of
@@ -39,13 +42,14 @@ fn apply(subject: &Subject, step: Step) -> Seen {
             return Seen::default();
         }
     };
-    let (usage, wait) = (answer.of_seconds().usage(), answer.of_seconds().wait());
+    let in_seconds = answer.in_seconds(Period::MINUTE, 0);
+    let (usage, wait) = (in_seconds.usage, in_seconds.wait);
     Seen {
         tick: answer.tick(),
         fits: answer.fits(),
         used: usage.used(),
         reset: (usage.used() > 0).then_some(usage.reset()),
-        wait: wait.seconds(),
+        wait: (wait != Wait::NONE && wait != Wait::ENDLESS).then_some(wait.0),
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) use {loom::sync::atomic::fence, shim::Delay};
 #[cfg(not(ringlimit_loom))]
 pub(crate) type Guard<T> = arc_swap::Guard<std::sync::Arc<T>>;
 #[cfg(ringlimit_loom)]
-pub(crate) type Guard<T> = std::sync::Arc<T>;
+pub(crate) type Guard<T> = Box<std::sync::Arc<T>>;
 
 /// Has the compiler lay out the other branch straight, and keep its values in registers.
 #[cold]

@@ -6,23 +6,38 @@
 
 use std::{
     cell::Cell,
+    ops::BitOr,
     sync::atomic::Ordering::{self, Relaxed},
 };
 
 thread_local! {
     /// loom runs all the threads of a model on that of its test.
     static MOST_STALE_READS: Cell<usize> = const { Cell::new(usize::MAX) };
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
 }
 
 loom::thread_local! {
     static STALE_READS: Cell<usize> = Cell::new(0);
 }
 
-/// For the rest of this test, a thread that has read one overwritten value reads only the
+/// For the rest of this test, a thread that has read so many overwritten values reads only the
 /// newest. loom would try every combination, and long steps have too many.
 #[cfg(test)]
-pub(crate) fn read_stale_only_once() {
-    MOST_STALE_READS.set(1);
+pub(crate) fn limit_stale_reads(most: usize) {
+    MOST_STALE_READS.set(most);
+}
+
+/// For steps before and after a race, when there is no other thread. Their loads go past loom.
+#[cfg(test)]
+pub(crate) fn alone<T>(steps: impl FnOnce() -> T) -> T {
+    IS_ALONE.set(true);
+    let result = steps();
+    IS_ALONE.set(false);
+    result
+}
+
+pub(super) fn is_alone() -> bool {
+    IS_ALONE.get()
 }
 
 fn may_read_stale() -> bool {
@@ -47,6 +62,9 @@ macro_rules! preemptible {
             }
 
             pub(crate) fn load(&self, order: Ordering) -> $value {
+                if is_alone() {
+                    return self.newest.load(Relaxed);
+                }
                 if !may_read_stale() {
                     // A swap that fails reads the newest value, and orders no more than a load.
                     // The value that it expects is one that no model stores.
@@ -99,6 +117,7 @@ macro_rules! preemptible {
             }
 
             updates!($value: fetch_add by wrapping_add, fetch_sub by wrapping_sub, fetch_max by max);
+            updates!($value: fetch_or by bitor);
         }
     )*};
 }

@@ -1,7 +1,7 @@
 //! Stand-ins for the crates that loom cannot see into. A cell keeps its values aside and
 //! publishes an index through a loom atomic, with no stronger ordering than the original.
 
-use super::{Acquire, Relaxed, Release};
+use super::{Acquire, Relaxed, Release, preempt::is_alone};
 use loom::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize};
 
@@ -10,6 +10,8 @@ pub(crate) struct OnceBox<T> {
     offered: AtomicUsize,
     /// The winner's index plus one, or 0.
     winner: AtomicU8,
+    /// It was filled before the race, so every thread sees that, and loom need not be asked.
+    early: OnceLock<u8>,
 }
 
 impl<T> Default for OnceBox<T> {
@@ -18,6 +20,7 @@ impl<T> Default for OnceBox<T> {
             candidates: Default::default(),
             offered: AtomicUsize::new(0),
             winner: AtomicU8::new(0),
+            early: OnceLock::new(),
         }
     }
 }
@@ -28,7 +31,8 @@ impl<T> OnceBox<T> {
     }
 
     pub(crate) fn get(&self) -> Option<&T> {
-        self.candidate(self.winner.load(Acquire))
+        let early = self.early.get().copied();
+        self.candidate(early.unwrap_or_else(|| self.winner.load(Acquire)))
     }
 
     pub(crate) fn get_or_init(&self, make: impl FnOnce() -> Box<T>) -> &T {
@@ -37,6 +41,9 @@ impl<T> OnceBox<T> {
             self.candidates[index].get_or_init(make);
             let mine = index as u8 + 1;
             let lost = self.winner.compare_exchange(0, mine, Release, Acquire);
+            if is_alone() {
+                self.early.get_or_init(|| mine);
+            }
             self.candidate(lost.err().unwrap_or(mine)).unwrap()
         })
     }
@@ -55,8 +62,8 @@ impl<T> ArcSwap<T> {
         }
     }
 
-    pub(crate) fn load(&self) -> Arc<T> {
-        self.load_full()
+    pub(crate) fn load(&self) -> super::Guard<T> {
+        Box::new(self.load_full())
     }
 
     pub(crate) fn load_full(&self) -> Arc<T> {

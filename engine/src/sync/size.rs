@@ -32,8 +32,8 @@ pub(crate) const HIGH_PER_WORD: usize = pick(3, 1);
 pub(crate) const CHUNK_RECORDS: usize = pick(128, 2);
 /// Chunks whose pointers are allocated together.
 pub(crate) const SHELF_CHUNKS: usize = pick(512, 2);
-/// Beyond one and a half for each key of the ceiling. Each thread that stalls may hold one.
-pub(crate) const SPARE_RECORDS: u32 = pick(16, 1) as u32;
+/// Beyond one and a half for each key of the ceiling. Each thread that stalls may hold two.
+pub(crate) const SPARE_RECORDS: u32 = pick(16, 2) as u32;
 
 /// The entries in one bucket of a table's index, and the buckets that are allocated together.
 pub(crate) const BUCKET_ENTRIES: usize = pick(6, 2);
