@@ -65,10 +65,12 @@ mod value;
 mod wire;
 
 pub use account::{Account, AccountRef, AccountStatus, AccountWindow};
+pub use decide::{Caller, Report, Reservation, Settling};
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, LimiterBuilder};
-pub use decide::{Caller, Report, Reservation, Settling};
-pub use policy::{Applying, AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Resolved, Route};
+pub use policy::{
+    Applying, AttributeSource, By, Limit, MAX_LIMIT, Plan, Policy, PolicyBuilder, Resolved, Route,
+};
 pub use saved::SavedWindows;
 pub use time::clock::{Clock, ManualClock};
 pub use value::{
@@ -82,18 +84,4 @@ pub use value::{
     request::Request,
     usage::{MAX_QUOTA, Usage},
 };
-
-/// What the `ringlimit` command shares with the layer. It is no public API.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        value::name::check_spelling as check_plan_name,
-        wire::{
-            forwarded::{Client, forwarded_client},
-            params::{Conflict, Params, parameter},
-        },
-    };
-
-    #[cfg(feature = "tower")]
-    pub use crate::http::status::StatusObject;
-}
+pub use wire::{forwarded::forwarded_client, params::Params};

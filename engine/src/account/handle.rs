@@ -65,7 +65,11 @@ impl Account {
     #[inline(always)]
     pub(crate) fn as_payer(&self, store: &MemoryStore, homed: &HomedPolicy) -> Option<Payer<'_>> {
         let is_own = std::ptr::eq(self.store(), store);
-        debug_assert!(is_own, "the account {:?} belongs to another limiter", self.name());
+        debug_assert!(
+            is_own,
+            "the account {:?} belongs to another limiter",
+            self.name()
+        );
         is_own.then_some(Payer {
             name: &self.0.id,
             windows: &self.0.windows,
@@ -160,7 +164,11 @@ impl Account {
         AccountStatus {
             spend: terms.spend,
             standing: grant.standing,
-            usage: self.look(OwnId::ACCOUNT, Ticks::of_minute(homed.policy.is_strict()), limit),
+            usage: self.look(
+                OwnId::ACCOUNT,
+                Ticks::of_minute(homed.policy.is_strict()),
+                limit,
+            ),
         }
     }
 
@@ -169,7 +177,11 @@ impl Account {
         let homed = self.store().policy();
         let at = homed.policy.action_index(action)?;
         let (_, limit) = homed.policy.actions().nth(at)?;
-        Some(self.look(homed.actions[at], Ticks::of_minute(homed.policy.is_strict()), limit))
+        Some(self.look(
+            homed.actions[at],
+            Ticks::of_minute(homed.policy.is_strict()),
+            limit,
+        ))
     }
 
     /// The window of a named limit, charging nothing. `None` unless the policy has such a limit,
@@ -187,16 +199,21 @@ impl Account {
     /// The window of each limited action, and then of each limit that is by the account alone.
     pub fn windows(&self) -> Vec<AccountWindow> {
         let policy = self.store().policy().policy.clone();
-        let actions = (policy.actions()).map(|(name, _)| (name, Layer::Action, self.action_usage(name)));
-        let limits = (policy.limits().iter()).map(|it| (it.name(), Layer::Limit, self.limit_usage(it.name())));
-        let window = |(name, layer, usage): (_, _, Option<_>)| Some(AccountWindow::new(name, layer, usage?));
+        let actions =
+            (policy.actions()).map(|(name, _)| (name, Layer::Action, self.action_usage(name)));
+        let limits = (policy.limits().iter())
+            .map(|it| (it.name(), Layer::Limit, self.limit_usage(it.name())));
+        let window =
+            |(name, layer, usage): (_, _, Option<_>)| Some(AccountWindow::new(name, layer, usage?));
         actions.chain(limits).filter_map(window).collect()
     }
 
     fn look(&self, id: OwnId, ticks: Ticks, limit: u32) -> Usage {
         let (own, now) = (&self.0.windows, self.store().timer.read(Grain::Tenth));
         let request = own.in_own_time(id, ticks.request(now, limit, 1));
-        let answer = own.get(id).map_or(WindowAnswer::of_empty(request), |it| it.look(request));
+        let answer = own
+            .get(id)
+            .map_or(WindowAnswer::of_empty(request), |it| it.look(request));
         ticks.in_seconds(answer, request, now).usage
     }
 

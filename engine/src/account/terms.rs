@@ -42,11 +42,18 @@ impl SharedTerms {
         }
     }
 
-    pub(super) fn change_spend(&self, change: impl Fn(Money) -> Result<Money, Error>) -> Result<Money, Error> {
+    pub(super) fn change_spend(
+        &self,
+        change: impl Fn(Money) -> Result<Money, Error>,
+    ) -> Result<Money, Error> {
         loop {
             let before = Money(self.spend.load(Relaxed));
             let after = change(before)?;
-            if (self.spend.compare_exchange(before.0, after.0, Release, Relaxed)).is_ok() {
+            if (self
+                .spend
+                .compare_exchange(before.0, after.0, Release, Relaxed))
+            .is_ok()
+            {
                 return Ok(after);
             }
         }
@@ -75,7 +82,9 @@ impl SharedTerms {
 
     #[inline]
     fn set(&self, field: u64, value: u64) {
-        let changed = |old: u64| (old & field != value).then(|| (old & !field | value).wrapping_add(REVISION));
+        let changed = |old: u64| {
+            (old & field != value).then(|| (old & !field | value).wrapping_add(REVISION))
+        };
         let _ = self.settings.fetch_update(Release, Acquire, changed);
     }
 }

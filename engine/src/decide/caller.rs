@@ -157,7 +157,10 @@ impl Caller {
 
     /// As `into_payer`, for the limiter whose accounts `named` finds by their names.
     #[inline(always)]
-    pub(crate) fn into_local(self, named: impl FnOnce(&str) -> Account) -> Result<Option<Account>, Decision> {
+    pub(crate) fn into_local(
+        self,
+        named: impl FnOnce(&str) -> Account,
+    ) -> Result<Option<Account>, Decision> {
         match self.0 {
             Answer::Known(known) => Ok(Some(known.into_local(named))),
             Answer::Anonymous => Ok(None),

@@ -30,7 +30,8 @@ impl DecisionDraft {
     #[inline(always)]
     pub(crate) fn finish(mut self, address_step: Decision, standing: Option<Standing>) -> Decision {
         if let (true, Some(usage)) = (self.0.is_open(), address_step.usage()) {
-            self.0.offer(usage.remaining(), Wait::NONE, false, address_step);
+            self.0
+                .offer(usage.remaining(), Wait::NONE, false, address_step);
         }
         self.0.chosen.with_standing(standing)
     }
@@ -40,7 +41,12 @@ impl Listener for DecisionDraft {
     #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
         let decision = Decision::of_window(rule.layer, rule.name, answer);
-        (self.0).offer(answer.usage.remaining(), answer.wait, rule.id == RuleId::Account, decision);
+        (self.0).offer(
+            answer.usage.remaining(),
+            answer.wait,
+            rule.id == RuleId::Account,
+            decision,
+        );
     }
 }
 

@@ -34,7 +34,11 @@ impl Report {
     #[inline(always)]
     pub(super) fn with_applied(decision: Decision, applied: Pooled<Applied>) -> Report {
         let handle = None;
-        Report { decision, handle, applied }
+        Report {
+            decision,
+            handle,
+            applied,
+        }
     }
 
     #[inline]
@@ -129,7 +133,8 @@ impl Report {
     /// [`Name::headers`].
     #[inline]
     pub(crate) fn own_headers(&self) -> impl Iterator<Item = (Name, [u32; 3])> {
-        let limits = self.applied_limits()
+        let limits = self
+            .applied_limits()
             .iter()
             .filter(|limit| limit.sends_headers);
         limits.map(|AppliedLimit { name, usage, .. }| {

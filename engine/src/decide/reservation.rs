@@ -76,7 +76,9 @@ impl Reservation {
     pub fn settle(self, amounts: &[(&str, u64)]) -> Settling {
         match self.0 {
             Kept::ByAccount(account, held) => {
-                account.store().settle(Some(account.own_windows()), all(&held), amounts)
+                account
+                    .store()
+                    .settle(Some(account.own_windows()), all(&held), amounts)
             }
             Kept::ByLimiter(store, held) => store.settle(None, all(&held), amounts),
             Kept::Remote(reservation) => return Settling(Some(reservation.settle(amounts))),

@@ -38,7 +38,12 @@ macro_rules! steps {
             // Step 3.
             Ok(Ok(payer)) => {
                 let request = &$incoming.request();
-                let step = LastStep { address_step, payer, request, routed };
+                let step = LastStep {
+                    address_step,
+                    payer,
+                    request,
+                    routed,
+                };
                 return $finish!($backend.charge(step)).map(Ok);
             }
             Ok(Err(refusal)) => Ok(refusal.into()),
@@ -46,7 +51,9 @@ macro_rules! steps {
         };
 
         // A step 1 that was put off is still owed, and its refusal still comes first.
-        if let (true, None, Some(address)) = ($backend.merges_steps(), address_step, $incoming.address()) {
+        if let (true, None, Some(address)) =
+            ($backend.merges_steps(), address_step, $incoming.address())
+        {
             let decision = $finish!($backend.charge_address(address))?;
             if !decision.is_admitted() {
                 return Ok(Ok(decision.into()));

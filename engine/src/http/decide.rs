@@ -63,7 +63,8 @@ impl Config {
         }
         let request = &mut HttpRequest::new((self, &homed.policy), head, body, outline);
         let Ok(decided) = decide_at_once(&limiter.under(homed), request);
-        let named = (self.shadow && !request.was_identified).then(|| without_waiting(self.name_in_shadow(request)));
+        let named = (self.shadow && !request.was_identified)
+            .then(|| without_waiting(self.name_in_shadow(request)));
         Some(self.conclude(&request.found, decided, named))
     }
 
@@ -72,7 +73,8 @@ impl Config {
         B: http_body::Body<Data = Bytes> + Unpin,
     {
         let in_force = self.windows.in_force();
-        let Some(outline) = Outline::of(self, in_force.policy(), head, !body.is_end_stream()) else {
+        let Some(outline) = Outline::of(self, in_force.policy(), head, !body.is_end_stream())
+        else {
             return self.without_peer();
         };
         let request = &mut HttpRequest::new((self, in_force.policy()), head, body, outline);
@@ -85,7 +87,11 @@ impl Config {
             true => Some(self.name_in_shadow(request).await),
             false => None,
         };
-        self.conclude(&request.found, decided.unwrap_or(Err(Refusal::UNAVAILABLE)), named)
+        self.conclude(
+            &request.found,
+            decided.unwrap_or(Err(Refusal::UNAVAILABLE)),
+            named,
+        )
     }
 
     /// The handler of a request that would have been refused still wants to know the account.

@@ -1,6 +1,7 @@
 //! What the layer tells a log or a metric about each request.
 
 use super::{Refusal, incoming::Found};
+use crate::Resolved;
 use http::request::Parts;
 use std::{fmt, net::IpAddr};
 
@@ -10,21 +11,6 @@ pub struct Event<'a> {
     pub(super) account: Option<&'a str>,
     pub(super) refusal: Option<&'a Refusal>,
     pub(super) id: Option<u64>,
-}
-
-/// What a request came to after the policy's routes, as far as it was read. It is no public API.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Details {
-    /// The action.
-    pub action: Option<String>,
-    /// The cost.
-    pub cost: u64,
-    /// The attributes, sorted by name.
-    pub attributes: Vec<(String, String)>,
-    /// The amounts, sorted by name.
-    pub amounts: Vec<(String, u64)>,
 }
 
 impl<'a> Event<'a> {
@@ -65,15 +51,10 @@ impl<'a> Event<'a> {
             && (self.head().headers).contains_key(&self.found.config.proxies.header)
     }
 
-    /// The action, the cost, the attributes and the amounts. This allocates.
-    #[doc(hidden)]
-    pub fn details(&self) -> Details {
-        self.found.with_resolved(|request| Details {
-            action: request.action().map(str::to_owned),
-            cost: request.cost(),
-            attributes: request.attributes(),
-            amounts: request.amounts(),
-        })
+    /// Gives `read` the request after the policy's routes, as far as it was read: its action, its
+    /// cost, its attributes and its amounts.
+    pub fn resolved<T>(&self, read: impl FnOnce(Resolved<'_>) -> T) -> T {
+        self.found.with_resolved(read)
     }
 }
 

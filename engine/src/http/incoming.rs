@@ -31,7 +31,12 @@ pub(super) struct Outline {
 impl Outline {
     /// `None` if there is no peer address.
     #[inline]
-    pub(super) fn of(config: &Config, policy: &Policy, head: &Parts, has_body: bool) -> Option<Outline> {
+    pub(super) fn of(
+        config: &Config,
+        policy: &Policy,
+        head: &Parts,
+        has_body: bool,
+    ) -> Option<Outline> {
         let peer = match &config.peer {
             Some(peer) => peer(&head.extensions),
             None => super::peer::find(&head.extensions),
@@ -104,7 +109,8 @@ impl<'a> Found<'a> {
     #[inline]
     pub(super) fn asks_for_status(&self) -> bool {
         let is_status = |action: &str| action.eq_ignore_ascii_case("account_status");
-        let by_route = (self.routed.index()).and_then(|_| self.with_resolved(|it| it.action_of_route().map(is_status)));
+        let by_route = (self.routed.index())
+            .and_then(|_| self.with_resolved(|it| it.action_of_route().map(is_status)));
         by_route.unwrap_or_else(|| {
             self.config.parameters == Parameters::All && self.call().action.is_some_and(is_status)
         })
@@ -132,7 +138,7 @@ impl<'a> Found<'a> {
         let reads_query = config.parameters != Parameters::None
             && (params.reads_action || params.sources.is_some());
         if let Some(query) = head.uri.query().filter(|_| reads_query) {
-            params.read_query(query)?;
+            params.offer_query(query)?;
         }
         Ok(())
     }
@@ -166,8 +172,15 @@ impl<'a> Found<'a> {
 
     /// Whether a limit that is for this request's action takes an attribute from a parameter.
     fn has_limit_by_parameter(&self) -> bool {
-        let is_param = |name: &str| self.policy.attribute_source(name).is_some_and(|it| it.is_param());
-        self.with_resolved(|it| it.limits_for_action().any(|limit| limit.attributes().any(is_param)))
+        let is_param = |name: &str| {
+            self.policy
+                .attribute_source(name)
+                .is_some_and(|it| it.is_param())
+        };
+        self.with_resolved(|it| {
+            it.limits_for_action()
+                .any(|limit| limit.attributes().any(is_param))
+        })
     }
 
     #[inline]

@@ -268,7 +268,6 @@ impl RateLimitLayer {
 
     /// For a service that a gateway asks about requests which it carries itself. No body is read,
     /// `account_status` is not answered, and each refusal has its HTTP status, for gRPC too.
-    #[doc(hidden)]
     pub fn decide_only(self, on: bool) -> Self {
         self.with(|config| config.decide_only = on)
     }
@@ -280,7 +279,6 @@ impl RateLimitLayer {
 
     /// Is told of each settlement by header: the request's [`Event::id`], and the true amounts.
     /// It must not block.
-    #[doc(hidden)]
     pub fn on_settlement(self, hook: impl Fn(u64, &[(&str, u64)]) + Send + Sync + 'static) -> Self {
         self.with(|config| config.on_settlement = Some(Arc::new(hook)))
     }

@@ -24,18 +24,19 @@ mod refusal;
 mod reply;
 mod service;
 mod settle;
-pub(crate) mod status;
+mod status;
 mod windows;
 
 pub use admission::Admission;
 pub use body::Body;
 pub use call::Call;
 pub use counters::{Counters, LimitCounters};
-pub use event::{Details, Event};
+pub use event::Event;
 pub use headers::header_names;
 pub use layer::RateLimitLayer;
 pub use refusal::Refusal;
 pub use service::{RateLimit, ResponseFuture};
+pub use status::status_json;
 pub use windows::Windows;
 
 type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -121,7 +121,6 @@ impl Refusal {
     }
 }
 
-#[doc(hidden)]
 impl From<Conflict> for Refusal {
     fn from(conflict: Conflict) -> Refusal {
         match conflict {

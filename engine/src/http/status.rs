@@ -3,36 +3,34 @@
 use crate::{AccountStatus, Money, Source};
 use serde_json::{Value, json};
 
-/// What the object says.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub struct StatusObject<'a> {
-    pub account: Option<&'a str>,
-    pub tier: Option<u32>,
-    pub limit: Option<u32>,
-    pub source: Option<Source>,
-    pub spend: Money,
-    pub remaining: Option<u32>,
-    pub plan: Option<&'a str>,
+/// An account as `account_status` shows it, for a host's own admin routes.
+pub fn status_json(account: &str, status: AccountStatus) -> Value {
+    let usage = status.source().map(|_| status.usage());
+    let object = StatusObject {
+        account: Some(account),
+        tier: status.standing.tier(),
+        limit: usage.map(|usage| usage.limit()),
+        source: status.source(),
+        spend: status.spend(),
+        remaining: usage.map(|usage| usage.remaining()),
+        plan: status.plan(),
+    };
+    object.to_json()
 }
 
-impl<'a> StatusObject<'a> {
-    /// That of a stored account.
-    pub fn of(account: &'a str, status: AccountStatus) -> StatusObject<'a> {
-        let usage = status.source().map(|_| status.usage());
-        StatusObject {
-            account: Some(account),
-            tier: status.standing.tier(),
-            limit: usage.map(|usage| usage.limit()),
-            source: status.source(),
-            spend: status.spend(),
-            remaining: usage.map(|usage| usage.remaining()),
-            plan: status.plan(),
-        }
-    }
+pub(super) struct StatusObject<'a> {
+    pub(super) account: Option<&'a str>,
+    pub(super) tier: Option<u32>,
+    pub(super) limit: Option<u32>,
+    pub(super) source: Option<Source>,
+    pub(super) spend: Money,
+    pub(super) remaining: Option<u32>,
+    pub(super) plan: Option<&'a str>,
+}
 
+impl StatusObject<'_> {
     /// It has `plan` only if there is one.
-    pub fn to_json(&self) -> Value {
+    pub(super) fn to_json(&self) -> Value {
         let mut object = json!({
             "account": self.account,
             "tier": self.tier,

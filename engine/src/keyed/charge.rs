@@ -37,7 +37,12 @@ fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, R
             let mut choice = Choice::new(0);
             for (at, (quota, item)) in quotas.iter().zip(items).enumerate() {
                 let room = item.request.limit.saturating_sub(item.answer.used());
-                choice.offer(room, quota.ticks.wait_in_tenths(item.answer, item.request, now), false, at);
+                choice.offer(
+                    room,
+                    quota.ticks.wait_in_tenths(item.answer, item.request, now),
+                    false,
+                    at,
+                );
             }
             (&quotas[choice.chosen], &items[choice.chosen])
         }
@@ -68,10 +73,18 @@ impl Quotas {
                 Some((before, found)) if Arc::ptr_eq(&before.table, &quota.table) => found,
                 _ => last.insert((quota, quota.table.glance(key))).1,
             };
-            let own = self.own_limits().and_then(|own| own.get(key, quota.ticks.period()));
-            let request = quota.ticks.request(now, own.unwrap_or(quota.quota.limit()), cost);
+            let own = self
+                .own_limits()
+                .and_then(|own| own.get(key, quota.ticks.period()));
+            let request = quota
+                .ticks
+                .request(now, own.unwrap_or(quota.quota.limit()), cost);
             let (table, column) = (&*quota.table, quota.column);
-            items.push(Item::in_table(InTable { table, key, column }, found, request));
+            items.push(Item::in_table(
+                InTable { table, key, column },
+                found,
+                request,
+            ));
         }
     }
 
@@ -83,7 +96,9 @@ impl Quotas {
         receipts: Option<&mut Receipts>,
     ) -> Result<Usage, Refused> {
         match charge_all(items, &self.common.timer) {
-            Charged::All => receipts.into_iter().for_each(|all| items.iter().for_each(|it| all.push(it.receipt()))),
+            Charged::All => receipts
+                .into_iter()
+                .for_each(|all| items.iter().for_each(|it| all.push(it.receipt()))),
             Charged::GivenBack if asker == Asker::Anyone => self.common.room_was_made(Some(key)),
             _ => {}
         }
@@ -126,9 +141,16 @@ impl Shared {
         let (table, column) = (&*only.table, 0);
         let (now, found) = (quotas.now(), table.glance(key));
         let request = only.ticks.request(now, only.quota.limit(), cost);
-        let mut items = [Item::in_table(InTable { table, key, column }, found, request)];
+        let mut items = [Item::in_table(
+            InTable { table, key, column },
+            found,
+            request,
+        )];
         let list = (std::slice::from_ref(only), &mut items[..]);
-        then(quotas.charge_items(list, (key, now, asker), receipts), lease)
+        then(
+            quotas.charge_items(list, (key, now, asker), receipts),
+            lease,
+        )
     }
 
     #[inline(never)]
@@ -151,7 +173,11 @@ impl Shared {
     pub(super) fn look(&self, key: Key, cost: u32) -> (Vec<Usage>, Result<Usage, Refused>) {
         let look = |quotas: &Quotas, items: &mut [Item<'_>], now| {
             items.iter_mut().for_each(Item::look);
-            let usages = quotas.list.iter().zip(&*items).map(|(it, item)| it.ticks.in_seconds(item.answer, item.request, now).usage);
+            let usages = quotas
+                .list
+                .iter()
+                .zip(&*items)
+                .map(|(it, item)| it.ticks.in_seconds(item.answer, item.request, now).usage);
             (usages.collect(), reported(&quotas.list, items, now))
         };
         self.with_list(self.quotas.lease(), key, cost, look).0

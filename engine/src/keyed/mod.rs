@@ -110,7 +110,8 @@ impl KeyedLimiter {
     /// If the cost does not fit one of the quotas. Nothing is then charged.
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        self.0.check(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
+        self.0
+            .check(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -141,7 +142,11 @@ impl KeyedLimiter {
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
         let mut receipts = Receipts::new();
-        let (result, quotas) = self.0.charge(key, amount, asker, Some(&mut receipts), |result, quotas| (result, quotas));
+        let (result, quotas) =
+            self.0
+                .charge(key, amount, asker, Some(&mut receipts), |result, quotas| {
+                    (result, quotas)
+                });
         Ok(KeyedReservation {
             usage: result?,
             quotas,
@@ -171,7 +176,10 @@ impl KeyedLimiter {
     fn each_table(&self, mut visit: impl FnMut(&Table)) {
         let list = &self.0.quotas.lease().list;
         for (at, quota) in list.iter().enumerate() {
-            if !list[..at].iter().any(|it| Arc::ptr_eq(&it.table, &quota.table)) {
+            if !list[..at]
+                .iter()
+                .any(|it| Arc::ptr_eq(&it.table, &quota.table))
+            {
                 visit(&quota.table);
             }
         }
@@ -179,7 +187,13 @@ impl KeyedLimiter {
 
     /// The quotas in force.
     pub fn quotas(&self) -> Vec<Quota> {
-        self.0.quotas.lease().list.iter().map(|it| it.quota).collect()
+        self.0
+            .quotas
+            .lease()
+            .list
+            .iter()
+            .map(|it| it.quota)
+            .collect()
     }
 
     /// Replaces the quotas, from the next request on. One whose period and strictness stay the
@@ -189,7 +203,11 @@ impl KeyedLimiter {
     /// If a [`Quota`] is out of range, two have one period, or there are not 1 to 16.
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), Error> {
         let quotas = Vec::from_iter(quotas);
-        let sizing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let sizing = self
+            .0
+            .changing
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let old = self.0.quotas.lease();
         self.0.quotas.store(old.followed_by(&quotas, *sizing)?);
         old.give_way_to(&self.0.quotas.lease());
@@ -231,7 +249,11 @@ impl KeyedLimiter {
     }
 
     fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
-        let changing = self.0.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let changing = self
+            .0
+            .changing
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let quotas = self.0.quotas.lease();
         if let Some(own_limits) = quotas.own_limits() {
             own_limits.set(key, period, limit);
@@ -247,8 +269,14 @@ impl KeyedLimiter {
     /// How many keys have a window that still counts, under the quota that has the most. This
     /// reads whole tables, and holds up no decision.
     pub fn tracked_keys(&self) -> usize {
-        let (quotas, now) = (self.0.quotas.lease(), self.0.common.timer.read(Grain::Tenth));
-        let tracked = quotas.list.iter().map(|it| it.table.tracked(it.column, now));
+        let (quotas, now) = (
+            self.0.quotas.lease(),
+            self.0.common.timer.read(Grain::Tenth),
+        );
+        let tracked = quotas
+            .list
+            .iter()
+            .map(|it| it.table.tracked(it.column, now));
         tracked.max().unwrap_or(0)
     }
 

@@ -41,7 +41,9 @@ impl OwnLimits {
     }
 
     pub(super) fn get(&self, key: Key, period: Period) -> Option<u32> {
-        let found = self.0.find(key.to_hash() as u64, |it| (it.key, it.period) == (key, period));
+        let found = self.0.find(key.to_hash() as u64, |it| {
+            (it.key, it.period) == (key, period)
+        });
         found.map(|own| own.get().limit)
     }
 
@@ -49,8 +51,11 @@ impl OwnLimits {
     pub(super) fn set(&self, key: Key, period: Period, limit: Option<u32>) {
         let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
         let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
-        let edit = limit.map_or(Edit::Remove, |limit| Edit::Put(OwnLimit { key, period, limit }));
-        self.0.edit(key.to_hash() as u64, is_it, rehash, |_| (edit, ()));
+        let edit = limit.map_or(Edit::Remove, |limit| {
+            Edit::Put(OwnLimit { key, period, limit })
+        });
+        self.0
+            .edit(key.to_hash() as u64, is_it, rehash, |_| (edit, ()));
     }
 }
 
@@ -126,20 +131,28 @@ impl Quotas {
     /// A quota keeps its column while its ticks stay the same. The others get one new table.
     pub(super) fn followed_by(&self, quotas: &[Quota], sizing: Sizing) -> Result<Quotas, Error> {
         let periods = check(quotas)?.into_iter().zip(quotas);
-        let ticks = Vec::from_iter(periods.map(|(period, it)| self.common.timer.ticks(period, it.is_strict())));
+        let ticks = Vec::from_iter(
+            periods.map(|(period, it)| self.common.timer.ticks(period, it.is_strict())),
+        );
         let kept = |ticks: &Ticks| self.list.iter().find(|it| it.ticks == *ticks);
         let new = Vec::from_iter(ticks.iter().copied().filter(|it| kept(it).is_none()));
         let (mut table, mut columns) = (None, 0..);
         let counted = |(&quota, &ticks): (&Quota, &Ticks)| {
             let (table, column) = kept(&ticks).map_or_else(
                 || {
-                    let table = table.get_or_insert_with(|| Arc::new(Table::new(new.clone(), sizing)));
+                    let table =
+                        table.get_or_insert_with(|| Arc::new(Table::new(new.clone(), sizing)));
                     (table.clone(), columns.next().unwrap_or(0))
                 },
                 |kept| (kept.table.clone(), kept.column),
             );
             table.column(column).set_usual_limit(quota.limit());
-            Counted { quota, ticks, table, column }
+            Counted {
+                quota,
+                ticks,
+                table,
+                column,
+            }
         };
         let list: Box<[Counted]> = quotas.iter().zip(&ticks).map(counted).collect();
         Ok(self.with(list, self.own_limits.clone()))

@@ -17,7 +17,9 @@ impl Refused {
     /// How long until the tick in which the cost fits, if nothing else is charged, rounded up to
     /// a tenth of a second. `None` if the cost is above the limit, and never will fit.
     pub fn wait(&self) -> Option<Duration> {
-        self.wait.finite().map(|tenths| Duration::from_millis(100) * tenths)
+        self.wait
+            .finite()
+            .map(|tenths| Duration::from_millis(100) * tenths)
     }
 
     /// The period of the quota that refused.

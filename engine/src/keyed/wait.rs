@@ -1,9 +1,6 @@
 //! Waiting until a cost fits.
 
-use super::{
-    KeyedLimiter, KeyedReservation, Refused,
-    charge::Asker,
-};
+use super::{KeyedLimiter, KeyedReservation, Refused, charge::Asker};
 use crate::{Usage, sync::Delay, table::Key, value::usage::bounded_cost};
 use std::{
     future::poll_fn,

@@ -21,10 +21,15 @@ impl IpAdmitted<'_> {
         let step = LastStep {
             address_step: Some(self.decision),
             payer: Some(Lent(account)),
-            request: &Request::new().address(self.address).action(action).cost(cost),
+            request: &Request::new()
+                .address(self.address)
+                .action(action)
+                .cost(cost),
             routed: Routed::default(),
         };
-        self.limiter.under(&self.limiter.store.policy()).last_step(step)
+        self.limiter
+            .under(&self.limiter.store.policy())
+            .last_step(step)
     }
 }
 

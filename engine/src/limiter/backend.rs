@@ -8,7 +8,10 @@ use crate::{
     sync::cold_path,
     value::terms::Standing,
 };
-use std::{borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr, sync::Arc};
+use std::{
+    borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr,
+    sync::Arc,
+};
 
 /// A limiter under one policy. How accounts come, as `P`, decides how much it answers.
 pub(crate) struct Local<'a, P> {
@@ -48,7 +51,12 @@ impl<A: Borrow<Account>> LocalPayer for Lent<A> {
     }
 
     #[inline(always)]
-    fn finish(draft: DecisionDraft, _: &Arc<MemoryStore>, account: Option<(A, Standing)>, address_step: Decision) -> Decision {
+    fn finish(
+        draft: DecisionDraft,
+        _: &Arc<MemoryStore>,
+        account: Option<(A, Standing)>,
+        address_step: Decision,
+    ) -> Decision {
         draft.finish(address_step, account.map(|(_, standing)| standing))
     }
 }
@@ -113,7 +121,11 @@ impl<'a, P> Local<'a, P> {
     #[inline(always)]
     pub(super) fn new(limiter: &'a Limiter, homed: &'a HomedPolicy) -> Self {
         let payer = PhantomData;
-        Local { limiter, homed, payer }
+        Local {
+            limiter,
+            homed,
+            payer,
+        }
     }
 
     /// Step 1.
@@ -128,7 +140,12 @@ impl<P: LocalPayer> Local<'_, P> {
     /// Step 3.
     #[inline(always)]
     pub(crate) fn last_step(&self, step: LastStep<'_, P>) -> P::Answer {
-        let LastStep { address_step, payer, request, routed } = step;
+        let LastStep {
+            address_step,
+            payer,
+            request,
+            routed,
+        } = step;
         let address_step = address_step.unwrap_or(Decision::UNLIMITED);
         let account = match payer.map(|payer| payer.into_account(self.limiter)) {
             Some(None) => return Decision::UNAUTHORIZED.into(),
@@ -136,7 +153,10 @@ impl<P: LocalPayer> Local<'_, P> {
         };
         let (limiter, homed) = (self.limiter, self.homed);
         let matched = homed.policy.match_routed(request, routed);
-        if matched.of(request).meets_only_the_account(account.is_some()) {
+        if matched
+            .of(request)
+            .meets_only_the_account(account.is_some())
+        {
             return charge::<P, true>(limiter, homed, account, matched.of(request), address_step);
         }
         cold_path();
@@ -165,7 +185,10 @@ fn charge<P: LocalPayer, const IS_SHORT: bool>(
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    let payer = match account.as_ref().map(|account| account.borrow().as_payer(store, homed)) {
+    let payer = match account
+        .as_ref()
+        .map(|account| account.borrow().as_payer(store, homed))
+    {
         Some(None) => return Decision::UNAUTHORIZED.into(),
         payer => payer.flatten(),
     };
@@ -185,7 +208,10 @@ impl<P: LocalPayer> Backend for Local<'_, P> {
     }
 
     #[inline(always)]
-    fn charge_address(&self, address: &IpAddr) -> impl Future<Output = Result<Decision, Infallible>> {
+    fn charge_address(
+        &self,
+        address: &IpAddr,
+    ) -> impl Future<Output = Result<Decision, Infallible>> {
         ready(Ok(self.address_step(address)))
     }
 

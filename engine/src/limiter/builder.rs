@@ -103,7 +103,11 @@ impl LimiterBuilder {
         let store = Arc::new(MemoryStore::new(self.policy, timer, hasher, self.addresses));
         let accounts = Arc::new(Registry::new());
         if let Some(saved) = &self.saved {
-            store.restore(saved, |name| accounts.set_aside(name, &store), Account::own_windows);
+            store.restore(
+                saved,
+                |name| accounts.set_aside(name, &store),
+                Account::own_windows,
+            );
         }
         Limiter { store, accounts }
     }

@@ -93,7 +93,11 @@ impl Limiter {
     ///
     /// Once a client's windows exist this does not allocate, with up to 32 limits that apply to
     /// the request, of which up to 4 count amounts.
-    pub fn decide<C: Into<Caller>>(&self, request: &Request<'_>, identify: impl FnOnce() -> C) -> Report {
+    pub fn decide<C: Into<Caller>>(
+        &self,
+        request: &Request<'_>,
+        identify: impl FnOnce() -> C,
+    ) -> Report {
         self.decide_at_once(request, || self.identified(identify().into()))
     }
 
@@ -121,7 +125,11 @@ impl Limiter {
         action: Option<&str>,
         find_account: impl FnOnce() -> Option<A>,
     ) -> Decision {
-        let identify = || find_account().map(|it| Some(Lent(it))).ok_or(Decision::UNAUTHORIZED);
+        let identify = || {
+            find_account()
+                .map(|it| Some(Lent(it)))
+                .ok_or(Decision::UNAUTHORIZED)
+        };
         self.decide_at_once(&Request::new().address(address).action(action), identify)
     }
 
@@ -152,14 +160,19 @@ impl Limiter {
         let (limiter, address) = (self, address.into());
         let decision = address.map_or(Decision::UNLIMITED, |it| self.charge_address(&it));
         match decision.is_admitted() {
-            true => Ok(IpAdmitted { limiter, address, decision }),
+            true => Ok(IpAdmitted {
+                limiter,
+                address,
+                decision,
+            }),
             false => Err(decision),
         }
     }
 
     /// Step 1 alone.
     pub(crate) fn charge_address(&self, address: &IpAddr) -> Decision {
-        self.under::<Account>(&self.store.policy()).address_step(address)
+        self.under::<Account>(&self.store.policy())
+            .address_step(address)
     }
 
     /// The account of this name, made with no spend if there is none. Making one locks briefly.
@@ -228,7 +241,9 @@ impl Limiter {
     /// How many addresses have a window that still counts. This reads the whole table, which
     /// takes milliseconds at a million, and holds up no decision.
     pub fn tracked_addresses(&self) -> usize {
-        self.store.addresses.tracked(0, self.store.timer.read(Grain::Second))
+        self.store
+            .addresses
+            .tracked(0, self.store.timer.read(Grain::Second))
     }
 
     /// How many requests from a new address found the table past its ceiling. Each made it forget
@@ -240,7 +255,9 @@ impl Limiter {
     /// How many keys of a named limit have a window that still counts. This reads its whole table.
     /// `None` if there is no such limit, or it is by the account alone.
     pub fn tracked_keys(&self, limit: &str) -> Option<usize> {
-        self.with_table_of(limit, |table| table.tracked(0, self.store.timer.read(Grain::Tenth)))
+        self.with_table_of(limit, |table| {
+            table.tracked(0, self.store.timer.read(Grain::Tenth))
+        })
     }
 
     /// As [`overflowed_requests`](Self::overflowed_requests), for a named limit. `None` if there is
@@ -271,7 +288,11 @@ impl Limiter {
     /// # Ok::<(), ringlimit::Error>(())
     /// ```
     pub fn save_windows(&self) -> Vec<u8> {
-        (self.store).save(|visit| self.accounts.all().for_each(|it| visit(it.name(), it.own_windows())))
+        (self.store).save(|visit| {
+            self.accounts
+                .all()
+                .for_each(|it| visit(it.name(), it.own_windows()))
+        })
     }
 }
 

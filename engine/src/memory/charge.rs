@@ -58,33 +58,70 @@ struct Label<'a> {
 impl<'a> Label<'a> {
     #[inline(always)]
     fn new(Charge { rule, .. }: Charge<'a>, ticks: &'a Ticks, serial: u32) -> Label<'a> {
-        Label { rule, ticks, serial }
+        Label {
+            rule,
+            ticks,
+            serial,
+        }
     }
 
     #[inline(always)]
-    fn in_account(self, own: &'a OwnWindows, id: OwnId, charge: Charge<'_>, now: Now) -> Item<'a, Label<'a>> {
+    fn in_account(
+        self,
+        own: &'a OwnWindows,
+        id: OwnId,
+        charge: Charge<'_>,
+        now: Now,
+    ) -> Item<'a, Label<'a>> {
         let request = self.ticks.request(now, charge.limit, charge.amount);
         Item::own(own.get_or_insert(id), own.in_own_time(id, request)).with_label(self)
     }
 
     #[inline(always)]
-    fn in_table(self, table: &'a Table, key: Key, charge: Charge<'_>, now: Now) -> Item<'a, Label<'a>> {
+    fn in_table(
+        self,
+        table: &'a Table,
+        key: Key,
+        charge: Charge<'_>,
+        now: Now,
+    ) -> Item<'a, Label<'a>> {
         let request = self.ticks.request(now, charge.limit, charge.amount);
-        Item::in_table(InTable { table, key, column: 0 }, table.glance(key), request).with_label(self)
+        Item::in_table(
+            InTable {
+                table,
+                key,
+                column: 0,
+            },
+            table.glance(key),
+            request,
+        )
+        .with_label(self)
     }
 }
 
 impl MemoryStore {
     /// Step 1. `None` if the address is exempt.
     #[inline(always)]
-    pub(crate) fn charge_address(&self, homed: &HomedPolicy, address: &IpAddr) -> Option<LayerAnswer> {
+    pub(crate) fn charge_address(
+        &self,
+        homed: &HomedPolicy,
+        address: &IpAddr,
+    ) -> Option<LayerAnswer> {
         let charge = homed.policy.address_charge(address)?;
         let now = self.timer.read(Grain::Second);
         let (table, key) = (&self.addresses, self.address_key(address));
         let found = table.glance(key);
         let ticks = Ticks::of_minute(homed.policy.is_strict());
         let request = ticks.request(now, charge.limit, charge.amount);
-        let mut items = [Item::in_table(InTable { table, key, column: 0 }, found, request)];
+        let mut items = [Item::in_table(
+            InTable {
+                table,
+                key,
+                column: 0,
+            },
+            found,
+            request,
+        )];
         charge_all(&mut items, &self.timer);
         Some(ticks.in_seconds(items[0].answer, items[0].request, now))
     }
@@ -115,14 +152,22 @@ impl MemoryStore {
         }
         let (now, mut last_key) = (self.timer.read(homed.grain), None);
         let mut items = SmallVec::<[Item<'_, Label<'_>>; INLINE_CHARGES]>::new();
-        let own_windows = || payer.expect("a rule by the account applies only with one").windows;
+        let own_windows = || {
+            payer
+                .expect("a rule by the account applies only with one")
+                .windows
+        };
         request.for_each_charge(
             payer.map(|payer| payer.grant),
             #[inline(always)]
             |charge| {
                 let (label, id) = match charge.rule.id {
-                    RuleId::Address | RuleId::Account => (Label::new(charge, minute, 0), OwnId::ACCOUNT),
-                    RuleId::Action(at) => (Label::new(charge, minute, 0), homed.actions[at as usize]),
+                    RuleId::Address | RuleId::Account => {
+                        (Label::new(charge, minute, 0), OwnId::ACCOUNT)
+                    }
+                    RuleId::Action(at) => {
+                        (Label::new(charge, minute, 0), homed.actions[at as usize])
+                    }
                     RuleId::Limit(at) => {
                         let home = &homed.limits[at as usize];
                         let label = Label::new(charge, &home.ticks, home.serial);
@@ -132,7 +177,11 @@ impl MemoryStore {
                                 let like = usize::from(charge.rule.keyed_like);
                                 let key = match last_key {
                                     Some((of, key)) if of == like => key,
-                                    _ => self.key(&request, like, payer.map_or("", |it| it.name.as_str())),
+                                    _ => self.key(
+                                        &request,
+                                        like,
+                                        payer.map_or("", |it| it.name.as_str()),
+                                    ),
                                 };
                                 last_key = Some((like, key));
                                 return items.push(label.in_table(table, key, charge, now));
@@ -147,7 +196,10 @@ impl MemoryStore {
     }
 
     fn key(&self, request: &Resolved<'_>, limit: usize, account: &str) -> Key {
-        match (request.policy().limits()[limit].keys(), &request.request.address) {
+        match (
+            request.policy().limits()[limit].keys(),
+            &request.request.address,
+        ) {
             ([], _) => Key::of_hash(0),
             ([By::Address], Some(address)) => self.address_key(address),
             _ => {
@@ -159,10 +211,19 @@ impl MemoryStore {
     }
 
     #[inline(always)]
-    fn charge_items(&self, items: &mut [Item<'_, Label<'_>>], now: Now, listener: &mut impl Listener) {
+    fn charge_items(
+        &self,
+        items: &mut [Item<'_, Label<'_>>],
+        now: Now,
+        listener: &mut impl Listener,
+    ) {
         let is_admitted = charge_all(items, &self.timer) == Charged::All;
         for item in items {
-            let Label { rule, ticks, serial } = item.label;
+            let Label {
+                rule,
+                ticks,
+                serial,
+            } = item.label;
             if !is_admitted && rule.name.is_some() {
                 item.look();
             }
@@ -193,7 +254,11 @@ impl MemoryStore {
                     receipt.settle_in_table((table, 0), present, amount, &self.timer);
                 }
                 (Windows::InAccounts(id), Some(own)) => {
-                    receipt.settle_in(own.get_or_insert(*id), own.in_own_time(*id, present), amount);
+                    receipt.settle_in(
+                        own.get_or_insert(*id),
+                        own.in_own_time(*id, present),
+                        amount,
+                    );
                 }
                 (Windows::InAccounts(_), None) => {}
             }

@@ -61,7 +61,11 @@ pub(crate) struct HomedPolicy {
 impl HomedPolicy {
     /// The place and the home of the limit of this name.
     pub(crate) fn limit(&self, name: &str) -> Option<(usize, &LimitHome)> {
-        let at = self.policy.limits().iter().position(|limit| limit.name() == name)?;
+        let at = self
+            .policy
+            .limits()
+            .iter()
+            .position(|limit| limit.name() == name)?;
         Some((at, &self.limits[at]))
     }
 }
@@ -71,7 +75,11 @@ impl Cached for HomedPolicy {
 
     fn is_large(&self) -> bool {
         self.actions.len() + self.policy.routes().len() + self.policy.plans().len() > MANY_PARTS
-            || self.limits.iter().filter_map(LimitHome::table).any(Table::is_large)
+            || self
+                .limits
+                .iter()
+                .filter_map(LimitHome::table)
+                .any(Table::is_large)
     }
 }
 
@@ -99,7 +107,8 @@ impl History {
     fn take_id(&mut self, period: Period) -> OwnId {
         let spare = self.spare_ids.get_mut(&period);
         let is_ripe = |ids: &&mut VecDeque<(u64, OwnId)>| {
-            ids.front().is_some_and(|(freed, _)| freed + SWAPS_BEFORE_REUSE <= self.swaps)
+            ids.front()
+                .is_some_and(|(freed, _)| freed + SWAPS_BEFORE_REUSE <= self.swaps)
         };
         if let Some((_, id)) = spare.filter(is_ripe).and_then(VecDeque::pop_front) {
             return id;
@@ -127,22 +136,30 @@ impl History {
             ticks,
             windows: match ceiling {
                 None => Windows::InAccounts(self.take_id(ticks.period())),
-                Some(keys) => Windows::InTable(Arc::new(Table::new([ticks], Sizing::as_needed(keys)))),
+                Some(keys) => {
+                    Windows::InTable(Arc::new(Table::new([ticks], Sizing::as_needed(keys))))
+                }
             },
         }
     }
 
     pub(super) fn put_to_sleep(&mut self, identity: &str, home: LimitHome, since: Now) {
-        self.dormant.insert(identity.into(), Dormant { home, since });
+        self.dormant
+            .insert(identity.into(), Dormant { home, since });
     }
 
     /// Frees the dormant limits in which nothing can count any more.
     pub(super) fn forget_expired(&mut self, now: Now) {
         let has_expired = |Dormant { home, since }: &mut Dormant| {
-            !home.ticks.present(now).counts(home.ticks.present(*since).now)
+            !home
+                .ticks
+                .present(now)
+                .counts(home.ticks.present(*since).now)
                 || home.table().is_some_and(Table::is_untouched)
         };
-        for (_, Dormant { home, .. }) in Vec::from_iter(self.dormant.extract_if(|_, it| has_expired(it))) {
+        for (_, Dormant { home, .. }) in
+            Vec::from_iter(self.dormant.extract_if(|_, it| has_expired(it)))
+        {
             if let Windows::InAccounts(id) = home.windows {
                 self.free_id(home.ticks.period(), id);
             }
@@ -150,7 +167,12 @@ impl History {
     }
 
     /// Gives each rule the home that it had under `previous` or before, or else a new one.
-    pub(super) fn home(&mut self, policy: Policy, previous: Option<&HomedPolicy>, timer: &Timer) -> HomedPolicy {
+    pub(super) fn home(
+        &mut self,
+        policy: Policy,
+        previous: Option<&HomedPolicy>,
+        timer: &Timer,
+    ) -> HomedPolicy {
         self.swaps += 1;
         if let Some(previous) = previous {
             let now = timer.read(Grain::Tenth);
@@ -177,7 +199,9 @@ impl History {
             ),
         };
         let limits: Box<[LimitHome]> = policy.limits().iter().enumerate().map(limit).collect();
-        let grains = limits.iter().map(|home| Grain::for_period(home.ticks.period()));
+        let grains = limits
+            .iter()
+            .map(|home| Grain::for_period(home.ticks.period()));
         HomedPolicy {
             grain: grains.min().unwrap_or(Grain::Second),
             policy,

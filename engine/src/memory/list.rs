@@ -77,7 +77,13 @@ impl<'a> Item<'a> {
             Some(Offer::Full(refusal)) => (Progress::Looked, refusal),
             None => (unanswered, WindowAnswer::provisional(request)),
         };
-        Item { label: (), place, progress, request, answer }
+        Item {
+            label: (),
+            place,
+            progress,
+            request,
+            answer,
+        }
     }
 
     #[inline(always)]
@@ -87,7 +93,11 @@ impl<'a> Item<'a> {
 
     /// `found` is what a [glance](Table::glance) has shown of the key.
     #[inline(always)]
-    pub(crate) fn in_table(at: InTable<'a>, found: Option<Found<'a>>, request: WindowRequest) -> Item<'a> {
+    pub(crate) fn in_table(
+        at: InTable<'a>,
+        found: Option<Found<'a>>,
+        request: WindowRequest,
+    ) -> Item<'a> {
         let open = match found {
             Some(found) => found.slot(at.column).open(),
             None => None,
@@ -97,8 +107,20 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     pub(crate) fn with_label<Label>(self, label: Label) -> Item<'a, Label> {
-        let Item { place, progress, request, answer, .. } = self;
-        Item { label, place, progress, request, answer }
+        let Item {
+            place,
+            progress,
+            request,
+            answer,
+            ..
+        } = self;
+        Item {
+            label,
+            place,
+            progress,
+            request,
+            answer,
+        }
     }
 }
 
@@ -139,11 +161,17 @@ impl<Label> Item<'_, Label> {
             Progress::Looked if !self.answer.fits() => return false,
             _ => {}
         }
-        let WindowRequest { now, span, limit, cost } = self.request;
+        let WindowRequest {
+            now,
+            span,
+            limit,
+            cost,
+        } = self.request;
         match &mut self.place {
             Place::Own(window) => self.answer = charge_own(window, [now, span], [limit, cost]),
             Place::InTable(InTable { table, key, column }, holding) => {
-                let (answer, charged) = table.charge_again(*key, *holding, *column, [now, span], [limit, cost], timer);
+                let (answer, charged) =
+                    table.charge_again(*key, *holding, *column, [now, span], [limit, cost], timer);
                 (self.answer, *holding) = (answer, charged);
             }
         }
@@ -168,7 +196,8 @@ impl<Label> Item<'_, Label> {
         match self.place {
             Place::Own(window) => self.receipt().settle_in(window, self.request, 0),
             Place::InTable(at, _) => {
-                self.receipt().settle_in_table((at.table, at.column), self.request, 0, timer);
+                self.receipt()
+                    .settle_in_table((at.table, at.column), self.request, 0, timer);
             }
         }
         self.progress = Progress::Unknown;
@@ -188,7 +217,11 @@ fn charge_own(window: &Window, [now, span]: [u32; 2], [limit, cost]: [u32; 2]) -
 #[inline(always)]
 pub(crate) fn charge_all<Label>(items: &mut [Item<'_, Label>], timer: &Timer) -> Charged {
     if let [only] = items {
-        return if only.charge(timer) { Charged::All } else { Charged::Nothing };
+        return if only.charge(timer) {
+            Charged::All
+        } else {
+            Charged::Nothing
+        };
     }
     // Each is asked, since the refusal with the longest wait is the one to report.
     let mut all_fit = true;
@@ -209,10 +242,16 @@ pub(crate) fn charge_all<Label>(items: &mut [Item<'_, Label>], timer: &Timer) ->
 /// Gives back the charges before the item that has refused after all.
 #[cold]
 fn give_up<Label>(items: &mut [Item<'_, Label>], refusing: usize, timer: &Timer) -> Charged {
-    items[..refusing].iter_mut().for_each(|item| item.give_back(timer));
+    items[..refusing]
+        .iter_mut()
+        .for_each(|item| item.give_back(timer));
     items[refusing].progress = Progress::Looked;
     items.iter_mut().for_each(Item::look);
-    if refusing == 0 { Charged::Nothing } else { Charged::GivenBack }
+    if refusing == 0 {
+        Charged::Nothing
+    } else {
+        Charged::GivenBack
+    }
 }
 
 impl Receipt {
@@ -234,9 +273,13 @@ impl Receipt {
         amount: u64,
         timer: &Timer,
     ) {
-        let Some((key, holding)) = self.record else { return };
+        let Some((key, holding)) = self.record else {
+            return;
+        };
         match present.settlement(self.amount, amount) {
-            Settlement::GiveBack(surplus) => table.give_back((holding, column), present, self.tick, surplus),
+            Settlement::GiveBack(surplus) => {
+                table.give_back((holding, column), present, self.tick, surplus)
+            }
             Settlement::Charge(excess) => _ = table.charge(key, column, excess, timer),
         }
     }

@@ -40,7 +40,12 @@ pub(crate) struct MemoryStore {
 }
 
 impl MemoryStore {
-    pub(crate) fn new(policy: Policy, timer: Timer, hasher: StableHasher, addresses: Sizing) -> MemoryStore {
+    pub(crate) fn new(
+        policy: Policy,
+        timer: Timer,
+        hasher: StableHasher,
+        addresses: Sizing,
+    ) -> MemoryStore {
         let mut history = History::default();
         MemoryStore {
             addresses: Table::new([Ticks::of_minute(policy.is_strict())], addresses),

@@ -66,8 +66,14 @@ impl MemoryStore {
         let actions = homed.policy.actions().zip(&homed.actions);
         let limits = homed.limits.iter().enumerate();
         (limits.map(|(at, home)| Series::of_limit(homed.policy.identity(at), home)))
-            .chain((history.dormant.iter()).map(|(identity, it)| Series::of_limit(identity, &it.home)))
-            .chain(actions.map(|((name, _), &id)| layer(&format!("action {name}"), Place::InAccounts(id))))
+            .chain(
+                (history.dormant.iter()).map(|(identity, it)| Series::of_limit(identity, &it.home)),
+            )
+            .chain(
+                actions.map(|((name, _), &id)| {
+                    layer(&format!("action {name}"), Place::InAccounts(id))
+                }),
+            )
             .chain([
                 layer("account", Place::InAccounts(OwnId::ACCOUNT)),
                 layer("ip", Place::InTable(&self.addresses, true)),
@@ -76,13 +82,26 @@ impl MemoryStore {
     }
 
     /// Counts in ticks from the origin of the clock. `skew` had been added to their time.
-    fn portable(&self, ticks: Ticks, skew: u32, counts: &[(u32, u32)]) -> impl Iterator<Item = (u64, u32)> + Clone {
+    fn portable(
+        &self,
+        ticks: Ticks,
+        skew: u32,
+        counts: &[(u32, u32)],
+    ) -> impl Iterator<Item = (u64, u32)> + Clone {
         let before = self.timer.ticks_before(ticks);
-        (counts.iter()).map(move |&(tick, count)| (before.saturating_add(tick.saturating_sub(skew).into()), count))
+        (counts.iter()).map(move |&(tick, count)| {
+            (
+                before.saturating_add(tick.saturating_sub(skew).into()),
+                count,
+            )
+        })
     }
 
     /// `each_account` visits every account's name and windows.
-    pub(crate) fn save(&self, each_account: impl FnOnce(&mut dyn FnMut(&str, &OwnWindows))) -> Vec<u8> {
+    pub(crate) fn save(
+        &self,
+        each_account: impl FnOnce(&mut dyn FnMut(&str, &OwnWindows)),
+    ) -> Vec<u8> {
         let (moment, now) = (self.timer.moment(), self.timer.latest());
         // Under the lock, so that no limit is missed while a swap moves it.
         self.with_history(|history| {
@@ -98,14 +117,21 @@ impl MemoryStore {
                 match series.place {
                     Place::InAccounts(id) => _ = by_id.insert(id.number, (id, series)),
                     Place::InTable(table, false) => {
-                        self.save_table(&mut writer, &series.label, table, |key| Some(key.to_hash()));
+                        self.save_table(&mut writer, &series.label, table, |key| {
+                            Some(key.to_hash())
+                        });
                     }
                     Place::InTable(table, true) => {
                         let whole = |key: Key| Some(key.to_address()?.prefix(128));
                         self.save_table(&mut writer, &series.label, table, whole);
                         if homed.policy.ipv6_prefix() > 64 {
                             let hashed = |key: Key| whole(key).is_none().then(|| key.to_hash());
-                            self.save_table(&mut writer, &(series.label.clone() + HASHED), table, hashed);
+                            self.save_table(
+                                &mut writer,
+                                &(series.label.clone() + HASHED),
+                                table,
+                                hashed,
+                            );
                         }
                     }
                 }
@@ -113,7 +139,9 @@ impl MemoryStore {
             each_account(&mut |name, own| {
                 let mut name = Some(name);
                 own.for_each(&mut |number, window| {
-                    let Some(&(id, series)) = by_id.get(&number) else { return };
+                    let Some(&(id, series)) = by_id.get(&number) else {
+                        return;
+                    };
                     let unskewed = series.ticks.present(self.timer.latest());
                     let present = own.in_own_time(id, unskewed);
                     let counts = window.counts(present);
@@ -128,7 +156,13 @@ impl MemoryStore {
         })
     }
 
-    fn save_table(&self, writer: &mut Writer, label: &str, table: &Table, bits: impl Fn(Key) -> Option<u128>) {
+    fn save_table(
+        &self,
+        writer: &mut Writer,
+        label: &str,
+        table: &Table,
+        bits: impl Fn(Key) -> Option<u128>,
+    ) {
         writer.table(label);
         for (key, counts) in table.contents(0, self.timer.latest()) {
             if let Some(bits) = bits(key) {
@@ -139,7 +173,10 @@ impl MemoryStore {
 
     /// The charges that bring back what still counts, for a store that has no skew yet.
     fn charges(&self, ticks: Ticks, counts: Counts<'_>) -> impl Iterator<Item = WindowRequest> {
-        let (before, present) = (self.timer.ticks_before(ticks), ticks.present(self.timer.at_start()));
+        let (before, present) = (
+            self.timer.ticks_before(ticks),
+            ticks.present(self.timer.at_start()),
+        );
         counts.iter().filter_map(move |(tick, count)| {
             let tick = tick.checked_sub(before)?.min(present.now.into()) as u32;
             (tick > 0 && count > 0 && present.counts(tick)).then(|| present.replay(tick, count))
@@ -176,26 +213,42 @@ impl MemoryStore {
 
     /// For a store that has not read its clock yet, since a new key's window starts no earlier.
     /// `account` makes the account of a name.
-    pub(crate) fn restore<A>(&self, saved: &SavedWindows, account: impl Fn(&str) -> A, windows_of: fn(&A) -> &OwnWindows) {
+    pub(crate) fn restore<A>(
+        &self,
+        saved: &SavedWindows,
+        account: impl Fn(&str) -> A,
+        windows_of: fn(&A) -> &OwnWindows,
+    ) {
         self.with_history(|history| {
             let homed = self.policy();
             self.make_dormant_homes(saved, &homed, history);
             let all_series = self.all_series(&homed, history);
-            let by_label: HashMap<&str, &Series<'_>> = all_series.iter().map(|it| (&*it.label, it)).collect();
+            let by_label: HashMap<&str, &Series<'_>> =
+                all_series.iter().map(|it| (&*it.label, it)).collect();
             let has_same_prefix = saved.header().ipv6_prefix == homed.policy.ipv6_prefix();
             let (mut table, mut own) = (None, None);
             for record in saved.records() {
                 match record {
                     Record::Table(label) => {
                         let whole = label.strip_suffix(HASHED);
-                        table = by_label.get(whole.unwrap_or(label)).map(|it| (it, whole.is_some()));
+                        table = by_label
+                            .get(whole.unwrap_or(label))
+                            .map(|it| (it, whole.is_some()));
                     }
                     Record::Key(bits, counts) => {
-                        let Some((series, is_hashed)) = table else { continue };
-                        let Place::InTable(table, is_by_address) = series.place else { continue };
+                        let Some((series, is_hashed)) = table else {
+                            continue;
+                        };
+                        let Place::InTable(table, is_by_address) = series.place else {
+                            continue;
+                        };
                         let address = Address::from_bits(bits);
                         let key = match (is_by_address, is_hashed) {
-                            (true, _) if !has_same_prefix && (is_hashed || address.v4().is_none()) => continue,
+                            (true, _)
+                                if !has_same_prefix && (is_hashed || address.v4().is_none()) =>
+                            {
+                                continue;
+                            }
                             (true, false) => self.address_key(&address.whole()),
                             _ => Key::of_hash(bits),
                         };

@@ -81,7 +81,8 @@ impl Policy {
 
     /// Whether the policy reads this attribute from requests, so that clients choose its spelling.
     pub(super) fn reads_attribute(&self, name: &str) -> bool {
-        self.attribute_source(name).is_some() || self.routes().iter().any(|route| route.sets_attribute(name))
+        self.attribute_source(name).is_some()
+            || self.routes().iter().any(|route| route.sets_attribute(name))
     }
 
     fn check_attribute(&self, name: &str, reads_parameters: bool) -> Result<(), Fault> {

@@ -1,6 +1,10 @@
 //! Makes a policy in code, and holds the rules that a policy file shares.
 
-use super::{Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit, fault::{Fault, ensure}, rules::MAX_LIMITS};
+use super::{
+    Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit,
+    fault::{Fault, ensure},
+    rules::MAX_LIMITS,
+};
 use crate::{Error, Money, Network};
 use std::sync::Arc;
 
@@ -77,7 +81,8 @@ impl PolicyBuilder {
         self.names_tiers = true;
         self.change(|policy| {
             policy.tiers.clear();
-            (tiers.into_iter()).try_for_each(|(minimum, rpm)| policy.add_tier(minimum, check_limit(rpm)?))
+            (tiers.into_iter())
+                .try_for_each(|(minimum, rpm)| policy.add_tier(minimum, check_limit(rpm)?))
         })
     }
 
@@ -157,7 +162,10 @@ impl Policy {
             format!("a policy has at most {MAX_PLANS} plans")
         })?;
         let Err(at) = self.plans.binary_search_by_key(&plan.name(), Plan::name) else {
-            return Err(Fault::new("name", "another plan has this name; give each its own"));
+            return Err(Fault::new(
+                "name",
+                "another plan has this name; give each its own",
+            ));
         };
         Arc::make_mut(&mut self.plans).insert(at, plan);
         Ok(())
@@ -213,7 +221,10 @@ impl Policy {
     pub(super) fn check_default_tiers(&self) -> Result<(), (usize, Error)> {
         let first_tier = self.tiers[0].1;
         for (at, limit) in self.limits.iter().enumerate() {
-            let under_tiers = self.plans.iter().filter(|plan| plan.requests_per_minute().is_none());
+            let under_tiers = self
+                .plans
+                .iter()
+                .filter(|plan| plan.requests_per_minute().is_none());
             let values = under_tiers.filter_map(|plan| plan.limit_of(limit.name()));
             let most = values.fold(limit.limit(), u32::max);
             if limit.is_like_the_account_layer() && most > first_tier {
@@ -222,7 +233,10 @@ impl Policy {
                      {first_tier}. Write tiers = [] so that spend sets no limit, or give [[tiers]] \
                      to keep both"
                 );
-                return Err((at, Fault::new("limit", cause).into_error("limit", limit.name())));
+                return Err((
+                    at,
+                    Fault::new("limit", cause).into_error("limit", limit.name()),
+                ));
             }
         }
         Ok(())

@@ -58,9 +58,15 @@ impl Policy {
     /// An account's requests a minute are its override, else its plan's, else its tier's.
     #[inline(always)]
     pub(crate) fn grant(&self, terms: Terms) -> Grant {
-        let reached = self.tiers.partition_point(|&(minimum, _)| minimum <= terms.spend);
+        let reached = self
+            .tiers
+            .partition_point(|&(minimum, _)| minimum <= terms.spend);
         let plan = terms.plan.and_then(|name| {
-            *self.rules.plans.by_name.get(usize::from(Name::to_bits(Some(name))))?
+            *self
+                .rules
+                .plans
+                .by_name
+                .get(usize::from(Name::to_bits(Some(name))))?
         });
         let by_tier = || Some((self.tiers.get(reached.wrapping_sub(1))?.1, Source::Tier));
         let by_plan = || Some((plan?.requests_per_minute?, Source::Plan));

@@ -131,7 +131,10 @@ impl Limit {
     /// client chooses their spelling. All others come from the host, and are compared exactly.
     pub fn ignore_case(self, ignore_case: bool) -> Self {
         let ignore_case = Some(ignore_case);
-        Self { ignore_case, ..self }
+        Self {
+            ignore_case,
+            ..self
+        }
     }
 
     /// How many keys have room for a window of their own in one process: a million unless set.

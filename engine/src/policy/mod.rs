@@ -25,7 +25,6 @@ pub(crate) use {
     attributes::Sources,
     grant::Grant,
     limit::DEFAULT_CEILING,
-
     route::Routed,
     rules::{Charge, Rule, RuleId},
 };

@@ -43,6 +43,11 @@ impl Plan {
         }
     }
 
+    /// Whether a plan can have this name: 1 to 64 of `a-z`, `0-9`, `_` and `-`.
+    pub fn is_name(text: &str) -> bool {
+        crate::value::name::check_spelling(text).is_ok()
+    }
+
     /// The account's requests a minute, in place of its tier's. An override still comes first.
     pub fn rpm(self, requests_per_minute: u32) -> Self {
         let rpm = Some(requests_per_minute);
@@ -115,4 +120,3 @@ fn check_entry(limits: &[Limit], name: &str, value: u32) -> Result<(), Fault> {
         format!("a plan can change {name:?} only if that limit has \"account\" in its `by`")
     })
 }
-

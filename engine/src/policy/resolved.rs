@@ -45,7 +45,8 @@ impl Policy {
     /// ```
     #[inline]
     pub fn resolve<'a>(&'a self, request: &'a Request<'a>) -> Resolved<'a> {
-        self.match_routed(request, self.route(request.method, request.path)).of(request)
+        self.match_routed(request, self.route(request.method, request.path))
+            .of(request)
     }
 
     #[inline(always)]
@@ -62,7 +63,10 @@ impl Policy {
             routed,
             route,
             action: match route {
-                Some(RouteRule { action: Some(action), .. }) => action,
+                Some(RouteRule {
+                    action: Some(action),
+                    ..
+                }) => action,
                 _ => self.rules.of_action(request.action),
             },
             cost: route.and_then(|route| route.cost).unwrap_or(request.cost),
@@ -74,7 +78,10 @@ impl<'a> Matched<'a> {
     /// For the request that was matched, or a copy of it.
     #[inline(always)]
     pub(crate) fn of(self, request: &'a Request<'a>) -> Resolved<'a> {
-        Resolved { request, matched: self }
+        Resolved {
+            request,
+            matched: self,
+        }
     }
 }
 
@@ -125,7 +132,9 @@ impl<'a> Resolved<'a> {
     /// The limits that are for the request's action, whatever else they need.
     #[cfg(feature = "tower")]
     pub(crate) fn limits_for_action(&self) -> impl Iterator<Item = &'a Limit> {
-        self.matched.action.limits[1].iter().map(|&(at, _)| &self.policy().limits()[usize::from(at)])
+        self.matched.action.limits[1]
+            .iter()
+            .map(|&(at, _)| &self.policy().limits()[usize::from(at)])
     }
 
     /// The named limits that apply, in the policy's order.
@@ -135,21 +144,32 @@ impl<'a> Resolved<'a> {
         limits.filter_map(move |&(index, ref rule)| {
             let (index, request) = (usize::from(index), self);
             let amount = self.amount_for(index, rule)?;
-            Some(Applying { request, index, amount })
+            Some(Applying {
+                request,
+                index,
+                amount,
+            })
         })
     }
 
     /// What a named limit would be charged. `None` if the request lacks something that it needs.
     #[inline(always)]
     fn amount_for(&self, index: usize, rule: &Rule) -> Option<u64> {
-        if rule.needs_address && self.request.address.as_ref().is_none_or(|it| self.policy().exempts(it))
+        if rule.needs_address
+            && self
+                .request
+                .address
+                .as_ref()
+                .is_none_or(|it| self.policy().exempts(it))
             || rule.needs_attributes && !self.has_attributes_of(index)
         {
             return None;
         }
         match rule.amount {
             None => Some(self.cost()),
-            Some(id) => self.amount_of_route(id).or_else(|| self.amount_brought(index)),
+            Some(id) => self
+                .amount_of_route(id)
+                .or_else(|| self.amount_brought(index)),
         }
     }
 
@@ -182,14 +202,25 @@ impl<'a> Resolved<'a> {
         let action = self.matched.action;
         for (index, rule) in &*action.limits[usize::from(grant.is_some())] {
             if let Some(amount) = self.amount_for(usize::from(*index), rule) {
-                let (limit, amount) = (self.policy().value_of(usize::from(*index), grant), bounded_cost(amount));
-                visit(Charge { rule, limit, amount });
+                let (limit, amount) = (
+                    self.policy().value_of(usize::from(*index), grant),
+                    bounded_cost(amount),
+                );
+                visit(Charge {
+                    rule,
+                    limit,
+                    amount,
+                });
             }
         }
         let Some(grant) = grant else { return };
         if let Some((rule, limit)) = &action.own {
             let (limit, amount) = (*limit, bounded_cost(self.matched.cost));
-            visit(Charge { rule, limit, amount });
+            visit(Charge {
+                rule,
+                limit,
+                amount,
+            });
         }
         if let Some(charge) = self.account_charge(grant) {
             visit(charge);
@@ -202,12 +233,19 @@ impl<'a> Resolved<'a> {
         let brought = self.request.attributes.iter().map(|(name, _)| name);
         let value = |name: &str| (name.to_owned(), self.with_attribute(name, str::to_owned));
         let names = BTreeSet::from_iter(brought.chain(of_route.map(|(_, name)| name)));
-        names.into_iter().map(value).filter(|(_, value)| !value.is_empty()).collect()
+        names
+            .into_iter()
+            .map(value)
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
     }
 
     /// Each amount, sorted by name.
     pub fn amounts(&self) -> Vec<(String, u64)> {
-        let mut all = self.matched_route().map(|route| route.amounts.clone()).unwrap_or_default();
+        let mut all = self
+            .matched_route()
+            .map(|route| route.amounts.clone())
+            .unwrap_or_default();
         for &(name, amount) in self.request.amounts {
             all.entry(name.to_owned()).or_insert(amount.max(1));
         }
@@ -216,13 +254,22 @@ impl<'a> Resolved<'a> {
 
     #[inline(always)]
     fn amount_of_route(&self, id: u8) -> Option<u64> {
-        self.matched.route?.amounts.iter().find(|it| it.0 == id).map(|it| it.1)
+        self.matched
+            .route?
+            .amounts
+            .iter()
+            .find(|it| it.0 == id)
+            .map(|it| it.1)
     }
 
     #[inline]
     fn amount_brought(&self, limit: usize) -> Option<u64> {
         let name = self.policy().limits()[limit].amount()?;
-        let found = self.request.amounts.iter().find(|(known, _)| *known == name);
+        let found = self
+            .request
+            .amounts
+            .iter()
+            .find(|(known, _)| *known == name);
         found.map(|&(_, amount)| amount.max(1))
     }
 
@@ -235,7 +282,12 @@ impl<'a> Resolved<'a> {
         });
         match in_path {
             Some(segment) => with_decoded(segment, |value| read(value.trim_ascii())),
-            None => read(self.request.attributes.get(name).map_or("", str::trim_ascii)),
+            None => read(
+                self.request
+                    .attributes
+                    .get(name)
+                    .map_or("", str::trim_ascii),
+            ),
         }
     }
 }

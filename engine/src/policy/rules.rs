@@ -68,7 +68,8 @@ impl Rule {
 
     fn of_limit(at: usize, all: &[Limit]) -> Rule {
         let limit = &all[at];
-        let is_alike = |it: &Limit| (it.keys(), it.ignore_case) == (limit.keys(), limit.ignore_case);
+        let is_alike =
+            |it: &Limit| (it.keys(), it.ignore_case) == (limit.keys(), limit.ignore_case);
         Rule {
             id: RuleId::Limit(at as u32),
             layer: Layer::Limit,
@@ -105,8 +106,12 @@ pub(super) struct ActionRules {
 impl ActionRules {
     fn of_limits(places: &BTreeSet<usize>, all: &[Limit]) -> ActionRules {
         let limits: [Arc<[_]>; 2] = [false, true].map(|has_account| {
-            let places = places.iter().filter(|&&at| has_account || !all[at].is_by_account());
-            places.map(|&at| (at as u8, Rule::of_limit(at, all))).collect()
+            let places = places
+                .iter()
+                .filter(|&&at| has_account || !all[at].is_by_account());
+            places
+                .map(|&at| (at as u8, Rule::of_limit(at, all)))
+                .collect()
         });
         ActionRules {
             are_none: limits.each_ref().map(|limits| limits.is_empty()),
@@ -148,18 +153,30 @@ impl Rules {
     pub(super) fn compile(policy: &Policy) -> Rules {
         let limits = policy.limits();
         let mut reads = HashMap::new();
-        let mut is_read = |name| *reads.entry(name).or_insert_with(|| policy.reads_attribute(name));
-        let general = BTreeSet::from_iter((0..limits.len()).filter(|&at| limits[at].action_names().is_empty()));
+        let mut is_read = |name| {
+            *reads
+                .entry(name)
+                .or_insert_with(|| policy.reads_attribute(name))
+        };
+        let general = BTreeSet::from_iter(
+            (0..limits.len()).filter(|&at| limits[at].action_names().is_empty()),
+        );
         let mut rules = Rules {
             without_action: ActionRules::of_limits(&general, limits),
-            keys: limits.iter().map(|limit| KeyRule::new(limit, &mut is_read)).collect(),
+            keys: limits
+                .iter()
+                .map(|limit| KeyRule::new(limit, &mut is_read))
+                .collect(),
             plans: Plans::compile(policy),
             ..Rules::default()
         };
         let mut named = HashMap::new();
         for (at, limit) in limits.iter().enumerate() {
             for name in limit.action_names() {
-                named.entry(name).or_insert_with(|| general.clone()).insert(at);
+                named
+                    .entry(name)
+                    .or_insert_with(|| general.clone())
+                    .insert(at);
             }
         }
         for (name, places) in named {
@@ -170,7 +187,10 @@ impl Rules {
             action.own = Some((Rule::built_in(RuleId::Action(at)), limit));
             action.are_none[1] = false;
         }
-        let routes = policy.routes().iter().map(|route| rules.route_rule(route, limits));
+        let routes = policy
+            .routes()
+            .iter()
+            .map(|route| rules.route_rule(route, limits));
         Rules {
             routes: routes.collect(),
             ..rules
@@ -189,7 +209,9 @@ impl Rules {
     fn route_rule(&self, route: &Route, limits: &[Limit]) -> RouteRule {
         let amount = |(name, &amount): (&String, _)| Some((first_counting(name, limits)?, amount));
         RouteRule {
-            action: route.action_name().map(|name| self.of_action(Some(name)).clone()),
+            action: route
+                .action_name()
+                .map(|name| self.of_action(Some(name)).clone()),
             cost: route.cost,
             amounts: route.amounts.iter().filter_map(amount).collect(),
         }
@@ -203,7 +225,9 @@ impl Rules {
 }
 
 fn first_counting(amount: &str, limits: &[Limit]) -> Option<u8> {
-    let at = limits.iter().position(|limit| limit.amount() == Some(amount))?;
+    let at = limits
+        .iter()
+        .position(|limit| limit.amount() == Some(amount))?;
     Some(at as u8)
 }
 

@@ -31,7 +31,10 @@ impl Resolved<'_> {
 
 #[inline]
 fn write_text(text: &str, ignores_case: bool, out: &mut impl FnMut(&[u8])) {
-    let has_capitals = || text.bytes().fold(false, |any, it| any | it.is_ascii_uppercase());
+    let has_capitals = || {
+        text.bytes()
+            .fold(false, |any, it| any | it.is_ascii_uppercase())
+    };
     if ignores_case && has_capitals() {
         let mut lower = [0; 64];
         for piece in text.as_bytes().chunks(lower.len()) {

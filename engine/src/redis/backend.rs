@@ -257,21 +257,21 @@ impl Shared {
 
     /// Asks Redis, and lets later local decisions build on what it says.
     pub(super) async fn ask_and_learn(&self, question: Question<'_>) -> Result<Answer, StoreError> {
-        let Some(courier) = &self.courier else {
+        let Some(batch_sender) = &self.batch_sender else {
             return Ok(question.answer(&self.ask(question).await?));
         };
         let (local, question) = (
-            &courier.local,
+            &batch_sender.local,
             Question {
                 wants_counts: true,
                 ..question
             },
         );
         // Redis decides best with this node's own charges. If they fail, the bound holds still.
-        courier.deliver(local.unconfirmed_of(question)).await;
-        let asking = local.asking(courier.now());
+        batch_sender.deliver(local.unconfirmed_of(question)).await;
+        let asking = local.asking(batch_sender.now());
         let reply = self.ask(question).await?;
-        local.learn(asking, question, &reply, courier.now());
+        local.learn(asking, question, &reply, batch_sender.now());
         Ok(question.answer(&reply))
     }
 

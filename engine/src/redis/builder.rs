@@ -5,7 +5,7 @@ use super::{
     clock::StoreClock,
     counting::{batch::Batches, plans::SeenPlans, rules::StorePolicy},
     link::Link,
-    local::Courier,
+    local::BatchSender,
     names::Names,
     outage::Standby,
     seen::SeenKeys,
@@ -168,9 +168,13 @@ impl RedisStoreBuilder {
         let client = client(&self.url, self.certificates)?;
         let rules = StorePolicy::new(self.policy);
         let link = Arc::new(Link::open(client, Warnings::new(self.listener), self.clock).await?);
-        let courier = match self.counting {
+        let batch_sender = match self.counting {
             Counting::Exact => None,
-            Counting::LocalFirst => Some(Courier::new(link.clone(), names.clone(), self.deadline)?),
+            Counting::LocalFirst => Some(BatchSender::new(
+                link.clone(),
+                names.clone(),
+                self.deadline,
+            )?),
         };
         let store = Arc::new(Shared {
             batches: Batches::new(link.clone(), self.deadline),
@@ -186,14 +190,14 @@ impl RedisStoreBuilder {
             settling: tokio::sync::watch::Sender::new(()),
             counts: Default::default(),
             standby,
-            courier,
+            batch_sender,
         });
         store.check_format().await?;
         if self.joins_fleet {
             store.join_fleet().await?;
         }
-        if let Some(courier) = &store.courier {
-            courier.start(Arc::downgrade(&store)).await;
+        if let Some(batch_sender) = &store.batch_sender {
+            batch_sender.start(Arc::downgrade(&store)).await;
         }
         Ok(RedisStore(store))
     }

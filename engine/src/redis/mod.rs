@@ -87,17 +87,21 @@ struct Shared {
     counts: counters::LiveCounters,
     standby: Option<outage::Standby>,
     /// Only under [`Counting::LocalFirst`].
-    courier: Option<Arc<local::Courier>>,
+    batch_sender: Option<Arc<local::BatchSender>>,
 }
 
 impl Shared {
     fn local(&self) -> Option<&local::Local> {
-        self.courier.as_ref().map(|courier| &courier.local)
+        self.batch_sender
+            .as_ref()
+            .map(|batch_sender| &batch_sender.local)
     }
 
     /// The clock of local decisions, which exact counting does not read.
     fn now(&self) -> u64 {
-        self.courier.as_ref().map_or(0, |courier| courier.now())
+        self.batch_sender
+            .as_ref()
+            .map_or(0, |batch_sender| batch_sender.now())
     }
 }
 
@@ -139,8 +143,8 @@ impl RedisStore {
     pub async fn flush(&self) -> Result<(), StoreError> {
         let sent = async {
             self.0.settling.closed().await;
-            if let Some(courier) = &self.0.courier {
-                courier.flush().await;
+            if let Some(batch_sender) = &self.0.batch_sender {
+                batch_sender.flush().await;
             }
         };
         let sent = tokio::time::timeout(4 * self.0.deadline, sent).await;

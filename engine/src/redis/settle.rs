@@ -159,8 +159,8 @@ impl RemoteReservation for Reserved {
         let sending = store.runtime.spawn(async move {
             let send = |(change, window)| sender.send_settlement(window, change);
             let mut confirmed = join_all(to_send.into_iter().map(send).collect::<Vec<_>>()).await;
-            if let Some(courier) = &sender.courier {
-                confirmed.push(courier.deliver(batched).await);
+            if let Some(batch_sender) = &sender.batch_sender {
+                confirmed.push(batch_sender.deliver(batched).await);
             }
             drop(under_way);
             !confirmed.contains(&false)

@@ -77,7 +77,8 @@ impl<T: Cached> Cache<T> {
 
     #[cold]
     fn let_go_of_retired(&self) {
-        self.retirements.set(RETIREMENTS.load(atomic::Ordering::Acquire));
+        self.retirements
+            .set(RETIREMENTS.load(atomic::Ordering::Acquire));
         for place in &self.versions {
             match place.take() {
                 Some(version) if version.is_retired.load(Relaxed) => let_go(version),
@@ -160,7 +161,11 @@ impl<T: Cached> Live<T> {
     pub(crate) fn new(value: T) -> Live<T> {
         static PLACED: atomic::AtomicUsize = atomic::AtomicUsize::new(0);
         // A model must repeat.
-        let place = if cfg!(ringlimit_loom) { 0 } else { PLACED.fetch_add(1, Relaxed) };
+        let place = if cfg!(ringlimit_loom) {
+            0
+        } else {
+            PLACED.fetch_add(1, Relaxed)
+        };
         let first = version(value, place);
         Live {
             stamp: AtomicU64::new(first.stamp),

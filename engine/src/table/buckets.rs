@@ -109,7 +109,10 @@ pub(super) struct Buckets {
 impl Buckets {
     /// With a third more room than so many entries need. Its memory is taken a page at a time.
     pub(super) fn with_room_for(entries: u32) -> Buckets {
-        let count = (entries as usize).div_ceil(3).saturating_mul(4).div_ceil(BUCKET_ENTRIES);
+        let count = (entries as usize)
+            .div_ceil(3)
+            .saturating_mul(4)
+            .div_ceil(BUCKET_ENTRIES);
         let pages = (0..count.div_ceil(PAGE_BUCKETS)).map(|_| OnceBox::default());
         Buckets {
             pages: pages.collect(),
@@ -119,7 +122,9 @@ impl Buckets {
 
     /// Takes all its memory now.
     pub(super) fn allocate(&self) {
-        (0..self.count).step_by(PAGE_BUCKETS).for_each(|at| _ = self.make(at));
+        (0..self.count)
+            .step_by(PAGE_BUCKETS)
+            .for_each(|at| _ = self.make(at));
     }
 
     #[inline(always)]
@@ -192,7 +197,9 @@ impl Buckets {
                 break;
             }
         }
-        let passed = self.path(hash).take(nearest.filter(|_| was_entered).unwrap_or(0));
+        let passed = self
+            .path(hash)
+            .take(nearest.filter(|_| was_entered).unwrap_or(0));
         for bucket in passed.filter_map(|at| self.get(at)) {
             bucket.prints.fetch_sub(PASSED, Release);
         }
@@ -201,8 +208,12 @@ impl Buckets {
     /// How many buckets a lookup of an absent key reads, on average.
     #[cfg(all(test, not(ringlimit_loom)))]
     pub(super) fn cost_of_a_miss(&self) -> f64 {
-        let goes_on = |at: &usize| self.get(at % self.count).is_some_and(|it| it.prints() >= PASSED);
-        let reads = (0..self.count).map(|home| 1 + (home..home + self.count).take_while(goes_on).count());
+        let goes_on = |at: &usize| {
+            self.get(at % self.count)
+                .is_some_and(|it| it.prints() >= PASSED)
+        };
+        let reads =
+            (0..self.count).map(|home| 1 + (home..home + self.count).take_while(goes_on).count());
         reads.sum::<usize>() as f64 / self.count as f64
     }
 }

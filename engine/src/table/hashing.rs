@@ -102,7 +102,9 @@ mod tests {
     #[test]
     fn runs_of_addresses_spread_over_buckets_by_a_secret() {
         const KEYS: u32 = 1 << 14;
-        let steps = (0..18).map(|shift| 1u32 << shift).chain([3, 257, 0x0001_0101]);
+        let steps = (0..18)
+            .map(|shift| 1u32 << shift)
+            .chain([3, 257, 0x0001_0101]);
         for step in steps {
             for key in [Key::of_ipv4, |it| Key::of_ipv6(u64::from(it) << 32)] {
                 let (scatter, mut places) = (Scatter::new(), vec![0; KEYS as usize]);

@@ -85,7 +85,9 @@ impl Index {
     #[inline]
     fn size_for(&self, number: u32) -> u32 {
         let Current(current) = self.current();
-        (current..self.largest).find(|&size| number < self.room(size)).unwrap_or(self.largest)
+        (current..self.largest)
+            .find(|&size| number < self.room(size))
+            .unwrap_or(self.largest)
     }
 
     #[inline]
@@ -97,7 +99,9 @@ impl Index {
                 buckets: Buckets::with_room_for(self.room(size)),
                 batches,
                 handed_out: CachePadded::new(AtomicU32::new(0)),
-                done: (0..batches.div_ceil(64)).map(|_| AtomicU64::new(0)).collect(),
+                done: (0..batches.div_ceil(64))
+                    .map(|_| AtomicU64::new(0))
+                    .collect(),
             })
         })
     }
@@ -111,7 +115,11 @@ impl Index {
     /// `None` before the first key.
     #[inline(always)]
     pub(super) fn buckets(&self) -> Option<&Buckets> {
-        Some(&self.sizes[self.current().0 as usize % MOST_SIZES].get()?.buckets)
+        Some(
+            &self.sizes[self.current().0 as usize % MOST_SIZES]
+                .get()?
+                .buckets,
+        )
     }
 
     /// Enters a record whose key has been written. `hash_of` gives that of any record with a key.
@@ -144,7 +152,9 @@ impl Index {
                 // Acquire: as in `is_done`.
                 if word.load(Acquire) != u64::MAX {
                     let batches = first..size.batches.min(first + 64);
-                    batches.filter(|&it| !size.is_done(it)).for_each(|it| size.enter(it, hash_of));
+                    batches
+                        .filter(|&it| !size.is_done(it))
+                        .for_each(|it| size.enter(it, hash_of));
                 }
             }
             // Release: pairs with the Acquire in `current`.

@@ -54,7 +54,10 @@ pub(crate) struct Sizing {
 impl Sizing {
     pub(crate) const fn as_needed(ceiling: usize) -> Sizing {
         let is_up_front = false;
-        Sizing { ceiling, is_up_front }
+        Sizing {
+            ceiling,
+            is_up_front,
+        }
     }
 
     /// `of` says what the keys are, in the plural.
@@ -180,13 +183,17 @@ impl Table {
         let (record, tag) = (chunk.record(number), chunk.record(number).tag());
         let owner = tag.with(State::Live);
         let holding = Holding { owner, number };
-        (tag.is_held_by(key.high) && record.key(tag).low == key.low).then_some(Found { chunk, holding })
+        (tag.is_held_by(key.high) && record.key(tag).low == key.low)
+            .then_some(Found { chunk, holding })
     }
 
     /// The key's record, if that is where it is most likely to be.
     #[inline(always)]
     pub(crate) fn glance(&self, key: Key) -> Option<Found<'_>> {
-        self.if_held_by(self.index.buckets()?.likeliest(self.scatter.hash(key))?, key)
+        self.if_held_by(
+            self.index.buckets()?.likeliest(self.scatter.hash(key))?,
+            key,
+        )
     }
 
     /// The key's record. It may miss one that another thread is adding.
@@ -255,17 +262,26 @@ impl Table {
 
     /// Gives a key that was not found after `latest` a record, unless another thread comes between.
     #[inline]
-    fn add(&self, key: Key, hash: u64, (gate, latest): (&Gate, Claim), timer: &Timer) -> Option<Found<'_>> {
+    fn add(
+        &self,
+        key: Key,
+        hash: u64,
+        (gate, latest): (&Gate, Claim),
+        timer: &Timer,
+    ) -> Option<Found<'_>> {
         let (row, old) = self.claim(hash, timer)?;
         let (record, tag) = (row.record, old.next(key.high));
         record.write_key(key);
         for (window, column) in row.windows().zip(&self.columns) {
             // The time is read after the search, so the key starts no earlier than it last ended.
             let latest = || column.ticks.present(timer.latest());
-            window.salted(old.generation()).restart(tag.generation(), latest);
+            window
+                .salted(old.generation())
+                .restart(tag.generation(), latest);
         }
         record.set(tag);
-        self.index.insert(hash, row.number, |number| self.hash_of(number));
+        self.index
+            .insert(hash, row.number, |number| self.hash_of(number));
         let claim = Claim::new(tag, row.number);
         if !gate.pass(latest, claim) {
             self.free(row, tag);
@@ -335,7 +351,9 @@ impl Table {
         amount: u32,
     ) {
         if let Some(found) = self.find_again(holding) {
-            found.slot(column).retry(|window, seen| window.try_give_back(seen, request, tick, amount));
+            found
+                .slot(column)
+                .retry(|window, seen| window.try_give_back(seen, request, tick, amount));
         }
     }
 
@@ -351,7 +369,11 @@ impl Table {
     }
 
     /// Each key whose window counts, with its ticks and their counts. Reads the whole table.
-    pub(crate) fn contents(&self, column: usize, now: Now) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
+    pub(crate) fn contents(
+        &self,
+        column: usize,
+        now: Now,
+    ) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
         let present = self.columns[column].ticks.present(now);
         self.held(column).filter_map(move |(key, slot)| {
             let counts = slot.retry(|window, seen| window.try_counts(seen, present))?;
@@ -362,14 +384,18 @@ impl Table {
     /// How many keys have a window that counts. Reads the whole table.
     pub(crate) fn tracked(&self, column: usize, now: Now) -> usize {
         let present = self.columns[column].ticks.request(now, u32::MAX, 1);
-        let counts = |(_, slot): &(Key, Slot<'_>)| slot.look(present).is_some_and(|it| it.used() > 0);
+        let counts =
+            |(_, slot): &(Key, Slot<'_>)| slot.look(present).is_some_and(|it| it.used() > 0);
         self.held(column).filter(counts).count()
     }
 
     fn held(&self, column: usize) -> impl Iterator<Item = (Key, Slot<'_>)> {
         self.records.rows().filter_map(move |row| {
             let tag = Some(row.record.tag()).filter(|tag| tag.is_held())?;
-            Some((row.record.key(tag), row.slot(tag, row.windows().nth(column)?)))
+            Some((
+                row.record.key(tag),
+                row.slot(tag, row.windows().nth(column)?),
+            ))
         })
     }
 

@@ -43,7 +43,10 @@ impl Record {
     #[must_use]
     pub(super) fn change(&self, from: Tag, to: State) -> bool {
         // AcqRel: pairs with the Acquire in `tag`, and with other changes.
-        (self.tag.compare_exchange(from.0, from.with(to).0, AcqRel, Relaxed)).is_ok()
+        (self
+            .tag
+            .compare_exchange(from.0, from.with(to).0, AcqRel, Relaxed))
+        .is_ok()
     }
 
     /// For the thread that has claimed it.
@@ -115,19 +118,28 @@ impl<'a> Row<'a> {
 
     /// Whether the record still has this tag, and `step` holds for each window, with its column.
     #[inline(always)]
-    pub(super) fn all_windows(self, tag: Tag, step: impl Fn(usize, Salted<'_>, Head) -> bool) -> bool {
+    pub(super) fn all_windows(
+        self,
+        tag: Tag,
+        step: impl Fn(usize, Salted<'_>, Head) -> bool,
+    ) -> bool {
         let holds = |column, window: &Window| {
             let window = window.salted(tag.generation());
             let seen = window.head();
             self.record.tag() == tag && step(column, window, seen)
         };
-        holds(0, &self.record.first) && (self.further.iter().zip(1..)).all(|(window, column)| holds(column, window))
+        holds(0, &self.record.first)
+            && (self.further.iter().zip(1..)).all(|(window, column)| holds(column, window))
     }
 
     /// Claims a live record in which nothing counts, unless its key comes back meanwhile.
     /// `present` gives the time of each column that is in use.
     #[inline]
-    pub(super) fn claim_if_idle(self, live: Tag, present: impl Fn(usize) -> Option<WindowRequest>) -> bool {
+    pub(super) fn claim_if_idle(
+        self,
+        live: Tag,
+        present: impl Fn(usize) -> Option<WindowRequest>,
+    ) -> bool {
         // A thread that read a head before this fails its swap. One that reads it later sees the tag.
         let fence_off = |column, window: Salted<'_>, seen| {
             present(column).is_none_or(|present| window.try_fence_off(seen, present))
@@ -146,7 +158,9 @@ impl<'a> Row<'a> {
             return true;
         }
         // It can only go from the one to the other. If it is neither, it has been cleared.
-        let _ = [closing, live.with(State::Spared)].iter().any(|&it| self.record.change(it, State::Live));
+        let _ = [closing, live.with(State::Spared)]
+            .iter()
+            .any(|&it| self.record.change(it, State::Live));
         false
     }
 }
@@ -174,7 +188,9 @@ impl<'a> Slot<'a> {
         let window = self.window.salted(self.holding.owner.generation());
         // The tag is read last, so it vouches for the key and for the head.
         let seen = window.head();
-        self.record.confirm(self.holding.owner).then_some((window, seen))
+        self.record
+            .confirm(self.holding.owner)
+            .then_some((window, seen))
     }
 
     /// Takes a step until no other thread comes between. `None` if the key has gone.

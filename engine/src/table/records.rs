@@ -100,12 +100,18 @@ impl Records {
     pub(super) fn add(&self) -> Option<Row<'_>> {
         let more = |used| (used < self.capacity).then_some(used + 1);
         let number = self.used.fetch_update(Relaxed, Relaxed, more).ok()?;
-        Some(self.chunk(number).unwrap_or_else(|| self.make_chunk(number)).row(number))
+        Some(
+            self.chunk(number)
+                .unwrap_or_else(|| self.make_chunk(number))
+                .row(number),
+        )
     }
 
     /// Takes the memory for so many records now.
     pub(super) fn allocate(&self, records: u32) {
-        (0..records).step_by(CHUNK_RECORDS).for_each(|number| _ = self.make_chunk(number));
+        (0..records)
+            .step_by(CHUNK_RECORDS)
+            .for_each(|number| _ = self.make_chunk(number));
     }
 
     #[cold]

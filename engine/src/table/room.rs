@@ -45,7 +45,9 @@ impl Room {
             full_at: AtomicU64::new(NEVER),
             evictions: AtomicU64::new(0),
             ceiling,
-            stride: strides.find(|&it| common_factor(it, records) == 1).unwrap_or(1),
+            stride: strides
+                .find(|&it| common_factor(it, records) == 1)
+                .unwrap_or(1),
         }
     }
 
@@ -66,7 +68,9 @@ impl Table {
     #[inline]
     pub(super) fn claim(&self, hash: u64, timer: &Timer) -> Option<Claimed<'_>> {
         let (now, add) = (timer.latest(), || Some((self.records.add()?, Tag::UNUSED)));
-        self.sweep(hash, now).or_else(add).or_else(|| self.sample(hash, now, timer))
+        self.sweep(hash, now)
+            .or_else(add)
+            .or_else(|| self.sample(hash, now, timer))
     }
 
     /// Moves a hand over the records, which mostly fall idle in the order in which they came. Keys
@@ -75,7 +79,10 @@ impl Table {
     #[inline]
     fn sweep(&self, hash: u64, now: Now) -> Option<Claimed<'_>> {
         let (hand, used) = (self.room.hand.load(Relaxed), self.records.used());
-        let (mut next, mut looks) = (hand as u32, ((hand >> 32) as u32 + SWEEP_ALLOWANCE).min(used));
+        let (mut next, mut looks) = (
+            hand as u32,
+            ((hand >> 32) as u32 + SWEEP_ALLOWANCE).min(used),
+        );
         let claimed = (0..looks.min(LONGEST_SWEEP)).find_map(|_| {
             let number = if next < used { next } else { 0 };
             (next, looks) = (number + 1, looks - 1);
@@ -92,7 +99,10 @@ impl Table {
     /// keys. Half of them so leave the index, and searches are short again.
     #[inline]
     fn free_if_idle(&self, number: u32, now: Now) {
-        let row = self.records.row(number).filter(|row| row.record.tag().is(State::Live));
+        let row = self
+            .records
+            .row(number)
+            .filter(|row| row.record.tag().is(State::Live));
         if let Some((row, tag)) = row.and_then(|row| self.claim_if_idle(row, now)) {
             row.record.set(tag.with(State::Free));
         }
@@ -103,7 +113,10 @@ impl Table {
     #[cold]
     fn look_elsewhere(&self, hash: u64, used: u32, now: Now) -> Option<Claimed<'_>> {
         (0..u64::from(SAMPLES_AS_PROOF)).find_map(|sample| {
-            let number = place_among(used as usize, hash.wrapping_add(sample.wrapping_mul(GOLDEN_RATIO)));
+            let number = place_among(
+                used as usize,
+                hash.wrapping_add(sample.wrapping_mul(GOLDEN_RATIO)),
+            );
             self.claim_if_idle(self.records.row(number as u32)?, now)
         })
     }
@@ -113,8 +126,9 @@ impl Table {
         let tag = row.record.tag();
         let present = |column: usize| self.columns[column].present(now);
         let is_claimed = if tag.is(State::Live) {
-            row.all_windows(tag, |column, _, seen| present(column).is_none_or(|it| seen.is_idle(it)))
-                && self.take_from_key(row, tag, || row.claim_if_idle(tag, present))
+            row.all_windows(tag, |column, _, seen| {
+                present(column).is_none_or(|it| seen.is_idle(it))
+            }) && self.take_from_key(row, tag, || row.claim_if_idle(tag, present))
         } else {
             tag.is(State::Free) && row.record.change(tag, State::Claimed)
         };
@@ -123,7 +137,12 @@ impl Table {
 
     /// Takes the record out of the index, if `claim` succeeds.
     #[inline]
-    pub(super) fn take_from_key(&self, row: Row<'_>, tag: Tag, claim: impl FnOnce() -> bool) -> bool {
+    pub(super) fn take_from_key(
+        &self,
+        row: Row<'_>,
+        tag: Tag,
+        claim: impl FnOnce() -> bool,
+    ) -> bool {
         let with_key = self.index.current();
         let is_claimed = claim();
         if is_claimed {
@@ -143,7 +162,8 @@ impl Table {
             false => SAMPLES_AS_PROOF.min(records),
         };
         let first = place_among(records as usize, hash) as u32;
-        let numbers = std::iter::successors(Some(first), |it| Some((it + self.room.stride) % records));
+        let numbers =
+            std::iter::successors(Some(first), |it| Some((it + self.room.stride) % records));
         let (mut least, mut busy) = (None::<(u64, Claimed<'_>)>, 0);
         for row in (numbers.take(samples as usize)).filter_map(|it| self.records.row(it)) {
             if let claimed @ Some(_) = self.claim_if_idle(row, now) {

@@ -6,7 +6,7 @@ use crate::{
     ManualClock,
     sync::size::BATCH_RECORDS,
     time::{source::ClockChoice, timer::Grain},
-    value::{address::Address, period::Period},
+    value::address::Address,
 };
 use std::{cell::Cell, ops::Range, sync::Arc, time::Duration};
 
@@ -88,7 +88,9 @@ fn one_new_key_enters_one_batch_at_most_while_the_index_grows() {
     }
     // Each size takes the records of the one before, once.
     assert!((KEYS / 2..KEYS + 100).contains(&entered), "{entered}");
-    let find = |number| (index.buckets()?).find(scatter.hash(key(number)), |it| (it == number).then_some(it));
+    let find = |number| {
+        (index.buckets()?).find(scatter.hash(key(number)), |it| (it == number).then_some(it))
+    };
     assert!((0..KEYS).all(|number| find(number).is_some()));
 }
 
@@ -99,7 +101,11 @@ fn buckets_that_overflow_and_drain_are_as_new() {
     (0..3500).for_each(|number| buckets.insert(hash(number), number));
     assert!(buckets.cost_of_a_miss() > 2.0);
     for number in (0..3500).map(|it| it * 1003 % 3500) {
-        assert!(buckets.find(hash(number), |it| (it == number).then_some(it)).is_some());
+        assert!(
+            buckets
+                .find(hash(number), |it| (it == number).then_some(it))
+                .is_some()
+        );
         buckets.remove(hash(number), number, true);
     }
     assert_eq!(buckets.cost_of_a_miss(), 1.0);

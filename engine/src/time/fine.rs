@@ -73,7 +73,10 @@ mod tests {
     fn the_counter_alone_is_read_for_a_millisecond() {
         let (clock, counter) = started();
         counter.increment(999_999);
-        assert_eq!(clock.read(|| unreachable!()), START + Duration::from_nanos(999_999));
+        assert_eq!(
+            clock.read(|| unreachable!()),
+            START + Duration::from_nanos(999_999)
+        );
         counter.increment(1);
         assert_eq!(clock.read(|| 2 * START), 2 * START);
     }

@@ -15,7 +15,11 @@ impl Coarse {
         #[cfg(all(target_os = "linux", not(ringlimit_loom)))]
         {
             let time = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
-            Some((time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
+            Some(
+                (time.tv_sec as u64)
+                    .wrapping_mul(1_000_000_000)
+                    .wrapping_add(time.tv_nsec as u64),
+            )
         }
         #[cfg(not(all(target_os = "linux", not(ringlimit_loom))))]
         None

@@ -106,13 +106,27 @@ impl Ticks {
     /// `request` is what the window was asked at `now`, with any skew. If the window was ahead of
     /// that, its tick had only just begun.
     #[inline(always)]
-    pub(crate) fn in_seconds(&self, answer: WindowAnswer, request: WindowRequest, now: Now) -> LayerAnswer {
-        let spent = if answer.tick() == request.now { self.at(now).1 } else { 0 };
+    pub(crate) fn in_seconds(
+        &self,
+        answer: WindowAnswer,
+        request: WindowRequest,
+        now: Now,
+    ) -> LayerAnswer {
+        let spent = if answer.tick() == request.now {
+            self.at(now).1
+        } else {
+            0
+        };
         answer.in_seconds(self.period, spent)
     }
 
     #[inline(always)]
-    pub(crate) fn wait_in_tenths(&self, answer: WindowAnswer, request: WindowRequest, now: Now) -> Wait {
+    pub(crate) fn wait_in_tenths(
+        &self,
+        answer: WindowAnswer,
+        request: WindowRequest,
+        now: Now,
+    ) -> Wait {
         answer.wait_by(|ticks| match self.period.tick_seconds() {
             None => ticks,
             Some(length) if answer.tick() != request.now => ticks * length * 10,
@@ -131,7 +145,10 @@ mod tests {
             let period = Period::new(Duration::from_secs(60) * length).unwrap();
             let ticks = Ticks::new(period, false, 77);
             let last = LAST_TICK / length - 2;
-            for (tick, spent) in [3, last / 3, last].into_iter().flat_map(|it| [(it, 0), (it, length - 1)]) {
+            for (tick, spent) in [3, last / 3, last]
+                .into_iter()
+                .flat_map(|it| [(it, 0), (it, length - 1)])
+            {
                 let second = tick * length + spent - ticks.shift;
                 assert_eq!(ticks.at(Now(u64::from(second) << 32)), (tick, spent));
             }

@@ -55,7 +55,11 @@ impl Address {
     /// What everyone who shares a window with this address has in common. IPv4 is mapped.
     #[inline]
     pub(crate) fn client_bits(self, ipv6_prefix: u8) -> u128 {
-        self.prefix(if self.v4().is_some() { 128 } else { ipv6_prefix })
+        self.prefix(if self.v4().is_some() {
+            128
+        } else {
+            ipv6_prefix
+        })
     }
 
     /// The address that stands for them all.

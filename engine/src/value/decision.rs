@@ -62,14 +62,22 @@ impl Decision {
 
     #[inline(always)]
     fn with_words(self, [limit_and_used, wait_and_reset, details]: [u64; 3]) -> Decision {
-        Decision { limit_and_used, wait_and_reset, details }
+        Decision {
+            limit_and_used,
+            wait_and_reset,
+            details,
+        }
     }
 
     /// It reports one window. `name` is that of a named limit.
     #[inline(always)]
     pub(crate) fn of_window(layer: Layer, name: Option<Name>, answer: LayerAnswer) -> Decision {
         let LayerAnswer { usage, wait } = answer;
-        let code = if answer.fits() { 0 } else { FIRST_DENIAL + layer as u64 };
+        let code = if answer.fits() {
+            0
+        } else {
+            FIRST_DENIAL + layer as u64
+        };
         Decision {
             limit_and_used: u64::from(usage.limit) << 32 | u64::from(usage.used),
             wait_and_reset: u64::from(wait.0) << 32 | u64::from(usage.reset),
@@ -215,7 +223,9 @@ impl fmt::Display for Decision {
             (_, Some(name), None) => write!(f, "refused by {name}; it will never fit"),
             (Outcome::Admitted, ..) => f.write_str("admitted"),
             (Outcome::Unavailable, ..) => f.write_str("the key cannot be checked now"),
-            (Outcome::AmbiguousPath, ..) => f.write_str("the path can be read as two different routes"),
+            (Outcome::AmbiguousPath, ..) => {
+                f.write_str("the path can be read as two different routes")
+            }
             _ => f.write_str("the key is missing or unknown"),
         }
     }

@@ -95,7 +95,7 @@ impl fmt::Debug for Name {
 }
 
 /// Refuses what cannot be the name of a limit or a plan.
-pub fn check_spelling(text: &str) -> Result<(), Error> {
+pub(crate) fn check_spelling(text: &str) -> Result<(), Error> {
     let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
     if (1..=MAX_BYTES).contains(&text.len()) && text.bytes().all(is_allowed) {
         return Ok(());

@@ -24,7 +24,10 @@ impl Period {
             7..=60 => 1,
             longer => longer / 60,
         };
-        Period { seconds, tick_seconds }
+        Period {
+            seconds,
+            tick_seconds,
+        }
     }
 
     pub(crate) fn new(period: Duration) -> Result<Period, Error> {

@@ -124,10 +124,16 @@ impl<'a> Request<'a> {
     /// A copy for a call that is seldom made. The original can then stay in registers.
     #[inline(always)]
     pub(crate) fn by_fields(&self) -> Request<'a> {
-        let request = Request::new().address(self.address).action(self.action).cost(self.cost);
+        let request = Request::new()
+            .address(self.address)
+            .action(self.action)
+            .cost(self.cost);
         Request {
             attributes: self.attributes,
-            ..request.method(self.method).path(self.path).amounts(self.amounts)
+            ..request
+                .method(self.method)
+                .path(self.path)
+                .amounts(self.amounts)
         }
     }
 }

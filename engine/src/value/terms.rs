@@ -39,7 +39,12 @@ impl Standing {
 
     #[inline]
     pub(crate) fn source(self) -> Option<Source> {
-        let sources = [None, Some(Source::Tier), Some(Source::Custom), Some(Source::Plan)];
+        let sources = [
+            None,
+            Some(Source::Tier),
+            Some(Source::Custom),
+            Some(Source::Plan),
+        ];
         sources[(self.0.get() >> SOURCE) as usize % 4]
     }
 

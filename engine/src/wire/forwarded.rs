@@ -9,8 +9,7 @@ pub(crate) const UNNAMED: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
 /// Whom a forwarding header names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Client {
-    /// The client.
+pub(crate) enum Client {
     At(IpAddr),
     /// A trusted hop, whose word for its client is no address.
     Behind(IpAddr),
@@ -18,7 +17,7 @@ pub enum Client {
 
 impl Client {
     /// The address that is charged.
-    pub fn address(self, policy: &Policy) -> IpAddr {
+    pub(crate) fn address(self, policy: &Policy) -> IpAddr {
         match self {
             Client::Behind(hop) if policy.exempts(&hop) => UNNAMED,
             Client::Behind(address) | Client::At(address) => address,
@@ -26,9 +25,19 @@ impl Client {
     }
 }
 
-/// The client that one `X-Forwarded-For` list names.
-pub fn forwarded_client(peer: IpAddr, trusted: &[Network], list: &[u8]) -> Client {
-    client(peer, trusted, || [list].into_iter(), hop_address)
+/// The address that the layer would charge for a request with this `X-Forwarded-For` list: the
+/// first hop from the right that is not among the `trusted` proxies.
+///
+/// ```
+/// use ringlimit::{Policy, forwarded_client};
+///
+/// let (peer, proxies) = ("10.0.0.1".parse()?, ["10.0.0.0/8".parse()?]);
+/// let client = forwarded_client(peer, &proxies, b"192.0.2.9, 203.0.113.7", &Policy::default());
+/// assert_eq!(client.to_string(), "203.0.113.7");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn forwarded_client(peer: IpAddr, trusted: &[Network], list: &[u8], policy: &Policy) -> IpAddr {
+    client(peer, trusted, || [list].into_iter(), hop_address).address(policy)
 }
 
 /// The first untrusted hop from the right. What stands left of it is the client's own writing,

@@ -4,7 +4,7 @@
 //! one of them might take is read here, and values that disagree are a conflict.
 
 use super::pairs::for_each_pair;
-use crate::{AttributeSource, Policy, policy::Sources};
+use crate::{AttributeSource, Error, Policy, policy::Sources};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 use std::borrow::Cow;
@@ -20,16 +20,24 @@ pub(crate) enum Field {
 
 /// What a request has two different values for. The first one stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Conflict {
-    /// The key.
+pub(crate) enum Conflict {
     Keys,
-    /// The action.
     Actions,
-    /// An attribute.
     Attributes,
 }
 
-/// The values found so far. An empty one counts as none.
+/// The key, the action and the attributes in a query, read as the layer reads them. An empty value
+/// counts as none.
+///
+/// ```
+/// use ringlimit::{Params, Policy};
+///
+/// let mut params = Params::new(&Policy::default());
+/// params.read_query("Action=cancel&key=k%31")?;
+/// assert_eq!((params.action(), params.key()), (Some("cancel"), Some("k1")));
+/// assert!(params.read_query("action=status").is_err());
+/// # Ok::<(), ringlimit::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Params<'a> {
     /// Whether the `key` and the `action` parameter are read.
@@ -78,7 +86,26 @@ impl<'a> Params<'a> {
     }
 
     /// Reads all of a query, and borrows from it.
-    pub fn read_query(&mut self, query: &'a str) -> Result<(), Conflict> {
+    ///
+    /// # Errors
+    /// If it gives two different values for one thing. The first one stays.
+    pub fn read_query(&mut self, query: &'a str) -> Result<(), Error> {
+        let ambiguous = |_| Error::invalid("the query has two values for one parameter");
+        self.offer_query(query).map_err(ambiguous)
+    }
+
+    /// The first value of any one parameter in a query, read as `key` is.
+    pub fn value_in(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
+        let (name, mut found) = (bare(name), None);
+        for_each_pair(query.as_bytes(), query, |pair| {
+            if found.is_none() && bare(&pair.name).eq_ignore_ascii_case(name) {
+                found = Some(pair.whole_value()).filter(|value| !value.is_empty());
+            }
+        });
+        found
+    }
+
+    pub(crate) fn offer_query(&mut self, query: &'a str) -> Result<(), Conflict> {
         self.read_pairs(query.as_bytes(), query, |text| text)
     }
 
@@ -190,17 +217,6 @@ impl<'a> Params<'a> {
         }
         Ok(())
     }
-}
-
-/// The first value of any one parameter in a query, read as `key` is.
-pub fn parameter<'a>(query: &'a str, name: &str) -> Option<Cow<'a, str>> {
-    let (name, mut found) = (bare(name), None);
-    for_each_pair(query.as_bytes(), query, |pair| {
-        if found.is_none() && bare(&pair.name).eq_ignore_ascii_case(name) {
-            found = Some(pair.whole_value()).filter(|value| !value.is_empty());
-        }
-    });
-    found
 }
 
 /// PHP ends a name at a NUL, and many frameworks read `action[]` or `action[0]` as `action`.

@@ -12,7 +12,7 @@ use crate::{
     text::{masked, quoted},
 };
 use anyhow::{Context, Result};
-use ringlimit::{AccountStatus, Policy, Report, Reservation, Resolved, Source, internal::Params};
+use ringlimit::{AccountStatus, Params, Policy, Report, Reservation, Resolved, Source};
 use std::{cell::RefCell, net::IpAddr, time::Duration};
 
 pub(super) type HashMap<K, V> =

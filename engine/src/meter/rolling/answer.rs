@@ -46,7 +46,11 @@ impl WindowAnswer {
     pub(crate) fn without(self, cost: u32) -> WindowAnswer {
         let used = self.used - cost;
         let reset = if used == 0 { ENDLESS } else { self.reset };
-        WindowAnswer { used, reset, ..self }
+        WindowAnswer {
+            used,
+            reset,
+            ..self
+        }
     }
 
     /// The cost was charged, and `total` includes it.

@@ -173,4 +173,3 @@ impl Total {
         Some(Total { sum, oldest })
     }
 }
-

@@ -86,10 +86,14 @@ impl<'a> History<'a> {
     pub(super) fn total(self, request: WindowRequest) -> Total {
         let total = self.closed.plus(self.count);
         let split = |gone| {
-            let split = self.ring.filter(|_| self.wide.is_none())?.sum_and_next(gone);
+            let split = self
+                .ring
+                .filter(|_| self.wide.is_none())?
+                .sum_and_next(gone);
             split.filter(|&(_, next)| next < self.tick)
         };
-        (total.at_once(request, split)).unwrap_or_else(|| total.at(request, self.counts(total.oldest)))
+        (total.at_once(request, split))
+            .unwrap_or_else(|| total.at(request, self.counts(total.oldest)))
     }
 
     /// The counts from this tick on, the head's own last.

@@ -80,7 +80,9 @@ impl Light {
     #[inline(always)]
     pub(super) fn plus(self, request: WindowRequest) -> Option<Light> {
         let (passed, cost) = (request.now - self.tick, request.cost);
-        if self.total().plus(cost).sum > MAX_LIGHT_SUM.into() || passed.saturating_add(cost) > LOG_BITS {
+        if self.total().plus(cost).sum > MAX_LIGHT_SUM.into()
+            || passed.saturating_add(cost) > LOG_BITS
+        {
             return None;
         }
         let log = (((self.log() << passed) + 1) << cost) - 1;

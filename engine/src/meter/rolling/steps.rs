@@ -39,7 +39,11 @@ impl Swap<'_> {
     #[must_use]
     pub(crate) fn make(self) -> bool {
         // AcqRel: pairs with the Acquire in `Salted::head`, and with other swaps.
-        (self.window.head.compare_exchange(self.seen, self.next, AcqRel, Relaxed)).is_ok()
+        (self
+            .window
+            .head
+            .compare_exchange(self.seen, self.next, AcqRel, Relaxed))
+        .is_ok()
     }
 }
 
@@ -115,7 +119,9 @@ impl<'a> Salted<'a> {
     /// For a charge that the head alone cannot decide or hold.
     #[inline(always)]
     fn try_charge_by_ring(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        let WindowRequest { now, limit, cost, .. } = request;
+        let WindowRequest {
+            now, limit, cost, ..
+        } = request;
         let is_idle = !request.counts(seen.tick());
         if is_idle || seen.is_sealed() || seen.form() == Form::Inline {
             let answer = self.try_look(seen, request)?;

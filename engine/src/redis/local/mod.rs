@@ -1,7 +1,7 @@
 //! Decides in the process while a window has room to spare, and tells Redis afterwards.
 //!
 //! [`Local`] holds all the rules, and neither waits nor reads a clock by itself, so that a test
-//! can play the network. [`Courier`] carries its messages.
+//! can play the network. [`BatchSender`] carries its messages.
 //!
 //! Why a window stays within its limit and one share for each node: Redis admits nothing past
 //! the limit, and a node admits nothing on a reading that shows the window near it. So once a
@@ -9,16 +9,16 @@
 //! its share of those, because whatever confirms its charges also brings it a newer reading.
 
 mod accounts;
+mod batch_sender;
 mod clock;
 mod copies;
-mod courier;
 mod outbox;
 #[cfg(all(test, unix, not(ringlimit_loom)))]
 mod tests;
 mod window;
 
 pub(super) use accounts::KEPT_CHANGES;
-pub(super) use courier::Courier;
+pub(super) use batch_sender::BatchSender;
 pub(super) use window::LocalWindow;
 
 use super::{

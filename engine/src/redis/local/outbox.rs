@@ -127,7 +127,7 @@ struct Lanes {
 #[derive(Default)]
 pub(super) struct Outbox {
     lanes: Mutex<Lanes>,
-    /// Wakes the courier for a window that should not wait.
+    /// Wakes the batch sender for a window that should not wait.
     pub(super) bell: Notify,
 }
 
@@ -154,7 +154,7 @@ impl Outbox {
         }
     }
 
-    /// Has the courier send the window now.
+    /// Has the batch sender send the window now.
     pub(super) fn hurry(&self, window: &Arc<LocalWindow>) {
         if !window.is_hurried.load(Relaxed) {
             self.put_first(window);

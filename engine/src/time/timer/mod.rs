@@ -137,7 +137,11 @@ impl Timer {
                 _ => self.is_ticking(),
             }
         };
-        if is_current { self.latest() } else { self.read_anew() }
+        if is_current {
+            self.latest()
+        } else {
+            self.read_anew()
+        }
     }
 
     #[cold]

@@ -10,7 +10,9 @@ const fn millis(millis: u64) -> Duration {
 fn trusted_until(coarse: u64, elapsed: u64) -> [u64; 2] {
     let timer = Timer::new(ClockChoice::System, None);
     timer.trust(coarse * 1_000_000, millis(30), millis(elapsed));
-    timer.holds_until.map(|until| until.into_inner() / 1_000_000)
+    timer
+        .holds_until
+        .map(|until| until.into_inner() / 1_000_000)
 }
 
 #[test]
@@ -41,7 +43,9 @@ fn a_ticking_clock_moves_by_itself_and_its_thread_lets_go() {
             done()
         })
     };
-    assert!(within_a_minute(&|| timer.read(Grain::Tenth) >= Now::at(millis(200))));
+    assert!(within_a_minute(
+        &|| timer.read(Grain::Tenth) >= Now::at(millis(200))
+    ));
     assert!(timer.read(Grain::Tenth) <= Now::at(timer.source.read()));
     drop(timer);
     assert!(within_a_minute(&|| weak.strong_count() == 0));
@@ -51,7 +55,10 @@ fn a_ticking_clock_moves_by_itself_and_its_thread_lets_go() {
 fn a_ticking_clock_that_goes_on_from_a_moment_is_there_at_once() {
     let (own, wall, host) = (Duration::from_secs(3600), wall_clock(), None);
     for _ in 0..20 {
-        let timer = Arc::new(Timer::new(ClockChoice::Ticking, Some(Moment { own, wall, host })));
+        let timer = Arc::new(Timer::new(
+            ClockChoice::Ticking,
+            Some(Moment { own, wall, host }),
+        ));
         ticker::start(&timer, |timer| timer).unwrap();
         assert!(timer.read(Grain::Second) >= Now::at(own));
     }
@@ -71,7 +78,10 @@ fn a_hosts_clock_is_read_to_the_nanosecond_from_any_start() {
     for (start, own) in [(0, 0), (1250, 0), (1250, 7_777), (30, 990)] {
         let (clock, start) = (ManualClock::new(), millis(start));
         clock.set(start);
-        let choices = [ClockChoice::of(clock.clone()), ClockChoice::of(Injected(clock.clone()))];
+        let choices = [
+            ClockChoice::of(clock.clone()),
+            ClockChoice::of(Injected(clock.clone())),
+        ];
         let timers = choices.map(|choice| Timer {
             at_start: millis(own),
             ..Timer::new(choice, None)
@@ -79,7 +89,8 @@ fn a_hosts_clock_is_read_to_the_nanosecond_from_any_start() {
         timers.iter().for_each(Timer::begin);
         clock.set(Duration::ZERO);
         assert_eq!(timers[0].read(Grain::Tenth), Now::at(millis(own)));
-        for since in (0..3000).flat_map(|it| [millis(it), millis(it + 1) - Duration::from_nanos(1)]) {
+        for since in (0..3000).flat_map(|it| [millis(it), millis(it + 1) - Duration::from_nanos(1)])
+        {
             clock.set(start + since);
             for timer in &timers {
                 assert_eq!(timer.read(Grain::Second), Now::at(millis(own) + since));

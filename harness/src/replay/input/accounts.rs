@@ -13,7 +13,7 @@ use crate::{
     text::{masked, quoted},
 };
 use anyhow::{Context, Result, bail, ensure};
-use ringlimit::{MAX_LIMIT, Money, internal::check_plan_name};
+use ringlimit::{MAX_LIMIT, Money, Plan};
 use std::{collections::HashMap, io::Read, path::Path};
 
 const COLUMNS: [&str; 5] = ["account", "key", "spend", "rpm", "plan"];
@@ -149,7 +149,7 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             new.rpm = overrides.first(account, rpm, line, || differs("rpm"))?;
         }
         match plan?.and_then(cell::present).map(str::to_ascii_lowercase) {
-            Some(plan) if check_plan_name(&plan).is_ok() => {
+            Some(plan) if Plan::is_name(&plan) => {
                 new.plan = plans.first(account, plan, line, || differs("plan"))?;
             }
             Some(plan) => {

@@ -2,7 +2,7 @@
 
 use crate::replay::timeline::Timeline;
 use anyhow::Result;
-use ringlimit::{Network, Policy, internal::forwarded_client};
+use ringlimit::{Network, Policy, forwarded_client};
 use std::{
     borrow::Cow,
     net::{IpAddr, SocketAddr},
@@ -52,7 +52,7 @@ impl Proxies<'_> {
             return peer;
         }
         let list = forwarded().filter(|&list| list != "-").unwrap_or_default();
-        forwarded_client(peer, self.trusted, list.as_bytes()).address(self.policy)
+        forwarded_client(peer, self.trusted, list.as_bytes(), self.policy)
     }
 
     /// The client in a forwarded list whose last hop is the peer.

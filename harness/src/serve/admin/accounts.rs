@@ -13,7 +13,7 @@ use axum::{
 use http::StatusCode;
 use ringlimit::{
     AccountStatus,
-    internal::StatusObject,
+    http::status_json,
     store::{KeyId, LedgerEntry, Page, generate_key},
 };
 use serde::Deserialize;
@@ -64,7 +64,7 @@ struct NewPlan {
 }
 
 fn status_object(account: &str, status: AccountStatus) -> Json<Value> {
-    Json(StatusObject::of(account, status).to_json())
+    Json(status_json(account, status))
 }
 
 async fn show_account(State(admin): Shared, Id(account): Id) -> Result<Json<Value>, Failure> {

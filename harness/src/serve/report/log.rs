@@ -107,12 +107,20 @@ impl Log {
         if refusal.is_none() && !self.takes_all {
             return;
         }
-        let (head, details) = (event.head(), event.details());
+        let head = event.head();
+        let (action, cost, attributes, amounts) = event.resolved(|it| {
+            (
+                it.action().map(str::to_owned),
+                it.cost(),
+                it.attributes(),
+                it.amounts(),
+            )
+        });
         let secrets = Secrets::of(head, key, &self.key_places);
         let hide = |value| secrets.hide_in_value(value);
         // With neither an account nor a key, a replay would take it on to the named limits.
         let was_stopped_at_key = refusal.is_some_and(|it| it.denied_by().is_none());
-        let attributes = details.attributes.into_iter();
+        let attributes = attributes.into_iter();
         self.write(&Request {
             t: now(),
             ip: event.address().to_canonical(),
@@ -120,10 +128,10 @@ impl Log {
             key: (was_stopped_at_key && event.account().is_none()).then_some("?"),
             method: head.method.as_str(),
             path: secrets.hide_in_path(head.uri.path()),
-            action: details.action.map(hide),
-            cost: (details.cost != 1).then_some(details.cost),
+            action: action.map(hide),
+            cost: (cost != 1).then_some(cost),
             attributes: attributes.map(|(name, it)| (name, hide(it))).collect(),
-            amounts: details.amounts.into_iter().collect(),
+            amounts: amounts.into_iter().collect(),
             id: event.id().map(|id| self.id(id)),
             result: Outcome {
                 status: refusal.map_or(200, |it| it.status().as_u16()),

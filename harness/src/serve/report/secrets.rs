@@ -5,7 +5,7 @@ use http::{
     header::{AUTHORIZATION, COOKIE},
     request::Parts,
 };
-use ringlimit::{internal::parameter, store::KeyId};
+use ringlimit::{Params, store::KeyId};
 use std::borrow::Cow;
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -35,7 +35,7 @@ impl<'a> Secrets<'a> {
             secrets.push(String::from_utf8_lossy(line.as_bytes()));
         }
         let query = head.uri.query().filter(|_| places.in_query);
-        secrets.extend(query.and_then(|query| parameter(query, "key")));
+        secrets.extend(query.and_then(|query| Params::value_in(query, "key")));
         Secrets(secrets)
     }
 

@@ -1,5 +1,5 @@
 //! A seeded fleet on a bad network. The nodes' rules and the store's scripts are those that ship;
-//! the tests play the couriers, the clocks and the clients.
+//! the tests play the batch senders, the clocks and the clients.
 
 mod audit;
 mod fleet;

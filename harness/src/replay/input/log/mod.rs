@@ -28,7 +28,7 @@ use crate::{
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use line::{Line, Split, Splitter};
-use ringlimit::internal::{Params, parameter};
+use ringlimit::Params;
 use std::{borrow::Cow, io::BufRead};
 
 fn splitter<'r>(format: Format, reader: &'r Reader<'r>) -> Result<Box<dyn Splitter<'r> + 'r>> {
@@ -150,7 +150,7 @@ impl Requests<'_> {
                 .iter()
                 .any(|policy| policy.attributes().next().is_some());
         }
-        let from_query = |name: &str| parameter(query, name);
+        let from_query = |name: &str| Params::value_in(query, name);
         let caller: Option<Caller<Cow<'_, str>>> = match (&options.key_from, &options.account_from)
         {
             (Some(QueryParameter(name)), _) if name == "key" => {

@@ -27,7 +27,7 @@ const LISTENING: Duration = Duration::from_millis(200);
 /// By this time everything is due.
 const END_OF_TIME: u64 = u64::MAX;
 
-pub(crate) struct Courier {
+pub(crate) struct BatchSender {
     pub(crate) local: Local,
     link: Arc<Link>,
     deadline: Duration,
@@ -38,14 +38,14 @@ pub(crate) struct Courier {
     turns: Box<[Mutex<()>]>,
 }
 
-impl Courier {
+impl BatchSender {
     pub(crate) fn new(
         link: Arc<Link>,
         names: Names,
         deadline: Duration,
-    ) -> Result<Arc<Courier>, StoreError> {
+    ) -> Result<Arc<BatchSender>, StoreError> {
         let lanes = if link.is_cluster() { SLOTS } else { 1 };
-        Ok(Arc::new(Courier {
+        Ok(Arc::new(BatchSender {
             local: Local::new(names, link.is_cluster()),
             link,
             deadline,
@@ -102,11 +102,11 @@ impl Courier {
 
     fn start_round(self: &Arc<Self>) {
         for slot in self.local.outbox.slots_with_work(self.now()) {
-            let courier = self.clone();
+            let batch_sender = self.clone();
             tokio::spawn(async move {
                 // The turn is given up after each batch, so that no request waits for many.
-                while let Ok(_turn) = courier.turn(slot).try_lock() {
-                    if courier.send_next(slot, courier.now()).await != Ok(true) {
+                while let Ok(_turn) = batch_sender.turn(slot).try_lock() {
+                    if batch_sender.send_next(slot, batch_sender.now()).await != Ok(true) {
                         break;
                     }
                 }
