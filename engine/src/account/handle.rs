@@ -44,7 +44,7 @@ impl Account {
         }))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn store(&self) -> &MemoryStore {
         &self.0.store
     }
@@ -55,7 +55,7 @@ impl Account {
     }
 
     /// `None` once it has been removed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn terms(&self) -> Option<Terms> {
         let (terms, is_removed) = self.0.terms.read();
         (!is_removed).then_some(terms)
@@ -217,7 +217,7 @@ impl Account {
         ticks.in_seconds(answer, request, now).usage
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn own_windows(&self) -> &OwnWindows {
         &self.0.windows
     }

@@ -99,6 +99,21 @@ impl<'a> Label<'a> {
     }
 }
 
+#[inline(always)]
+fn tell(listener: &mut impl Listener, items: &[Item<'_, Label<'_>>], charged: Charged, now: Now) {
+    for item in items {
+        let (label, serial) = (item.label, item.label.serial);
+        listener.hear(
+            label.rule,
+            label.ticks.in_seconds(item.answer, item.request, now),
+        );
+        if charged == Charged::All && label.rule.amount.is_some() {
+            let receipt = item.receipt();
+            listener.hold(Held { serial, receipt });
+        }
+    }
+}
+
 impl MemoryStore {
     /// Step 1. `None` if the address is exempt.
     #[inline(always)]
@@ -139,63 +154,65 @@ impl MemoryStore {
         listener: &mut impl Listener,
     ) {
         let minute = &Ticks::of_minute(homed.policy.is_strict());
+        let grant = payer.map(|payer| payer.grant);
         if IS_SHORT {
             if let Some(payer) = payer
                 && let Some(charge) = request.account_charge(payer.grant)
             {
-                let now = self.timer.read(Grain::Second);
-                let label = Label::new(charge, minute, 0);
+                let (now, label) = (
+                    self.timer.read(Grain::Second),
+                    Label::new(charge, minute, 0),
+                );
                 let mut items = [label.in_account(payer.windows, OwnId::ACCOUNT, charge, now)];
-                self.charge_items(&mut items, now, listener);
+                let charged = charge_all(&mut items, &self.timer);
+                tell(listener, &items, charged, now);
             }
             return;
         }
         let (now, mut last_key) = (self.timer.read(homed.grain), None);
-        let mut items = SmallVec::<[Item<'_, Label<'_>>; INLINE_CHARGES]>::new();
-        let own_windows = || {
-            payer
-                .expect("a rule by the account applies only with one")
-                .windows
+        let mut key_like = |limit: u8| match last_key {
+            Some((of, key)) if of == limit => key,
+            _ => {
+                last_key
+                    .insert((limit, self.key(&request, limit.into(), payer)))
+                    .1
+            }
         };
+        let mut items = SmallVec::<[Item<'_, Label<'_>>; INLINE_CHARGES]>::new();
         request.for_each_charge(
-            payer.map(|payer| payer.grant),
+            grant,
             #[inline(always)]
             |charge| {
+                let built_in = Label::new(charge, minute, 0);
                 let (label, id) = match charge.rule.id {
-                    RuleId::Address | RuleId::Account => {
-                        (Label::new(charge, minute, 0), OwnId::ACCOUNT)
-                    }
-                    RuleId::Action(at) => {
-                        (Label::new(charge, minute, 0), homed.actions[at as usize])
-                    }
+                    RuleId::Address | RuleId::Account => (built_in, OwnId::ACCOUNT),
+                    RuleId::Action(at) => (built_in, homed.actions[at as usize]),
                     RuleId::Limit(at) => {
                         let home = &homed.limits[at as usize];
                         let label = Label::new(charge, &home.ticks, home.serial);
                         match &home.windows {
                             Windows::InAccounts(id) => (label, *id),
                             Windows::InTable(table) => {
-                                let like = usize::from(charge.rule.keyed_like);
-                                let key = match last_key {
-                                    Some((of, key)) if of == like => key,
-                                    _ => self.key(
-                                        &request,
-                                        like,
-                                        payer.map_or("", |it| it.name.as_str()),
-                                    ),
-                                };
-                                last_key = Some((like, key));
+                                let key = key_like(charge.rule.keyed_like);
                                 return items.push(label.in_table(table, key, charge, now));
                             }
                         }
                     }
                 };
-                items.push(label.in_account(own_windows(), id, charge, now));
+                let payer = payer.expect("a rule by the account applies only with one");
+                items.push(label.in_account(payer.windows, id, charge, now));
             },
         );
-        self.charge_items(&mut items, now, listener);
+        let charged = charge_all(&mut items, &self.timer);
+        if charged != Charged::All {
+            // A report shows each named limit, also those that had room.
+            let named = items.iter_mut().filter(|it| it.label.rule.name.is_some());
+            named.for_each(Item::look);
+        }
+        tell(listener, &items, charged, now);
     }
 
-    fn key(&self, request: &Resolved<'_>, limit: usize, account: &str) -> Key {
+    fn key(&self, request: &Resolved<'_>, limit: usize, payer: Option<Payer<'_>>) -> Key {
         match (
             request.policy().limits()[limit].keys(),
             &request.request.address,
@@ -204,33 +221,9 @@ impl MemoryStore {
             ([By::Address], Some(address)) => self.address_key(address),
             _ => {
                 let mut hasher = self.hasher.start();
+                let account = payer.map_or("", |it| it.name.as_str());
                 request.write_key(limit, account, |bytes| hasher.write(bytes));
                 Key::of_hash(hasher.finish128().as_u128())
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn charge_items(
-        &self,
-        items: &mut [Item<'_, Label<'_>>],
-        now: Now,
-        listener: &mut impl Listener,
-    ) {
-        let is_admitted = charge_all(items, &self.timer) == Charged::All;
-        for item in items {
-            let Label {
-                rule,
-                ticks,
-                serial,
-            } = item.label;
-            if !is_admitted && rule.name.is_some() {
-                item.look();
-            }
-            listener.hear(rule, ticks.in_seconds(item.answer, item.request, now));
-            if is_admitted && rule.amount.is_some() {
-                let receipt = item.receipt();
-                listener.hold(Held { serial, receipt });
             }
         }
     }

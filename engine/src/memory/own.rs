@@ -46,7 +46,7 @@ pub(crate) struct OwnWindows {
 
 impl OwnWindows {
     /// The request in the time of this id's window.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn in_own_time(&self, id: OwnId, request: WindowRequest) -> WindowRequest {
         let now = request.now + self.skew.load(Relaxed) + id.skew;
         WindowRequest { now, ..request }
@@ -60,7 +60,7 @@ impl OwnWindows {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get_or_insert(&self, id: OwnId) -> &Window {
         match id.number {
             UNUSED => &self.account,

@@ -80,7 +80,7 @@ impl Policy {
     }
 
     /// The value of a named limit, for an account or for none.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn value_of(&self, limit: usize, grant: Option<Grant>) -> u32 {
         self.rules.plans.values[grant.map_or(0, |grant| grant.row as usize) + limit]
     }

@@ -207,13 +207,13 @@ impl Policy {
         (!self.exempts(&address)).then(|| Address::new(&address).client(self.ipv6_prefix))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn exempts(&self, address: &IpAddr) -> bool {
         !self.exempt.is_empty() && is_in_any(&self.exempt, Address::new(address))
     }
 
     /// What step 1 charges. `None` if the address is exempt.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn address_charge(&self, address: &IpAddr) -> Option<Charge<'static>> {
         (!self.exempts(address)).then_some(Charge {
             rule: &Rule::ADDRESS,

@@ -76,7 +76,7 @@ impl Policy {
 
 impl<'a> Matched<'a> {
     /// For the request that was matched, or a copy of it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(self, request: &'a Request<'a>) -> Resolved<'a> {
         Resolved {
             request,
@@ -180,13 +180,13 @@ impl<'a> Resolved<'a> {
     }
 
     /// Whether step 3 is sure to meet no rule but the account.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn meets_only_the_account(&self, has_account: bool) -> bool {
         self.matched.action.are_none[usize::from(has_account)]
     }
 
     /// What step 3 charges the account layer, for an account with this grant.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn account_charge(&self, grant: Grant) -> Option<Charge<'static>> {
         Some(Charge {
             rule: &Rule::ACCOUNT,

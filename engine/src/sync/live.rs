@@ -70,7 +70,7 @@ impl<T: Cached> Cache<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn place(&self, place: usize) -> &Cell<Option<Arc<Version<T>>>> {
         &self.versions[place % PLACES]
     }
@@ -113,7 +113,7 @@ fn put_back<T: Cached>(place: usize, mut version: Option<Arc<Version<T>>>) {
 pub(crate) struct Lease<T: Cached>(Option<Arc<Version<T>>>);
 
 impl<T: Cached> Lease<T> {
-    #[inline(always)]
+    #[inline]
     fn version(&self) -> &Version<T> {
         self.0.as_deref().expect("a lease is empty only at its end")
     }
@@ -122,7 +122,7 @@ impl<T: Cached> Lease<T> {
 impl<T: Cached> Deref for Lease<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         &self.version().value
     }
@@ -196,7 +196,7 @@ impl<T: Cached> Live<T> {
         put_back(self.place, version);
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_in_force(&self, version: &Version<T>) -> bool {
         // Acquire: pairs with the Release in `store`.
         version.stamp == self.stamp.load(Acquire)

@@ -17,7 +17,7 @@ const ONES: u64 = u64::MAX / 0xff % (1 << (8 * BUCKET_ENTRIES));
 const PASSED: u64 = 1 << 48;
 
 /// A byte of a hash, and never 0.
-#[inline(always)]
+#[inline]
 fn print(hash: u64) -> u64 {
     ((hash >> 24) as u8 & PRINT_BITS).max(1).into()
 }
@@ -56,13 +56,13 @@ impl Bucket {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn prints(&self) -> u64 {
         // Acquire: pairs with the Release of each write, and shows the entries' numbers.
         self.prints.load(Acquire)
     }
 
-    #[inline(always)]
+    #[inline]
     fn number(&self, place: usize) -> Option<u32> {
         // Acquire: pairs with the Release in `put` and `take_out`.
         Some(self.numbers.get(place)?.load(Acquire))
@@ -127,7 +127,7 @@ impl Buckets {
             .for_each(|at| _ = self.make(at));
     }
 
-    #[inline(always)]
+    #[inline]
     fn get(&self, at: usize) -> Option<&Bucket> {
         Some(&self.pages.get(at / PAGE_BUCKETS)?.get()?[at % PAGE_BUCKETS])
     }
@@ -139,7 +139,7 @@ impl Buckets {
     }
 
     /// The places of all buckets, from the hash's home on.
-    #[inline(always)]
+    #[inline]
     fn path(&self, hash: u64) -> impl Iterator<Item = usize> + use<> {
         let (home, count) = (place_among(self.count, hash), self.count);
         (home..home + count).map(move |at| if at < count { at } else { at - count })

@@ -26,7 +26,7 @@ impl Scatter {
 
     /// A folded product breaks up runs of addresses. After a random odd factor, two different
     /// values then share the top bits, which choose the bucket, at most twice as often as by chance.
-    #[inline(always)]
+    #[inline]
     pub(super) fn hash(&self, key: Key) -> u64 {
         let product = u128::from(key.low ^ self.secret) * 0x9e37_79b9_7f4a_7c15;
         (product as u64 ^ (product >> 64) as u64).wrapping_mul(self.factor)
@@ -34,7 +34,7 @@ impl Scatter {
 }
 
 /// One of so many places, by the hash's top bits.
-#[inline(always)]
+#[inline]
 pub(super) fn place_among(places: usize, hash: u64) -> usize {
     ((u128::from(hash) * places as u128) >> 64) as usize
 }
@@ -47,7 +47,7 @@ impl FastHasher {
         FastHasher([keyed_hasher(0), keyed_hasher(1)])
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn key<K: Hash + ?Sized>(&self, key: &K) -> Key {
         let [first, second] = &self.0;
         Key::of_hash((u128::from(second.hash_one(key)) << 64) + u128::from(first.hash_one(key)))

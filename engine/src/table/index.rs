@@ -106,14 +106,14 @@ impl Index {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn current(&self) -> Current {
         // Acquire: pairs with the Release in `fill`, and shows every entry of that size.
         Current(self.current.load(Acquire))
     }
 
     /// `None` before the first key.
-    #[inline(always)]
+    #[inline]
     pub(super) fn buckets(&self) -> Option<&Buckets> {
         Some(
             &self.sizes[self.current().0 as usize % MOST_SIZES]

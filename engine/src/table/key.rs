@@ -17,25 +17,25 @@ pub(crate) struct Key {
 
 impl Key {
     /// It keeps the low 96 bits.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of_hash(hash: u128) -> Key {
         let (low, high) = (hash as u64, (hash >> 64) as u32);
         Key { low, high }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn to_hash(self) -> u128 {
         (u128::from(self.high) << 64) + u128::from(self.low)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_ipv4(address: u32) -> Key {
         let (low, high) = (address.into(), IPV4);
         Key { low, high }
     }
 
     /// For the upper half of an address, where the lower is 0.
-    #[inline(always)]
+    #[inline]
     pub(super) fn of_ipv6(prefix: u64) -> Key {
         let (low, high) = (prefix, IPV6);
         Key { low, high }

@@ -113,7 +113,7 @@ impl<'a> Found<'a> {
         self.chunk.record(self.holding.number).tag().generation() == self.holding.owner.generation()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn holding(self) -> Holding {
         self.holding
     }
@@ -298,7 +298,7 @@ impl Table {
     }
 
     /// The record of a key that was found before. The key may have left it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find_again(&self, holding: Holding) -> Option<Found<'_>> {
         let chunk = self.records.chunk(holding.number)?;
         Some(Found { chunk, holding })

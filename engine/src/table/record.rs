@@ -33,7 +33,7 @@ impl Record {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn tag(&self) -> Tag {
         // Acquire: pairs with the Release in `change` and `set`, and shows the key and its windows.
         Tag(self.tag.load(Acquire))
@@ -57,7 +57,7 @@ impl Record {
     }
 
     /// The key that goes with this tag, for as long as the tag's generation stays.
-    #[inline(always)]
+    #[inline]
     pub(super) fn key(&self, tag: Tag) -> Key {
         // Acquire: pairs with the Release in `write_key`, so a new key comes with a changed tag.
         let (low, high) = (self.low.load(Acquire), tag.high());
@@ -72,7 +72,7 @@ impl Record {
     }
 
     /// Whether the owner still has the record, which is then not taken for idle until it is again.
-    #[inline(always)]
+    #[inline]
     fn confirm(&self, owner: Tag) -> bool {
         self.tag() == owner || self.spare(owner)
     }
@@ -100,7 +100,7 @@ pub(super) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn windows(self) -> impl Iterator<Item = &'a Window> {
         iter::once(&self.record.first).chain(self.further)
     }

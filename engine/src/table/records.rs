@@ -20,12 +20,12 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    #[inline(always)]
+    #[inline]
     pub(super) fn record(&self, number: u32) -> &Record {
         &self.records[number as usize % CHUNK_RECORDS]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn window(&self, number: u32, column: usize) -> &Window {
         match column.checked_sub(1) {
             None => &self.record(number).first,
@@ -33,13 +33,13 @@ impl Chunk {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn further_of(&self, number: u32) -> &[Window] {
         let each = self.further.len() / CHUNK_RECORDS;
         &self.further[number as usize % CHUNK_RECORDS * each..][..each]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn row(&self, number: u32) -> Row<'_> {
         Row {
             record: self.record(number),
@@ -80,13 +80,13 @@ impl Records {
     }
 
     /// The chunk that holds this record, if that has been made. Any number may be asked for.
-    #[inline(always)]
+    #[inline]
     pub(super) fn chunk(&self, number: u32) -> Option<&Chunk> {
         let chunk = number as usize / CHUNK_RECORDS;
         self.shelves.get(chunk / SHELF_CHUNKS)?.get()?[chunk % SHELF_CHUNKS].get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn row(&self, number: u32) -> Option<Row<'_>> {
         Some(self.chunk(number)?.row(number))
     }

@@ -45,30 +45,30 @@ impl Tag {
         self.0 & STATES == (state as u64) << STATE
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn with(self, state: State) -> Tag {
         Tag(self.0 & !STATES | (state as u64) << STATE)
     }
 
     /// Whether it is `Live`, `Closing` or `Spared`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_held(self) -> bool {
         self.0 & VACANT == 0
     }
 
     /// Whether it is held by a key with this high part.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_held_by(self, high: u32) -> bool {
         self.0 & (VACANT | u64::from(u32::MAX)) == u64::from(high)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn high(self) -> u32 {
         self.0 as u32
     }
 
     /// In its place in the word. It is the salt of the record's windows too.
-    #[inline(always)]
+    #[inline]
     pub(super) fn generation(self) -> u64 {
         self.0 & !(GENERATION - 1)
     }

@@ -27,12 +27,12 @@ impl Now {
         Now((second << 32) + (second * 10).min(last - 10) + u64::from(tenths))
     }
 
-    #[inline(always)]
+    #[inline]
     fn second(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    #[inline(always)]
+    #[inline]
     fn tenth(self) -> u32 {
         self.0 as u32
     }
@@ -68,7 +68,7 @@ impl Ticks {
     }
 
     /// Those of the built-in layers, which are the same on every timer.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of_minute(strict: bool) -> Ticks {
         Ticks::new(Period::MINUTE, strict, 0)
     }

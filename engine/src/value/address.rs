@@ -47,7 +47,7 @@ impl Address {
         !u128::MAX.checked_shr(bits.into()).unwrap_or(0)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn masked(self, mask: u128) -> u128 {
         self.0 & mask
     }

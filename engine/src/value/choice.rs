@@ -17,7 +17,7 @@ const OTHER: u64 = 1 << 32;
 
 impl<T> Choice<T> {
     /// `otherwise` stands if there is no window.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(otherwise: T) -> Choice<T> {
         let (rank, chosen) = (0, otherwise);
         Choice { rank, chosen }
@@ -37,7 +37,7 @@ impl<T> Choice<T> {
     }
 
     /// Whether a window that admits, and is not the account's, could still be chosen.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_open(&self) -> bool {
         self.rank < ACCOUNT
     }

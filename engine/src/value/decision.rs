@@ -60,7 +60,7 @@ impl Decision {
         Decision::UNLIMITED.with_words([self.limit_and_used, self.wait_and_reset, self.details])
     }
 
-    #[inline(always)]
+    #[inline]
     fn with_words(self, [limit_and_used, wait_and_reset, details]: [u64; 3]) -> Decision {
         Decision {
             limit_and_used,
@@ -90,7 +90,7 @@ impl Decision {
         Decision::of_window(Layer::Ip, None, answer)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_standing(self, standing: Option<Standing>) -> Decision {
         let details = self.details | u64::from(standing.map_or(0, |it| it.0.get())) << STANDING;
         Decision { details, ..self }
@@ -108,7 +108,7 @@ impl Decision {
         Name::from_bits((self.details >> LIMIT_NAME) as u16)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn usage(&self) -> Option<Usage> {
         (self.details & MET_A_WINDOW != 0).then_some(Usage {
             limit: (self.limit_and_used >> 32) as u32,

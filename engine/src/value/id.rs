@@ -23,7 +23,7 @@ pub(crate) struct Sought<'a> {
 }
 
 /// The first and the last `N` bytes. They are all of a text that is up to twice as long.
-#[inline(always)]
+#[inline]
 fn ends<const N: usize>(text: &[u8]) -> Option<([u8; N], [u8; N])> {
     Some((*text.first_chunk()?, *text.last_chunk()?))
 }
@@ -41,7 +41,7 @@ fn outline(text: &[u8]) -> u64 {
 }
 
 impl<'a> Sought<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(name: &'a str) -> Sought<'a> {
         let text = name.as_bytes();
         let outline = outline(text);

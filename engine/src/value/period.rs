@@ -47,7 +47,7 @@ impl Period {
     }
 
     /// The length of a tick, unless that is a tenth of a second.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn tick_seconds(self) -> Option<u32> {
         (self.tick_seconds > 0).then_some(self.tick_seconds)
     }
@@ -60,7 +60,7 @@ impl Period {
 
     /// The seconds, rounded up, until so many ticks have ended, when `spent` whole seconds of the
     /// first have passed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn seconds_in(self, ticks: u32, spent: u32) -> u32 {
         match self.tick_seconds() {
             Some(length) => (ticks * length).saturating_sub(spent),

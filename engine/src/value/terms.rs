@@ -25,7 +25,7 @@ pub(crate) struct Standing(pub(super) NonZeroU32);
 impl Standing {
     /// `tiers_reached` is 0 under a policy without tiers, and `source` is `None` for an account
     /// that has no limit on its requests a minute.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(tiers_reached: u32, source: Option<Source>, plan: Option<Name>) -> Standing {
         let source = source.map_or(0, |source| source as u32 + 1);
         let plan = u32::from(Name::to_bits(plan));

@@ -36,7 +36,7 @@ impl WindowAnswer {
     }
 
     /// Stands in for a cost that is known to fit, until the window has been asked.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn provisional(request: WindowRequest) -> WindowAnswer {
         WindowAnswer::new(request, 0, ENDLESS, 0)
     }
@@ -126,7 +126,7 @@ impl WindowAnswer {
     }
 
     /// The tick in which the window answered, and in which any charge was made.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn tick(self) -> u32 {
         self.tick
     }
@@ -137,7 +137,7 @@ impl WindowAnswer {
     }
 
     /// The sum of the charges that count.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn used(self) -> u32 {
         self.used
     }

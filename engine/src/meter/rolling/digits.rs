@@ -108,7 +108,7 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, 
         (pairs.wrapping_mul(ones) >> (64 - 2 * BITS)) as u32
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn set(&self, tick: u32, digit: u32) {
         let (group, place) = Self::locate(tick);
         self.add_to(group, u64::from(digit) << (place * BITS as u32));
@@ -127,7 +127,7 @@ impl<const BITS: usize, const PER_WORD: usize, const WORDS: usize> Digits<BITS, 
     }
 
     /// It writes only what is missing, so that readers who complete a ring do not fight over it.
-    #[inline(always)]
+    #[inline]
     fn add_to(&self, group: u32, digits: u64) {
         let (word, turn) = self.word(group);
         let _ = word.fetch_update(Release, Acquire, |word| {

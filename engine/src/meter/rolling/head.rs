@@ -54,15 +54,6 @@ const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COU
 const _: () = assert!((WINDOW + 1) << (4 * FIELD_BITS) <= LIGHT);
 const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < SEALED);
 
-/// What a head alone tells of a request.
-#[derive(Clone, Copy)]
-pub(super) struct Transition {
-    /// What counts at the time of the request, without its cost.
-    pub(super) total: Total,
-    /// The head with the cost charged. `None` if that would take the ring, or a wider form.
-    pub(super) next: Option<Head>,
-}
-
 impl Head {
     #[inline]
     fn new(tick: u32, low: u32) -> Head {
@@ -123,17 +114,22 @@ impl Head {
     }
 
     #[inline]
+    pub(super) fn is_open_and_narrow(self) -> bool {
+        (NARROW..SEALED).contains(&self.low())
+    }
+
+    #[inline]
     pub(super) fn is_sealed(self) -> bool {
         self.low() & SEALED != 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn of_light(light: Light) -> Head {
         Head::new(light.tick, LIGHT + light.fields)
     }
 
     /// For a head of that form.
-    #[inline(always)]
+    #[inline]
     pub(super) fn light(self) -> Light {
         Light {
             tick: self.tick(),
@@ -163,7 +159,7 @@ impl Head {
     }
 
     /// What a narrow window adds up to in its newest tick.
-    #[inline(always)]
+    #[inline]
     pub(super) fn narrow_total(self) -> Total {
         Total {
             sum: ((self.number() - NARROW) >> FIELD_BITS).into(),
@@ -174,54 +170,54 @@ impl Head {
     /// True only if the cost fits, since the window's sum can only have fallen since the head's tick.
     #[inline]
     pub(crate) fn is_sure_to_fit(self, request: WindowRequest) -> bool {
-        let [newer, older] = self.entries();
         request.fits(match self.form() {
             _ if self.is_idle(request) => 0,
             Form::Narrow => self.narrow_total().sum,
-            Form::Inline => ((self.low() & FIELD) + (newer & FIELD) + (older & FIELD)).into(),
+            Form::Inline => self.inline_total(request).sum,
             Form::Light => self.light().total().sum,
             Form::Wide => return false,
         })
     }
 
-    /// Gives `then` what this head tells of a request, whose time is no longer before its own.
-    /// `None` if it is sealed, or counts have left that only the ring knows. `noted` gives a wide
-    /// head's closed ticks. Each case calls `then` itself, so that it is compiled for that case.
+    /// What counts at the time of a request that is not before this head's own. `None` if it is
+    /// sealed, or counts have left that only the ring knows. `noted` gives a wide head's closed ticks.
     #[inline(always)]
-    pub(super) fn transition<T>(
+    pub(super) fn total(
         self,
         request: WindowRequest,
         noted: impl FnOnce() -> Option<Total>,
-        then: impl FnOnce(WindowRequest, Transition) -> Option<T>,
-    ) -> Option<T> {
-        let (is_in_tick, request) = (request.now <= self.tick(), request.not_before(self.tick()));
-        let plus = |amount: u64| Head(self.0.wrapping_add(amount));
-        let (total, next) = match self.low() {
-            NARROW..SEALED if is_in_tick => {
-                let total = self.narrow_total();
-                let has_room = total.plus(request.cost).sum <= MAX_NARROW_SUM.into();
-                let next = has_room.then_some(plus(u64::from(request.cost) << FIELD_BITS));
-                let now = self.tick();
-                return then(WindowRequest { now, ..request }, Transition { total, next });
-            }
-            ..LIGHT => return then(request, self.inline_transition(request)),
-            LIGHT..WIDE => (
-                self.light().total().if_all_counts(request)?,
-                self.light().plus(request).map(Head::of_light),
-            ),
-            // The other two must roll to reach a later tick.
-            NARROW..SEALED => (self.narrow_total().if_all_counts(request)?, None),
-            WIDE..NARROW => {
-                let count = self.low() - WIDE;
-                let (total, has_room) = (noted()?.plus(count), count + request.cost <= MAX_COUNT);
-                match is_in_tick {
-                    true => (total, has_room.then_some(plus(request.cost.into()))),
-                    false => (total.if_all_counts(request)?, None),
-                }
-            }
+    ) -> Option<Total> {
+        let total = match self.low() {
+            NARROW..SEALED => self.narrow_total(),
+            ..LIGHT => return Some(self.inline_at(request).inline_total(request)),
+            LIGHT..WIDE => return self.light().total().if_all_counts(request),
+            WIDE..NARROW => noted()?.plus(self.low() - WIDE),
             SEALED.. => return None,
         };
-        then(request, Transition { total, next })
+        match request.now == self.tick() {
+            true => Some(total),
+            false => total.if_all_counts(request),
+        }
+    }
+
+    /// The head with the cost charged, for a request that has a [`total`](Self::total). `None` if
+    /// that would take the ring, or a wider form.
+    #[inline(always)]
+    pub(super) fn plus(self, request: WindowRequest) -> Option<Head> {
+        let cost = request.cost;
+        // These two forms must roll to reach a later tick.
+        let add = |has_room: bool, amount: u64| {
+            (request.now == self.tick() && has_room).then(|| Head(self.0 + amount))
+        };
+        match self.low() {
+            NARROW.. => add(
+                self.narrow_total().plus(cost).sum <= MAX_NARROW_SUM.into(),
+                u64::from(cost) << FIELD_BITS,
+            ),
+            ..LIGHT => self.inline_at(request).inline_plus(request),
+            LIGHT..WIDE => self.light().plus(request).map(Head::of_light),
+            WIDE..NARROW => add(self.low() - WIDE + cost <= MAX_COUNT, cost.into()),
+        }
     }
 
     /// An inline head with up to `amount` less in this tick.
@@ -257,34 +253,52 @@ impl Head {
             .map(move |entry| (self.tick() - (entry >> FIELD_BITS), entry & FIELD))
     }
 
-    /// Most requests of real traffic come here, in no order that a processor could predict, so
-    /// it does not branch on which ticks the window holds.
+    /// An inline head without the counts that have left by the time of the request.
     #[inline(always)]
-    fn inline_transition(self, request: WindowRequest) -> Transition {
+    fn inline_at(self, request: WindowRequest) -> Head {
+        let counts = |entry: u32| request.counts(self.tick() - (entry >> FIELD_BITS));
+        let [newer, older] = self.entries();
+        if counts(newer.max(older)) {
+            return self;
+        }
+        let kept = |entry| select_unpredictable(counts(entry), entry, 0);
+        Head::inline(
+            self.tick(),
+            kept(self.low() & FIELD),
+            [kept(newer), kept(older)],
+        )
+    }
+
+    /// For an inline head of which everything counts.
+    #[inline(always)]
+    fn inline_total(self, request: WindowRequest) -> Total {
+        let [newer, older] = self.entries();
+        let sum = (self.low() & FIELD) + (newer & FIELD) + (older & FIELD);
+        let oldest = self.tick() - (newer.max(older) >> FIELD_BITS);
+        Total {
+            sum: sum.into(),
+            oldest: select_unpredictable(sum == 0, request.now, oldest),
+        }
+    }
+
+    /// Likewise. Most requests of real traffic come here, in no order that a processor could
+    /// predict, so it does not branch on which ticks the window holds.
+    #[inline(always)]
+    fn inline_plus(self, request: WindowRequest) -> Option<Head> {
         let passed = (request.now - self.tick()).min(request.span);
-        let aged = |entry: u32| {
-            let aged = entry + (passed << FIELD_BITS);
-            select_unpredictable((entry != 0) & (aged < request.span << FIELD_BITS), aged, 0)
-        };
+        let aged = |entry: u32| select_unpredictable(entry != 0, entry + (passed << FIELD_BITS), 0);
         let ([newer, older], newest) = (self.entries(), self.low() & FIELD);
         let kept = select_unpredictable(passed == 0, newest, 0);
         let [closed, newer, older] = [aged(newest - kept), aged(newer), aged(older)];
-        let oldest = closed.max(newer).max(older);
-        let total = Total {
-            sum: (kept + (closed & FIELD) + (newer & FIELD) + (older & FIELD)).into(),
-            oldest: request.now - (oldest >> FIELD_BITS),
-        };
         let count = kept + request.cost;
         let too_many = (closed != 0) & (newer != 0) & (older != 0);
-        let next = if too_many | (count > MAX_INLINE_COUNT) {
-            (oldest == 0).then(|| Head::first(request.now, count))
-        } else {
-            let entries = [
-                select_unpredictable(closed != 0, closed, newer),
-                select_unpredictable((closed != 0) & (newer != 0), newer, older),
-            ];
-            Some(Head::inline(request.now, count, entries))
-        };
-        Transition { total, next }
+        if too_many | (count > MAX_INLINE_COUNT) {
+            return (closed | newer | older == 0).then(|| Head::first(request.now, count));
+        }
+        let entries = [
+            select_unpredictable(closed != 0, closed, newer),
+            select_unpredictable((closed != 0) & (newer != 0), newer, older),
+        ];
+        Some(Head::inline(request.now, count, entries))
     }
 }

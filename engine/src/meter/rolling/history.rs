@@ -76,7 +76,7 @@ impl<'a> History<'a> {
     }
 
     /// The head with another count in its tick, in a form at least as wide as `form`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn head(self, form: Form, count: u32) -> Head {
         Head::of_ring(form, self.tick, self.closed, count)
     }

@@ -40,7 +40,7 @@ pub(super) struct Light {
 
 impl Light {
     /// For a window whose closed ticks are all in the ring. `None` if it is not light.
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(tick: u32, closed: Total, count: u32) -> Option<Light> {
         let sum = closed.plus(count).sum;
         (count <= LOG_BITS && (1..=MAX_LIGHT_SUM.into()).contains(&sum)).then(|| Light {
@@ -49,13 +49,13 @@ impl Light {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn log(self) -> u32 {
         self.fields % (1 << SUM)
     }
 
     /// That of the newest tick.
-    #[inline(always)]
+    #[inline]
     pub(super) fn count(self) -> u32 {
         self.log().trailing_ones()
     }
@@ -69,7 +69,7 @@ impl Light {
     }
 
     /// The log's counts as low digits, the newest tick's highest.
-    #[inline(always)]
+    #[inline]
     pub(super) fn digits(self) -> u64 {
         let [newer, older] = [0, HALF].map(|at| HALVES[(self.log() >> at) as usize % HALVES.len()]);
         (newer & !0xff) + ((older & !0xff) >> newer as u8)

@@ -66,14 +66,14 @@ impl Ring {
     }
 
     /// The first tick whose count may be the present owner's.
-    #[inline(always)]
+    #[inline]
     pub(super) fn floor(&self) -> u32 {
         self.floor.load(Relaxed)
     }
 
     /// The total of the ticks before that of a wide head, if one is noted that is still true, and
     /// the stamp for one that is worked out from here on.
-    #[inline(always)]
+    #[inline]
     pub(super) fn noted_wide(&self, tick: u32) -> (Option<Total>, Stamp) {
         let (noted, stamp) = match self.wide() {
             Some(wide) => wide.noted(tick),
@@ -91,7 +91,7 @@ impl Ring {
         self.wide.get_or_init(WideRing::boxed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn close_narrow(&self, tick: u32, count: u32) {
         if count >> LOW_BITS > 0 {
             self.close_high(tick, count >> LOW_BITS);

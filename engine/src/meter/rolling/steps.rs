@@ -3,7 +3,7 @@
 use super::{
     Head, Window, WindowAnswer, WindowRequest,
     arithmetic::Total,
-    head::{Form, Transition},
+    head::Form,
     history::History,
     ring::{MAX_NARROW_COUNT, Ring},
 };
@@ -55,7 +55,7 @@ pub(crate) enum Offer<'a> {
 }
 
 impl<'a> Salted<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn head(self) -> Head {
         // Acquire: pairs with the Release in `Swap::make`.
         Head(self.window.head.load(Acquire).wrapping_sub(self.salt))
@@ -67,7 +67,7 @@ impl<'a> Salted<'a> {
         self.swap_of(seen, next).make()
     }
 
-    #[inline(always)]
+    #[inline]
     fn swap_of(self, seen: Head, next: Head) -> Swap<'a> {
         Swap {
             window: self.window,
@@ -76,7 +76,7 @@ impl<'a> Salted<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring(self) -> Option<&'a Ring> {
         self.window.ring.get()
     }
@@ -89,21 +89,27 @@ impl<'a> Salted<'a> {
     /// What the head alone says to a request. `None` if it takes the ring to tell, or to charge.
     #[inline(always)]
     pub(crate) fn offer(self, seen: Head, request: WindowRequest) -> Option<Offer<'a>> {
+        // The arms do the same. The first is compiled for the usual state of a busy window.
+        match seen.tick() {
+            now if seen.is_open_and_narrow() && request.now <= now => {
+                self.offer_in_time(seen, WindowRequest { now, ..request })
+            }
+            tick => self.offer_in_time(seen, request.not_before(tick)),
+        }
+    }
+
+    #[inline(always)]
+    fn offer_in_time(self, seen: Head, request: WindowRequest) -> Option<Offer<'a>> {
         let tick = seen.tick();
-        seen.transition(
-            request,
-            || (self.ring()).map_or(Some(Total::empty(tick)), |it| it.noted_wide(tick).0),
-            #[inline(always)]
-            |request, Transition { total, next }| {
-                if request.fits(total.sum) {
-                    let answer = WindowAnswer::charged(request, total.plus(request.cost));
-                    return Some(Offer::Room(answer, self.swap_of(seen, next?)));
-                }
-                let refusal = WindowAnswer::if_just_full(request, total)?;
-                // A wide head's total comes from the ring, which may have turned.
-                (self.head() == seen).then_some(Offer::Full(refusal))
-            },
-        )
+        let noted = || (self.ring()).map_or(Some(Total::empty(tick)), |it| it.noted_wide(tick).0);
+        let total = seen.total(request, noted)?;
+        if request.fits(total.sum) {
+            let answer = WindowAnswer::charged(request, total.plus(request.cost));
+            return Some(Offer::Room(answer, self.swap_of(seen, seen.plus(request)?)));
+        }
+        let refusal = WindowAnswer::if_just_full(request, total)?;
+        // A wide head's total comes from the ring, which may have turned.
+        (self.head() == seen).then_some(Offer::Full(refusal))
     }
 
     /// Charges the cost if it fits.
@@ -152,7 +158,7 @@ impl<'a> Salted<'a> {
     }
 
     /// For a head that is not inline.
-    #[inline(always)]
+    #[inline]
     fn read(self, seen: Head, request: WindowRequest) -> Option<History<'a>> {
         History::read(seen, self.ring(), request.span, || self.head() == seen)
     }

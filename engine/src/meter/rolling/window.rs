@@ -16,7 +16,7 @@ pub(crate) struct Window {
 
 impl Window {
     /// The window as the owner with this salt sees it. Only the salt's upper half may be set.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn salted(&self, salt: u64) -> Salted<'_> {
         Salted { window: self, salt }
     }

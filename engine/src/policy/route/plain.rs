@@ -32,7 +32,7 @@ fn short_word(bytes: &[u8]) -> u64 {
 ///
 /// Those are `/`, `?`, `#`, `%` and `;`. Two subtractions find them, along with `+` and all else
 /// below `%`, which only sends a few more paths to be rewritten.
-#[inline(always)]
+#[inline]
 fn stops(word: u64) -> u64 {
     let marks = (word | (ONES * 0x14)) ^ (ONES * 0x3f);
     (marks.wrapping_sub(ONES) | word.wrapping_sub(ONES * 0x26)) & !word & (ONES * 0x80)
@@ -57,7 +57,7 @@ pub(super) fn segment_end(path: &[u8], start: usize) -> Option<usize> {
 }
 
 /// Whether no more than a slash and a query follow.
-#[inline(always)]
+#[inline]
 pub(super) fn ends_at(path: &[u8], at: usize) -> bool {
     let rest = path.get(at..).unwrap_or_default();
     matches!(

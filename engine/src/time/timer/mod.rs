@@ -118,7 +118,7 @@ impl Timer {
     }
 
     /// At least every time that a thread had read before it wrote something this one has seen.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn latest(&self) -> Now {
         Now(self.latest.load(Relaxed))
     }
