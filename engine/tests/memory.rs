@@ -3,10 +3,12 @@
 #![cfg(not(ringlimit_loom))]
 
 use allocation_counter::measure;
-use ringlimit::{Account, Caller, Limit, Limiter, ManualClock, Plan, Policy, Request, Route};
+use ringlimit::{
+    Account, Caller, KeyedLimiter, Limit, Limiter, ManualClock, Plan, Policy, Quota, Request, Route,
+};
 use std::{
     io::Write,
-    net::{IpAddr, Ipv6Addr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     ops::Range,
     time::Duration,
 };
@@ -71,12 +73,12 @@ fn an_address_with_a_few_requests_in_every_second_takes_at_most_200_bytes() {
 }
 
 #[test]
-fn a_busy_address_takes_at_most_322_bytes() {
+fn a_busy_address_takes_at_most_324_bytes() {
     let bytes = peak(64, 5000, 5000, (2, 70), 1);
-    assert!((256 * 5000..=322 * 5000).contains(&bytes), "{bytes}");
+    assert!((256 * 5000..=324 * 5000).contains(&bytes), "{bytes}");
 }
 
-/// Every slot and every shared window is in use. The smallest table shows the fixed part, so
+/// Every record is in use. The smallest table shows the fixed part, so
 /// that the allowance for it hides nothing in the other.
 #[test]
 fn ten_times_the_ceiling_takes_no_more_than_the_ceiling_implies() {
@@ -96,7 +98,6 @@ fn memory_levels_off_under_new_addresses_every_minute_with_no_sweep() {
         measure(|| visit(&limiter, number * 5000..(number + 1) * 5000)).bytes_total
     };
     assert!(minute(0) > 0);
-    // Between them these have more addresses than the first level has slots.
     assert_eq!((1..10).map(minute).sum::<u64>(), 0);
     assert_eq!(limiter.tracked_addresses(), 5000);
 }
@@ -122,8 +123,67 @@ fn six_hundred_thousand_user_names_take_the_room_of_one_period_s() {
 
 #[test]
 fn an_idle_limiter_does_not_pay_for_its_ceiling() {
-    let bytes = measure(|| visit(&Limiter::default(), 0..1)).bytes_max;
-    assert!(bytes <= 32_000, "{bytes}");
+    let keyed = || KeyedLimiter::new(Quota::per_minute(5)).unwrap();
+    for bytes in [
+        measure(|| visit(&Limiter::default(), 0..1)).bytes_max,
+        measure(|| assert!(keyed().check("a").is_ok())).bytes_max,
+    ] {
+        assert!(bytes <= 32_000, "{bytes}");
+    }
+}
+
+/// The most that a limiter holds for each key, at any size from 10,000 keys up to `keys`.
+fn most_for_each_key<L>(
+    keys: u32,
+    make: impl FnOnce() -> L,
+    admits: impl Fn(&L, u32) -> bool,
+) -> f64 {
+    const STEP: u32 = 50;
+    let (mut limiter, mut most) = (None, 0_f64);
+    let mut held = measure(|| limiter = Some(make())).bytes_current;
+    for first in (0..keys).step_by(STEP as usize) {
+        let limiter = limiter.as_ref().unwrap();
+        let step = measure(|| assert!((first..first + STEP).all(|key| admits(limiter, key))));
+        if first >= 10_000 {
+            most = most.max((held as u64 + step.bytes_max) as f64 / f64::from(first));
+        }
+        held += step.bytes_current;
+    }
+    println!("{most:.1} bytes");
+    most
+}
+
+#[test]
+fn an_ipv4_address_that_came_once_takes_at_most_64_bytes_at_every_size() {
+    let admits = |it: &Limiter, key| {
+        it.check_ip(IpAddr::from(Ipv4Addr::from_bits(key)))
+            .is_admitted()
+    };
+    let make = || limiter(1_000_000, Policy::default()).0;
+    assert!(most_for_each_key(1_000_000, make, admits) <= 64.0);
+}
+
+#[test]
+fn a_key_that_came_once_takes_at_most_100_bytes_at_every_size() {
+    for quotas in [
+        &[Quota::per_minute(5)][..],
+        &[Quota::per_second(5), Quota::per_day(5)],
+    ] {
+        let builder = (quotas.iter()).fold(KeyedLimiter::builder(), |all, &one| all.quota(one));
+        let make = || builder.clock(ManualClock::new()).build().unwrap();
+        assert!(most_for_each_key(200_000, make, |it, key| it.check(&key).is_ok()) <= 100.0);
+    }
+    let login = Policy::builder().limit(Limit::new("login", 5, 15 * MINUTE).by(["user"]));
+    let admits = |it: &Limiter, key| {
+        let name = format!("{key}@example.com");
+        it.decide(
+            &Request::new().attributes(&[("user", &name)]),
+            Caller::anonymous,
+        )
+        .is_admitted()
+    };
+    let make = || limiter(1, login.build().unwrap()).0;
+    assert!(most_for_each_key(200_000, make, admits) <= 100.0);
 }
 
 #[test]
@@ -144,7 +204,7 @@ fn an_account_takes_about_256_bytes_beside_its_rings_and_gives_them_back() {
         clock.advance(SECOND);
         bytes_each(&|name| request(name, None))
     });
-    assert_eq!([second, third, ring], [0, 0, 88]);
+    assert_eq!([second, third, ring], [0, 0, 96]);
     let action = bytes_each(&|name| request(name, Some("cancel")));
     assert!(action <= 256, "{action}");
     let freed = -bytes_each(&|name| assert!(limiter.remove_account(name)));

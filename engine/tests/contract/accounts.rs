@@ -5,7 +5,11 @@ use ringlimit::{Account, ErrorKind, Limiter, MAX_LIMIT, Money, Policy, Source};
 
 fn terms(rig: &Rig) -> (u32, u32, Source) {
     let (decision, status) = (rig.request(), rig.acme.status());
-    let terms = (status.tier(), status.usage().limit(), status.source().unwrap());
+    let terms = (
+        status.tier(),
+        status.usage().limit(),
+        status.source().unwrap(),
+    );
     assert_eq!(decision.tier(), Some(terms.0));
     assert_eq!(decision.limit(), Some(terms.1));
     assert_eq!(decision.source(), Some(terms.2));

@@ -50,7 +50,7 @@ fn a_second_rolls_in_tenths_and_one_more_in_strict_mode() {
 #[test]
 fn each_combination_has_its_window_and_values_compare_as_actions_do() {
     let by_both = limit("login", 1, 900).by(["user", "address"]);
-    let rig = with([by_both.actions(["login"])]);
+    let rig = with([by_both.actions(["login"]).ignore_case(true)]);
     assert_eq!(login(&rig, "alice", "2001:db8::1"), 200);
     assert_eq!(login(&rig, " ALICE\t", "2001:db8::2"), 429);
     assert_eq!(login(&rig, "alice", "2001:db8:1::1"), 200);
@@ -247,7 +247,7 @@ fn user_names_take_bounded_room_that_is_reused() {
 
 #[test]
 fn every_one_of_128_limits_counts() {
-    let rig = with((0..128).map(|at| limit(&format!("l{at}"), 128 - at, 60).by(["account"])));
+    let rig = with((0..128).map(|at| limit(&format!("l{at}"), 128 - at, 120).by(["account"])));
     assert_eq!(rig.decide(Request::new()).limits().len(), 128);
     assert_eq!(rig.request().denied_by_name(), Some("l127"));
 }

@@ -8,8 +8,12 @@ mod model;
 mod accounts;
 mod addresses;
 mod busy;
+mod case;
 mod counting;
+mod floods;
 mod keyed;
+#[cfg(feature = "axum")]
+mod layer;
 mod limits;
 #[cfg(feature = "toml")]
 mod manual;
@@ -24,6 +28,8 @@ mod restarts;
 mod rig;
 mod routes;
 mod settling;
+mod swaps;
 mod table;
 mod time;
 mod values;
+mod without_tiers;

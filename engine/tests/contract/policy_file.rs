@@ -110,7 +110,6 @@ fn a_fault_is_named_with_its_line() {
         let message = assert_invalid(Policy::from_toml(&lines.join("\n")), cause);
         assert!(message.starts_with(&format!("line {line}: ")), "{message}");
     }
-    assert_invalid(Policy::from_toml("\ntiers = []"), "line 2: tiers is empty");
     assert_invalid(
         Policy::from_toml("\n[[tiers]]\nrpm = 1"),
         "line 2: missing field `min_spend`",

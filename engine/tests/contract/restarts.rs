@@ -16,11 +16,14 @@ const CLIENTS: [&str; 4] = [
 ];
 
 fn every_kind() -> PolicyBuilder {
+    // Format 1 was saved by a release that ignored case in the host's attributes too.
+    let login = limit("login", 9, 900).by(["user", "address"]);
+    let login = login.ignore_case(true);
     let policy = Policy::builder().ip_limit(9).actions([("cancel", 3)]);
     policy
         .limit(limit("daily", 30, DAY).by(["account"]).headers(true))
         .limit(limit("burst", 4, 2).by(["address"]).headers(true))
-        .limit(limit("login", 9, 900).by(["user", "address"]).headers(true))
+        .limit(login.headers(true))
         .limit(
             limit("all", 1_000_000_000, 31 * DAY)
                 .by([""; 0])

@@ -232,3 +232,22 @@ fn each_of_ten_thousand_routes_is_found() {
         );
     }
 }
+
+#[test]
+fn an_ambiguous_path_is_refused_after_the_address_and_before_the_key() {
+    let policy = Policy::builder()
+        .ip_limit(2)
+        .limit(crate::rig::limit("all", 1, 60));
+    let rig = crate::rig::Rig::new(policy.route(Route::new("/a/b")).route(Route::new("/{one}")));
+    let request = Request::new().address(crate::rig::ip("192.0.2.1"));
+    let ambiguous =
+        || (rig.limiter).decide(&request.path("/a%2Fb"), || -> Caller { unreachable!() });
+    let report = ambiguous();
+    assert_eq!(
+        report.decision().outcome(),
+        ringlimit::Outcome::AmbiguousPath
+    );
+    assert_eq!((report.status(), report.headers().count()), (400, 0));
+    assert!(rig.decide(request.path("/a/b")).is_admitted());
+    assert_eq!(ambiguous().denied_by(), Some("ip"));
+}

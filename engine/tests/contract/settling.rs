@@ -80,17 +80,18 @@ fn only_a_reserved_amount_is_settled_and_never_the_cost() {
 #[test]
 fn settling_follows_a_kept_limit_and_not_a_dropped_one() {
     in_each_home(|rig, by| {
-        let (kept, dropped) = (reserve(rig, 100), reserve(rig, 100));
+        let [kept, dropped, back] = [(); 3].map(|()| reserve(rig, 100));
         let moved = Policy::builder().limit(limit("new", 1, 60).by(["user"]));
         rig.swap(moved.limit(tokens(by)));
         kept.settle(&[("tokens", 1)]);
-        assert_eq!(used(rig), 101);
+        assert_eq!(used(rig), 201);
 
         rig.swap(Policy::builder());
-        rig.swap(Policy::builder().limit(tokens(by)));
-        let before = used(rig);
         dropped.settle(&[("tokens", 900)]);
-        assert_eq!(used(rig), before);
+        rig.swap(Policy::builder().limit(tokens(by)));
+        assert_eq!(used(rig), 201);
+        back.settle(&[("tokens", 500)]);
+        assert_eq!(used(rig), 601);
     });
 }
 

@@ -96,7 +96,6 @@ fn a_bad_policy_is_refused_with_its_cause() {
         (new().tiers([(Money::ZERO, over)]), "10000001"),
         (new().actions([("cancel", over)]), "10000001"),
         (new().ipv6_prefix(129).ip_limit(over), "0 to 128"),
-        (new().tiers([]), "empty"),
         (new().tiers([(money("1"), 1)]), "must be 0"),
         (new().tiers([(Money::ZERO, 1); 2]), "must be above"),
         (new().tiers(tiers(101)), "at most 100 tiers"),

@@ -136,7 +136,9 @@ impl Engine {
                     true => ringlimit::Caller::anonymous(),
                     false => ringlimit::Caller::unknown(),
                 };
-                limiter.decide(&whole.action(action).cost(cost), caller).decision()
+                limiter
+                    .decide(&whole.action(action).cost(cost), caller)
+                    .decision()
             }
             cost => match look_up() {
                 Some(account) => match limiter.admit_ip(request.address) {

@@ -33,8 +33,8 @@ pub struct Model {
     /// The latest reading so far: the limiter's time never goes back.
     now: Duration,
     addresses: BTreeMap<Prefix, Window>,
-    /// The addresses cleared in this second, whose room is free only in the next.
-    cleared: usize,
+    /// One address of each prefix that has made a request.
+    spellings: BTreeMap<Prefix, IpAddr>,
     accounts: BTreeMap<String, Account>,
 }
 
@@ -106,7 +106,7 @@ impl Model {
             reading: Duration::ZERO,
             now: Duration::ZERO,
             addresses: BTreeMap::new(),
-            cleared: 0,
+            spellings: BTreeMap::new(),
             accounts: BTreeMap::new(),
         }
     }
@@ -145,7 +145,6 @@ impl Model {
             }
             Op::ClearAddress(address) => {
                 self.addresses.remove(&self.client(*address));
-                self.cleared += 1;
             }
             Op::SwapPolicy(rules) => return self.swap(rules),
             Op::LookAtAddress(address) => return Seen::Usage(self.address_usage(*address)),
@@ -164,6 +163,7 @@ impl Model {
             return Answer::bare(200);
         };
         let (now, span, limit) = (self.now, self.span(), self.rules.ip_limit.into());
+        self.spellings.insert(self.client(address), address);
         let window = self.addresses.entry(self.client(address)).or_default();
         let wait = window.wait(now, limit, 1);
         if wait == Wait::None {
@@ -182,11 +182,16 @@ impl Model {
         }
     }
 
-    /// Only an address with no window that counts may find no room, and only at the ceiling.
-    pub fn may_overflow(&self, request: &Request, ceiling: usize) -> bool {
+    /// Only an address with no window that counts may evict another, and only at the ceiling.
+    pub fn may_evict(&self, request: &Request, ceiling: usize) -> bool {
         let usage = request.address.and_then(|at| self.address_usage(at));
-        usage.is_some_and(|usage| usage.used == 0)
-            && self.counting_addresses() + self.cleared >= ceiling
+        usage.is_some_and(|usage| usage.used == 0) && self.counting_addresses() >= ceiling
+    }
+
+    /// One address for each window that counts.
+    pub fn counting_clients(&self) -> Vec<IpAddr> {
+        let counting = (self.addresses.iter()).filter(|(_, window)| window.used(self.now) > 0);
+        counting.map(|(prefix, _)| self.spellings[prefix]).collect()
     }
 
     fn account_step(&mut self, name: &str, request: &Request) -> Answer {
@@ -220,9 +225,6 @@ impl Model {
     }
 
     fn set_clock(&mut self, reading: Duration) {
-        if reading.as_secs() > self.now.as_secs() {
-            self.cleared = 0;
-        }
         self.reading = reading;
         self.now = self.now.max(reading);
     }

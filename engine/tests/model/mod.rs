@@ -55,25 +55,42 @@ impl Driver {
         seen
     }
 
+    /// The engine chooses which address it forgets, but it must be just one.
+    fn follow_eviction(&mut self) {
+        let (mut evicted, mut hidden) = (0, 0);
+        for client in self.model.counting_clients() {
+            match self.engine.limiter.address_usage(client) {
+                Some(usage) if usage.used() > 0 => continue,
+                Some(_) => evicted += 1,
+                // It is exempt by now, and may have been the one.
+                None => {
+                    self.engine.limiter.clear_address(client);
+                    hidden += 1;
+                }
+            }
+            self.model.apply(&Op::ClearAddress(client));
+        }
+        assert!(
+            evicted == 1 || evicted == 0 && hidden > 0,
+            "{evicted} were evicted"
+        );
+    }
+
     fn compare(&mut self, op: &Op) -> Seen {
         let overflowed = self.engine.limiter.overflowed_requests();
         let seen = self.engine.apply(op);
         let expected = match (op, self.engine.limiter.overflowed_requests() - overflowed) {
             (_, 0) => self.model.apply(op),
-            // No promise covers a shared window, so the engine's word is taken for that step.
             (Op::Request(request), 1) => {
                 assert!(
-                    self.model.may_overflow(request, self.ceiling),
-                    "operation {} had room, but overflowed: {op:?}",
+                    self.model.may_evict(request, self.ceiling),
+                    "operation {} had room, but evicted: {op:?}",
                     self.applied
                 );
-                if request.caller == Caller::Anonymous || seen.is_denied_by("ip") {
-                    seen.clone()
-                } else {
-                    Seen::Answer(self.model.after_ip(request, op::Answer::bare(200)))
-                }
+                self.follow_eviction();
+                self.model.apply(op)
             }
-            (_, count) => panic!("{op:?} counted {count} overflowed requests"),
+            (_, count) => panic!("{op:?} counted {count} evictions"),
         };
         assert_eq!(
             seen,

@@ -17,6 +17,7 @@ mod redis {
     mod lists;
     mod local_first;
     mod outages;
+    mod swaps;
     mod topology;
     mod trips;
 }

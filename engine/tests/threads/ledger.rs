@@ -61,10 +61,9 @@ pub struct Ledger {
 
 impl Ledger {
     /// Panics if more than the limit was admitted, if a refusal had no cause, or if a charge was
-    /// lost or counted twice. All calls since the last audit lie within `seconds`. As many as
-    /// `strays` requests may have been decided in another window.
-    pub fn audit(&mut self, seconds: Range<u64>, strays: u64) {
-        let (span, limit, strays) = (self.span, i64::from(self.limit), strays as i64);
+    /// lost or counted twice. All calls since the last audit lie within `seconds`.
+    pub fn audit(&mut self, seconds: Range<u64>) {
+        let (span, limit) = (self.span, i64::from(self.limit));
         let charges = |with_excess: bool| {
             self.entries
                 .iter()
@@ -90,18 +89,16 @@ impl Ledger {
         for entry in (self.entries.iter()).filter(|entry| entry.first >= seconds.start) {
             let most = || most.during(entry).max().unwrap();
             let fault = match entry.fact {
-                Fact::Charged(_) if least.during(entry).max().unwrap() > limit + strays => {
+                Fact::Charged(_) if least.during(entry).max().unwrap() > limit => {
                     "more than the limit was admitted"
                 }
                 Fact::Refused(cost) if most() + i64::from(cost) <= limit => {
                     "a request that fitted was refused"
                 }
-                Fact::Used(used) if i64::from(used) > most() + strays => {
+                Fact::Used(used) if i64::from(used) > most() => {
                     "a charge was counted twice, kept too long or not given back"
                 }
-                Fact::Used(used)
-                    if strays == 0 && i64::from(used) < settled.during(entry).min().unwrap() =>
-                {
+                Fact::Used(used) if i64::from(used) < settled.during(entry).min().unwrap() => {
                     "a charge was lost"
                 }
                 _ => continue,
@@ -130,7 +127,7 @@ fn an_audit_notices_each_kind_of_fault() {
             span: 60,
             entries: entries.map(entry).into(),
         };
-        std::panic::catch_unwind(move || ledger.audit(0..100, 0)).is_ok()
+        std::panic::catch_unwind(move || ledger.audit(0..100)).is_ok()
     };
     assert!(!audit(69, Fact::Charged(2)) && audit(70, Fact::Charged(2)));
     assert!(audit(69, Fact::Excess(2)));

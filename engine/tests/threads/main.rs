@@ -9,6 +9,7 @@ mod parked;
 mod races;
 mod settling;
 mod stress;
+mod table;
 mod traffic;
 #[cfg(feature = "wait")]
 mod waiters;

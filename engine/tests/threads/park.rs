@@ -69,6 +69,10 @@ pub fn plan(place: Place, passes: usize) {
     PLAN.set(Some((place, passes)));
 }
 
+pub fn drop_plan() {
+    PLAN.set(None);
+}
+
 pub fn pass(place: Place) {
     if let Some((_, passes)) = PLAN.get().filter(|&(planned, _)| planned == place) {
         PLAN.set(passes.checked_sub(1).map(|passes| (place, passes)));

@@ -148,19 +148,26 @@ impl Stage {
         self.acme.action_usage("cancel").unwrap().used()
     }
 
-    /// Starts a request, and returns once it is parked in the allocation after `passes` others.
-    fn parked(
+    /// Starts a request that will park in the allocation after `passes` others.
+    fn start(
         &self,
         passes: usize,
         request: impl FnOnce(&Limiter, &Account) -> Decision + Send + 'static,
     ) -> Victim<Decision> {
         let (limiter, acme) = (self.limiter.clone(), self.acme.clone());
-        let victim = Victim::spawn(move || {
+        Victim::spawn(move || {
             // A thread's first use of the policy allocates too.
             acme.status();
             park::plan(Place::Allocator, passes);
-            request(&limiter, &acme)
-        });
+            let decision = request(&limiter, &acme);
+            park::drop_plan();
+            decision
+        })
+    }
+
+    /// A `cancel` that is parked in its first allocation.
+    fn parked_cancel(&self) -> Victim<Decision> {
+        let victim = self.start(0, cancel);
         assert!(victim.parks());
         victim
     }
@@ -176,7 +183,7 @@ impl Stage {
     /// A `cancel` that has charged its action, and waits for the account's ring.
     fn half_charged(&self) -> Victim<Decision> {
         self.three_seconds(None);
-        let victim = self.parked(0, cancel);
+        let victim = self.parked_cancel();
         assert_eq!(self.cancels(), 1);
         victim
     }
@@ -212,7 +219,7 @@ fn an_action_is_given_back_while_another_thread_is_parked_in_its_roll() {
         let stage = Stage::new();
         let victim = stage.half_charged();
         stage.three_seconds(Some("cancel"));
-        let roller = stage.parked(0, cancel);
+        let roller = stage.parked_cancel();
         stage.burst(None, 120);
         let mut parked = [victim, roller];
         parked.rotate_left(usize::from(roller_ends_first));
@@ -228,11 +235,14 @@ fn an_action_is_given_back_while_another_thread_is_parked_in_its_roll() {
 #[test]
 fn a_first_sight_that_is_overtaken_joins_the_window_of_the_winner() {
     let address: IpAddr = "2001:db8::1".parse().unwrap();
-    // Three times before its claim on a slot, and once while that is pending.
-    for passes in 0..4 {
+    // In each allocation of a table's first key: before its claim on a record, and after.
+    for passes in 0.. {
         for stall in [0, 1, 60, 200] {
             let stage = Stage::new();
-            let victim = stage.parked(passes, move |limiter, _| limiter.check_ip(address));
+            let victim = stage.start(passes, move |limiter, _| limiter.check_ip(address));
+            if !victim.parks() {
+                return assert!(passes >= 4, "{passes}");
+            }
             stage.advance(stall);
             assert_eq!(stage.limiter.check_ip(address).remaining(), Some(2));
             assert_eq!(victim.finish().remaining(), Some(1));

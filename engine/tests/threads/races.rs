@@ -65,15 +65,19 @@ fn racing_requests_admit_exactly_what_remains() {
 }
 
 #[test]
-fn a_crowd_racing_past_the_ceiling_evicts_no_window_that_counts() {
-    let (limiter, clock) = limiter(Policy::builder().ip_limit(1), 10);
+fn a_crowd_racing_past_the_ceiling_frees_no_address_at_its_limit() {
+    let (limiter, clock) = limiter(Policy::builder().ip_limit(2), 30);
     for minute in 0..10 {
         let resident = |step| address(minute * 10 + step % 10);
         clock.set(Duration::from_secs(u64::from(minute) * 120));
-        assert!((0..10).all(|step| limiter.check_ip(resident(step)).is_admitted()));
+        assert!((0..20).all(|step| limiter.check_ip(resident(step)).is_admitted()));
         let wins = race(59, |thread, step| {
             clock.advance(Duration::from_secs(u64::from(thread == 0)));
-            let _ = limiter.check_ip(address(1000 + step * THREADS + thread));
+            assert!(
+                limiter
+                    .check_ip(address(1000 + step * THREADS + thread))
+                    .is_admitted()
+            );
             limiter.check_ip(resident(step)).is_admitted()
         });
         assert_eq!(wins, [0; 59]);

@@ -258,7 +258,7 @@ fn stress<S: Subject>(requests: u64, unit: u32, strict: bool) {
             ledgers[at].entries.push(entry);
         }
         for ledger in &mut ledgers {
-            ledger.audit(began..clock.read(), 0);
+            ledger.audit(began..clock.read());
         }
     }
     let often = requests / 100..requests / 2;

@@ -140,7 +140,9 @@ impl Traffic {
             Some(Layer::Ip) => return note(client, Fact::Refused(1)),
             Some(layer) => {
                 note(reported, Fact::Refused(cost));
-                if let Some(action) = action.filter(|_| layer == Layer::Account) {
+                // While a request stalls, others may fill the action that it then gives back to.
+                let may_have_charged = layer == Layer::Account || first < last;
+                if let Some(action) = action.filter(|_| may_have_charged) {
                     note(action, Fact::GivenBack(cost));
                 }
             }
@@ -188,8 +190,6 @@ fn used(decision: Decision) -> u32 {
 pub struct Auditor {
     ledgers: Vec<Ledger>,
     audited_until: u64,
-    /// Requests decided in a shared window, in all and up to the audit before the last.
-    overflowed: (u64, u64),
     /// For addresses, accounts and actions: how many requests each admitted and refused.
     totals: [[u64; 2]; 3],
 }
@@ -205,7 +205,6 @@ impl Auditor {
         Auditor {
             ledgers: traffic.windows().into_iter().map(ledger).collect(),
             audited_until: 0,
-            overflowed: (0, 0),
             totals: Default::default(),
         }
     }
@@ -226,32 +225,26 @@ impl Auditor {
         }
         // In a second of its own, a look must show all that was charged and nothing else.
         traffic.advance(1);
-        let (now, overflowed) = (traffic.clock.read(), traffic.limiter.overflowed_requests());
+        assert_eq!(traffic.limiter.overflowed_requests(), 0);
+        let now = traffic.clock.read();
         let windows = self.ledgers.iter_mut().zip(traffic.windows());
-        for (index, (ledger, (_, usage))) in windows.enumerate() {
+        for (ledger, (_, usage)) in windows {
             assert!(usage.used() <= usage.limit(), "{}", ledger.name);
             ledger.entries.push(Entry {
                 first: now,
                 last: now,
                 fact: Fact::Used(usage.used()),
             });
-            let strays = if index < ADDRESSES {
-                overflowed - self.overflowed.1
-            } else {
-                0
-            };
-            ledger.audit(self.audited_until..now + 1, strays);
+            ledger.audit(self.audited_until..now + 1);
         }
         traffic.advance(1);
         self.audited_until = now + 1;
-        self.overflowed = (overflowed, self.overflowed.0);
     }
 
-    /// Panics unless each layer both admitted and refused, and addresses nearly always had room.
+    /// Panics unless each layer both admitted and refused.
     pub fn assert_coverage(&self) {
-        let (totals, overflowed) = (self.totals, self.overflowed.0);
-        println!("admitted and refused, by layer: {totals:?}; overflowed: {overflowed}");
+        let totals = self.totals;
+        println!("admitted and refused, by layer: {totals:?}");
         assert!(totals.as_flattened().iter().all(|&total| total > 100));
-        assert!(overflowed <= totals[0][0] / 10_000);
     }
 }

@@ -22,7 +22,7 @@ fn a_bad_policy_is_named_with_its_line_and_cause() {
         ("[ip]\nlimit = -1", "-1"),
         ("[ip]\nexempt = [\"10.0.0.0/33\"]", "10.0.0.0/33"),
         ("[[tiers]]\nmin_spend = 5\nrpm = 1", "must be 0"),
-        ("strict = true\ntiers = []", "empty"),
+        ("strict = true\ntiers = [5]", "invalid type"),
     ];
     for (policy, cause) in cases {
         let folder = Folder::new().with("p.toml", policy).with("t.jsonl", "");

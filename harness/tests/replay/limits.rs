@@ -277,3 +277,58 @@ fn a_limits_lowest_value_refuses_nobody_and_one_less_does() {
     }
     assert!(checked >= 20, "only {checked} limits were found");
 }
+
+#[test]
+fn an_ambiguous_path_is_counted_as_itself() {
+    let trace = r#"{"t": 0, "path": "/a%2Fb", "key": "?", "repeat": 2}
+{"t": 0, "path": "/a%2Fb", "account": "acme"}
+{"t": 0, "path": "/a/b", "account": "acme"}"#;
+    let folder = (Folder::new().with("t.jsonl", trace))
+        .with("p", "routes = [{ path = '/a/b' }, { path = '/{one}' }]")
+        .with("old", "");
+    let run = |flags: &str| folder.run(&format!("replay t.jsonl --policy {flags}"));
+    assert_eq!(run("p --decisions -").each("/status"), "400 400 200");
+    let summary = run("p --json").json();
+    let counts = ["requests", "admitted", "unauthorized", "ambiguous_path"].map(|it| &summary[it]);
+    assert_eq!(json!(counts), json!([4, 1, 0, 3]));
+    assert_eq!(run("old --json").json().get("ambiguous_path"), None);
+    let compared = run("p --against old").stdout;
+    for part in ["Ambiguous path", "(1 by ambiguous path)"] {
+        assert!(compared.contains(part), "{compared}");
+    }
+}
+
+#[test]
+fn a_limit_past_its_ceiling_draws_a_warning_with_what_was_forgotten() {
+    let policy = "limits = [{ name = 'user', limit = 2, per = '1h', by = ['user'], max_keys = 1 }]";
+    let line = |user| {
+        format!(
+            "{}\n",
+            json!({"t": 0, "attributes": {"user": format!("{user}")}})
+        )
+    };
+    let folder =
+        (Folder::new().with("p", policy)).with("t.jsonl", String::from_iter((0..100).map(line)));
+    let ran = folder.run("replay t.jsonl --policy p --json");
+    ran.assert_warns("more keys than its max_keys, so 83 windows had to be forgotten early");
+    assert_eq!(ran.json()["admitted"], 100);
+}
+
+#[test]
+fn the_lowest_limit_counts_usage_that_comes_back_after_a_swap() {
+    let policy = "limits = [{ name = 'all', limit = 9, per = '1h', by = [] }]";
+    let request = json!({"t": 0, "ip": "::1", "cost": 4});
+    let swap = |toml| json!({"t": 0, "op": "policy", "toml": toml});
+    let trace = format!(
+        "{request}\n{}\n{request}\n{}\n{request}",
+        swap(""),
+        swap(policy)
+    );
+    let folder = Folder::new().with("p", policy).with("t.jsonl", trace);
+    let summary = folder.run("replay t.jsonl --policy p").stdout;
+    let row = summary.lines().find(|line| line.contains("9 per")).unwrap();
+    assert!(
+        row.split_whitespace().rev().take(3).eq(["8", "0", "2"]),
+        "{summary}"
+    );
+}

@@ -14,6 +14,7 @@ mod report;
 mod scenarios;
 mod tables;
 mod traces;
+mod without_tiers;
 
 use serde_json::Value;
 use std::{

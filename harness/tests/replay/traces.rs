@@ -122,8 +122,8 @@ fn a_malformed_line_is_named_with_its_cause() {
             "rpm is",
         ),
         (
-            r#"{"t": 0, "op": "policy", "toml": "tiers = []"}"#,
-            "tiers is empty",
+            r#"{"t": 0, "op": "policy", "toml": "strict = 1"}"#,
+            "expected a boolean",
         ),
     ];
     for (line, cause) in cases {

@@ -224,14 +224,12 @@ fn a_count_saturates_and_never_wraps() {
 }
 
 #[test]
-fn idle_keys_make_room_and_a_crowd_evicts_none_that_counts() {
+fn idle_keys_make_room() {
     let (limiter, clock) = with_ceiling(&[Quota::per_second(1)], 10);
     for second in 0..100 {
         clock.set(Duration::from_secs(second));
         assert!((0..10).all(|key| limiter.check(&(second, key)).is_ok()));
     }
     assert_eq!(limiter.overflowed_requests(), 0);
-    let crowd = (10..2000).filter(|&key| limiter.check(&(99_u64, key)).is_ok());
-    assert!(crowd.count() < 300 && limiter.overflowed_requests() > 1900);
     assert!((0..10).all(|key| limiter.check(&(99_u64, key)).is_err()));
 }

@@ -213,11 +213,11 @@ fn a_reservation_waits_in_the_same_queue_and_is_settled() {
 }
 
 #[test]
-fn a_waiter_whose_key_finds_no_room_sleeps() {
+fn a_waiter_whose_key_comes_to_a_full_table_does_not_wait() {
     let (limiter, clock) = with_ceiling(&[Quota::per_second(100), Quota::per_hour(1)], 1);
-    // Fills the hour's table, and every window that keys share beyond it.
-    (0..20_000).for_each(|key| _ = limiter.check(&key));
+    assert!((0..200).all(|key| limiter.check(&key).is_ok()));
     clock.advance(MINUTE);
     let mut executor = Executor::start([limiter.until_ready("late")]);
-    assert_eq!(executor.run(), [0; 0]);
+    assert_eq!(executor.run(), [0]);
+    assert!(limiter.check("late").is_err());
 }

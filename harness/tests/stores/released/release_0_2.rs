@@ -184,6 +184,48 @@ async fn the_saved_windows_come_back() {
     .await;
 }
 
+/// That release ignored case in every attribute. For one that the host gives, a limit must now say
+/// so to keep its usage. `decide` has the stored windows.
+async fn assert_ignore_case_keeps_usage(
+    folder: &Folder,
+    decide: impl AsyncFn(Policy, &Request<'_>) -> Report,
+) {
+    let from_host = read(folder, "policy.toml").replace("user = \"param:user\"", "");
+    let upgraded = from_host.replace("name = \"login\"", "name = \"login\"\nignore_case = true");
+    let request = Request::new().address(IpAddr::from([203, 0, 113, 7]));
+    let request = request.path("/login").attributes(&[("user", "AL")]);
+    for (policy, right) in [(upgraded, (429, 3)), (from_host, (200, 1))] {
+        let report = decide(Policy::from_toml(&policy).unwrap(), &request).await;
+        let (_, login) = report.limits().find(|(name, _)| *name == "login").unwrap();
+        assert_eq!((report.status(), login.used()), right);
+    }
+}
+
+#[tokio::test]
+async fn ignore_case_keeps_the_saved_usage_of_a_hosts_attribute() {
+    let folder = files_of(RELEASE);
+    assert_ignore_case_keeps_usage(&folder, async |policy, request| {
+        let limiter = Limiter::builder()
+            .policy(policy)
+            .restore(just_saved(&folder));
+        limiter.build().unwrap().decide(request, Caller::anonymous)
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn ignore_case_keeps_the_usage_in_redis_of_a_hosts_attribute() {
+    let (folder, redis) = (files_of(RELEASE), Redis::single());
+    let written = Duration::from_millis(read(&folder, "redis-time.txt").trim().parse().unwrap());
+    let (store, _) = open_redis(&redis, &folder, policy(&folder), written).await;
+    assert_ignore_case_keeps_usage(&folder, async |policy, request| {
+        store.set_policy(policy).unwrap();
+        store.decide(request, Caller::anonymous()).await.unwrap()
+    })
+    .await;
+}
+
 async fn the_redis_data_opens(redis: Redis) {
     let folder = files_of(RELEASE);
     let written = Duration::from_millis(read(&folder, "redis-time.txt").trim().parse().unwrap());
