@@ -11,14 +11,8 @@ use crate::{
     },
     value::period::Period,
 };
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
-/// An id goes to another rule only after so many swaps. A request that is still being decided under
-/// an older policy could charge that rule's window.
-const SWAPS_BEFORE_REUSE: u64 = 8;
 /// A policy with more rules and routes takes long to free.
 const MANY_PARTS: usize = 1000;
 
@@ -56,6 +50,8 @@ pub(crate) struct HomedPolicy {
     pub(crate) actions: Box<[OwnId]>,
     /// In the order of [`Policy::limits`].
     pub(crate) limits: Box<[LimitHome]>,
+    /// Keep its ids from other rules for as long as a request may be decided under it.
+    _pins: Box<[Arc<()>]>,
 }
 
 impl HomedPolicy {
@@ -87,26 +83,23 @@ pub(super) struct Dormant {
 pub(super) struct History {
     /// By identity.
     pub(super) dormant: HashMap<Box<str>, Dormant>,
-    /// Ids that no rule has, oldest first, each with the swap that freed it. An id stays with one
-    /// period, since its windows' ticks must not fall.
-    spare_ids: HashMap<Period, VecDeque<(u64, OwnId)>>,
-    swaps: u64,
-    ids: u32,
+    /// One for each id, from number 1. Each policy that has the id holds a clone.
+    pins: Vec<Arc<()>>,
+    /// Ids that no rule in force has, but an older policy may.
+    freed_ids: Vec<(Period, OwnId)>,
+    /// Ids that no policy has. An id stays with one period, since its windows' ticks must not fall.
+    spare_ids: HashMap<Period, Vec<OwnId>>,
     serials: u32,
 }
 
 impl History {
     fn take_id(&mut self, period: Period) -> OwnId {
-        let spare = self.spare_ids.get_mut(&period);
-        let is_ripe = |ids: &&mut VecDeque<(u64, OwnId)>| {
-            ids.front().is_some_and(|(freed, _)| freed + SWAPS_BEFORE_REUSE <= self.swaps)
-        };
-        if let Some((_, id)) = spare.filter(is_ripe).and_then(VecDeque::pop_front) {
+        if let Some(id) = self.spare_ids.get_mut(&period).and_then(Vec::pop) {
             return id;
         }
-        self.ids += 1;
+        self.pins.push(Arc::default());
         OwnId {
-            number: self.ids,
+            number: self.pins.len() as u32,
             skew: 0,
         }
     }
@@ -114,8 +107,14 @@ impl History {
     fn free_id(&mut self, period: Period, id: OwnId) {
         let skew = id.skew + WHOLE_WINDOW;
         if skew < MAX_ID_SKEW {
-            let spare = self.spare_ids.entry(period).or_default();
-            spare.push_back((self.swaps, OwnId { skew, ..id }));
+            self.freed_ids.push((period, OwnId { skew, ..id }));
+        }
+    }
+
+    fn spare_unpinned_ids(&mut self) {
+        let is_unpinned = |(_, id): &mut (Period, OwnId)| Arc::get_mut(&mut self.pins[id.number as usize - 1]).is_some();
+        for (period, id) in self.freed_ids.extract_if(.., is_unpinned) {
+            self.spare_ids.entry(period).or_default().push(id);
         }
     }
 
@@ -151,7 +150,7 @@ impl History {
 
     /// Gives each rule the home that it had under `previous` or before, or else a new one.
     pub(super) fn home(&mut self, policy: Policy, previous: Option<&HomedPolicy>, timer: &Timer) -> HomedPolicy {
-        self.swaps += 1;
+        self.spare_unpinned_ids();
         if let Some(previous) = previous {
             let now = timer.read(Grain::Tenth);
             self.forget_expired(now);
@@ -168,7 +167,7 @@ impl History {
             let kept = previous.and_then(|it| Some(it.actions[it.policy.action_index(name)?]));
             kept.unwrap_or_else(|| self.take_id(Period::MINUTE))
         };
-        let actions = policy.actions().map(action).collect();
+        let actions: Box<[OwnId]> = policy.actions().map(action).collect();
         let limit = |(at, limit): (usize, &Limit)| match self.dormant.remove(policy.identity(at)) {
             Some(dormant) => dormant.home,
             None => self.new_home(
@@ -178,11 +177,53 @@ impl History {
         };
         let limits: Box<[LimitHome]> = policy.limits().iter().enumerate().map(limit).collect();
         let grains = limits.iter().map(|home| Grain::for_period(home.ticks.period()));
+        let in_accounts = limits.iter().filter_map(|home| match &home.windows {
+            Windows::InAccounts(id) => Some(id),
+            Windows::InTable(_) => None,
+        });
+        let pins = actions.iter().chain(in_accounts).map(|id| self.pins[id.number as usize - 1].clone());
         HomedPolicy {
+            _pins: pins.collect(),
             grain: grains.min().unwrap_or(Grain::Second),
             policy,
             actions,
             limits,
         }
+    }
+}
+
+#[cfg(all(test, not(ringlimit_loom)))]
+mod tests {
+    use crate::{Limiter, ManualClock, Policy};
+
+    fn limiting(action: &str) -> Policy {
+        Policy::builder().actions([(action, 9)]).build().unwrap()
+    }
+
+    #[test]
+    fn a_request_that_outlasts_many_swaps_charges_no_later_action() {
+        for swaps in 1..20 {
+            let builder = Limiter::builder().clock(ManualClock::new());
+            let limiter = builder.policy(limiting("old")).build().unwrap();
+            let (account, last) = (limiter.account("acme"), swaps.to_string());
+            let stalled = limiter.check(None, Some("old"), || {
+                for action in (1..=swaps).map(|it| it.to_string()) {
+                    limiter.set_policy(limiting(&action)).unwrap();
+                }
+                assert!(limiter.check(None, Some(&last), || Some(&account)).is_admitted());
+                Some(&account)
+            });
+            assert!(stalled.is_admitted());
+            assert_eq!(account.action_usage(&last).unwrap().used(), 1, "{swaps}");
+        }
+    }
+
+    #[test]
+    fn the_ids_of_dropped_actions_are_used_again() {
+        let limiter = Limiter::new(limiting("first"));
+        for action in 0..100 {
+            limiter.set_policy(limiting(&action.to_string())).unwrap();
+        }
+        assert_eq!(limiter.store.with_history(|it| it.pins.len()), 2);
     }
 }
