@@ -40,7 +40,7 @@ pub(super) fn is_alone() -> bool {
     IS_ALONE.get()
 }
 
-fn may_read_stale() -> bool {
+pub(super) fn may_read_stale() -> bool {
     STALE_READS.with(Cell::get) < MOST_STALE_READS.get()
 }
 

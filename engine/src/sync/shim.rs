@@ -1,7 +1,7 @@
 //! Stand-ins for the crates that loom cannot see into. A cell keeps its values aside and
 //! publishes an index through a loom atomic, with no stronger ordering than the original.
 
-use super::{Acquire, Relaxed, Release, preempt::is_alone};
+use super::{Acquire, Relaxed, Release, preempt::{is_alone, may_read_stale}};
 use loom::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize};
 
@@ -31,8 +31,12 @@ impl<T> OnceBox<T> {
     }
 
     pub(crate) fn get(&self) -> Option<&T> {
-        let early = self.early.get().copied();
-        self.candidate(early.unwrap_or_else(|| self.winner.load(Acquire)))
+        self.candidate(match self.early.get() {
+            Some(&winner) => winner,
+            None if may_read_stale() => self.winner.load(Acquire),
+            // A swap that fails reads the newest value.
+            None => (self.winner.compare_exchange(u8::MAX, 0, Acquire, Acquire)).unwrap_err(),
+        })
     }
 
     pub(crate) fn get_or_init(&self, make: impl FnOnce() -> Box<T>) -> &T {
