@@ -43,8 +43,8 @@ async fn the_status_object_has_no_limit_without_a_source() {
         let body = get(&layer, "/?action=account_status").await.into_body();
         let body = axum::body::to_bytes(body, 1000).await.unwrap();
         let object: Value = serde_json::from_slice(&body).unwrap();
-        let stored = ringlimit::internal::StatusObject::of("acme", acme.status());
-        assert_eq!(object, stored.to_json());
+        let stored = ringlimit::http::status_json("acme", acme.status());
+        assert_eq!(object, stored);
         json!(["tier", "requests_per_minute", "source", "remaining"].map(|it| &object[it]))
     };
     assert_eq!(status().await, json!([null, null, null, null]));
