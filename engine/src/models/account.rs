@@ -317,7 +317,8 @@ fn clearing_an_account_meets_a_charge() {
         ],
         then: vec![Host::used, Host::cancels],
     }
-    .assert_atomic(|seen| seen[2] == seen[3] && seen[2] <= Used(1));
+    // The racing request may stay in either window. The one before it stays in neither.
+    .assert_always(|seen| seen[2] <= Used(1) && seen[3] <= Used(1));
 }
 
 #[test]

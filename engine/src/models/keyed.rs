@@ -162,7 +162,7 @@ fn a_reservation_that_was_cleared_takes_nothing_from_later_charges() {
         threads: vec![vec![|h| h.reserve(2)], vec![Host::clear]],
         then: vec![|h| h.check(0, 3), |h| h.settle(0, 0), Host::used],
     }
-    .assert_only(|seen| seen[4] == Used(3));
+    .assert_atomic(|seen| seen[4] == Used(3));
 }
 
 #[test]
