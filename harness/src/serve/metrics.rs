@@ -150,7 +150,7 @@ impl Metrics {
         );
         page.counter(
             "overflowed_requests",
-            "Requests whose address found no room for a window of its own.",
+            "Addresses that a full table forgot to make room for a new one.",
             one(store.overflowed_addresses()),
         );
         let tracked = |limiter: &Limiter, name: &str| Some(limiter.tracked_keys(name)? as u64);
@@ -161,7 +161,7 @@ impl Metrics {
         );
         page.counter(
             "limit_overflowed",
-            "Charges whose key found no room for a window of its own.",
+            "Keys of a named limit that its full table forgot to make room for a new one.",
             by(
                 "limit",
                 store.of_each_limit(Limiter::limit_overflowed_requests),

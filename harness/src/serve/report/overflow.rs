@@ -14,11 +14,11 @@ pub(in crate::serve) async fn warn_of_overflow(store: Store) {
         for (limit, count) in limits.chain([addresses]) {
             if count > seen.insert(limit, count).unwrap_or(0) {
                 stderr::warn(&match limit {
-                    None => "the address table is full, so new addresses share windows; \
+                    None => "the address table is full, so it forgets those that have used least; \
                              raise --max-addresses"
                         .into(),
                     Some(name) => format!(
-                        "the table of the limit {name:?} is full, so new keys share windows; \
+                        "the table of the limit {name:?} is full, so it forgets the keys that have used least; \
                          raise its max_keys"
                     ),
                 });
