@@ -80,6 +80,26 @@ impl Report {
         self.applied_limits().iter().map(|limit| limit.name)
     }
 
+    /// Makes a limit's figures what they would be, had the true amount been charged.
+    #[cfg(feature = "tower")]
+    pub(crate) fn show_settled(&mut self, limit: Name, reserved: u64, amount: u64) {
+        let mut limits = self
+            .applied
+            .get_mut()
+            .into_iter()
+            .flat_map(|it| &mut it.limits);
+        let Some(AppliedLimit { usage, .. }) = limits.find(|it| it.name == limit) else {
+            return;
+        };
+        let used = u64::from(usage.used)
+            .saturating_sub(reserved)
+            .saturating_add(amount);
+        usage.used = used.try_into().unwrap_or(u32::MAX);
+        if self.decision.limit_name() == Some(limit) {
+            self.decision = self.decision.with_used(usage.used);
+        }
+    }
+
     /// The outcome, and the window that is reported.
     #[inline]
     pub fn decision(&self) -> Decision {

@@ -12,7 +12,7 @@ use std::{
     collections::BTreeSet,
     num::NonZero,
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     thread,
@@ -81,6 +81,7 @@ pub(super) struct Tally {
     limits: NameMap<Rows<2>>,
     /// The names in `limits`. It is locked when one is first counted.
     names: Mutex<BTreeSet<Name>>,
+    pub(super) unreadable_settlements: Arc<AtomicU64>,
 }
 
 impl Tally {
@@ -90,6 +91,7 @@ impl Tally {
             outcomes: Rows::new((2 * threads).next_power_of_two()),
             limits: NameMap::new(),
             names: Mutex::default(),
+            unreadable_settlements: Arc::default(),
         }
     }
 
@@ -118,7 +120,10 @@ impl Tally {
     }
 
     pub(super) fn read(&self) -> Counters {
-        Counters(self.outcomes.read())
+        Counters {
+            outcomes: self.outcomes.read(),
+            unreadable_settlements: self.unreadable_settlements.load(Relaxed),
+        }
     }
 
     /// These limits and all that have been counted, sorted by name.
@@ -171,31 +176,40 @@ impl LimitCounters {
 /// How many requests a layer and its clones have decided. Each is counted once; in shadow mode,
 /// under what would have become of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counters([u64; COLUMNS]);
+pub struct Counters {
+    outcomes: [u64; COLUMNS],
+    unreadable_settlements: u64,
+}
 
 impl Counters {
     /// Admitted, with an account or without.
     pub fn admitted(&self) -> u64 {
-        self.0[Column::Admitted as usize]
+        self.outcomes[Column::Admitted as usize]
     }
 
     /// Answered with a 401.
     pub fn unauthorized(&self) -> u64 {
-        self.0[Column::Unauthorized as usize]
+        self.outcomes[Column::Unauthorized as usize]
     }
 
     /// Answered with a 429 by this layer. [`Layer::Limit`] sums the named limits.
     pub fn denied(&self, layer: Layer) -> u64 {
-        self.0[Column::of_layer(layer) as usize]
+        self.outcomes[Column::of_layer(layer) as usize]
     }
 
     /// Answered with a 400, 408, 413 or 415, because the request could not be read.
     pub fn invalid(&self) -> u64 {
-        self.0[Column::Invalid as usize]
+        self.outcomes[Column::Invalid as usize]
     }
 
     /// Answered with a 503, or with a 500 for want of a peer address.
     pub fn unavailable(&self) -> u64 {
-        self.0[Column::Unavailable as usize]
+        self.outcomes[Column::Unavailable as usize]
+    }
+
+    /// Not requests, but answers whose `X-RateLimit-Settle` left an amount as reserved, beside an
+    /// item with another name or without a number.
+    pub fn unreadable_settlements(&self) -> u64 {
+        self.unreadable_settlements
     }
 }

@@ -144,8 +144,7 @@ impl Config {
             _ => {}
         }
         self.tally.count(refusal.as_ref(), &report);
-        let reservation = report.take_reservation();
-        let unsettled = reservation.map(|it| Unsettled::new(it, self.on_settlement.clone()));
+        let unsettled = Unsettled::of(&mut report, found);
         if let Some(hook) = &self.on_decision {
             hook(&Event {
                 found,

@@ -104,7 +104,8 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     {
         admission.inherit(outer);
     }
-    let future = inner.call(Request::from_parts(head, body));
+    let call = || inner.call(Request::from_parts(head, body));
+    let future = settle::guarded(owed.unsettled.as_deref(), call);
     State::Handling { future, owed }
 }
 
@@ -119,8 +120,9 @@ struct Owed {
 impl Owed {
     /// Of nested layers, the innermost that refused or has an account is the one reported.
     #[inline]
-    fn finish<B>(&self, response: &mut Response<B>) -> Option<Settling> {
-        let settling = (self.unsettled.as_ref()).and_then(|it| it.settle_by(response.headers()));
+    fn finish<B>(&mut self, response: &mut Response<B>) -> Option<Settling> {
+        let settling = (self.unsettled.as_ref())
+            .and_then(|it| it.settle_by(response.status(), response.headers(), &mut self.report));
         if !self.is_inner {
             settle::strip(response.headers_mut());
         }
@@ -177,7 +179,12 @@ where
                     state.set(next);
                 }
                 Projected::Handling { future, owed } => {
-                    let mut response = ready!(future.poll(cx))?.map(Body::streaming);
+                    let unsettled = owed.unsettled.as_deref();
+                    let answer = ready!(settle::guarded(unsettled, || future.poll(cx)));
+                    if let (Err(_), Some(unsettled)) = (&answer, unsettled) {
+                        unsettled.settle_failure();
+                    }
+                    let mut response = answer?.map(Body::streaming);
                     let Some(settling) = owed.finish(&mut response) else {
                         return Poll::Ready(Ok(response));
                     };

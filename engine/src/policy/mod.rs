@@ -20,6 +20,8 @@ pub use builder::PolicyBuilder;
 pub use limit::{By, Limit};
 pub use plan::Plan;
 pub use resolved::{Applying, Resolved};
+#[cfg(feature = "tower")]
+pub(crate) use route::Refunds;
 pub use route::Route;
 pub(crate) use {
     attributes::Sources,

@@ -97,6 +97,12 @@ impl Decision {
     }
 
     /// `None` unless the request got as far as an account.
+    #[cfg(feature = "tower")]
+    pub(crate) fn with_used(mut self, used: u32) -> Decision {
+        self.limit_and_used = (self.limit_and_used >> 32 << 32) + u64::from(used);
+        self
+    }
+
     #[inline]
     pub(crate) fn standing(&self) -> Option<Standing> {
         NonZeroU32::new((self.details >> STANDING) as u32).map(Standing)

@@ -109,6 +109,11 @@ impl Metrics {
             by("limit", admitted_by),
         );
         page.counter(
+            "unreadable_settlements",
+            "Answers whose X-RateLimit-Settle could not be followed.",
+            one(sum(&Counters::unreadable_settlements)),
+        );
+        page.counter(
             "upstream_failures",
             "Admitted requests that the upstream did not answer.",
             by(

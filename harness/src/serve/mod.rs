@@ -92,6 +92,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         observer,
         args.shadow,
     ));
+    tokio::spawn(report::warn_of_unreadable_settlements(layers.clone()));
     let front = Front::new(&args, layers, proxy, metrics.clone());
     let admin = admin::routes(&args, store.clone(), metrics.clone(), observer);
     tokio::spawn(warn_of_overflow(store.clone()));

@@ -20,10 +20,10 @@ fn login(user: &str, password: &str) -> Request {
 
 fn before_the_restart() -> Visit {
     let mut visit = vec![
-        (chat("key-1", 900), "200 - 99 1000".into()),
-        (chat("key-1", 200), "200 - 98 100".into()),
+        (chat("key-1", 900), "200 - 99 4100".into()),
+        (chat("key-1", 200), "200 - 98 3900".into()),
         (chat("key-1", 1), "429 tokens 98 3900".into()),
-        (chat("key-2", 5000), "200 - 99999 996000".into()),
+        (chat("key-2", 5000), "200 - 99999 995000".into()),
         (chat("key-3", 1), "401 - - -".into()),
     ];
     let models = |left| (get("/models").key("key-1"), format!("200 - {left} -"));
@@ -38,7 +38,7 @@ fn after_the_restart() -> Visit {
         (chat("key-1", 1), "429 tokens 1 3900".into()),
         (get("/models").key("key-1"), "200 - 0 -".into()),
         (get("/models").key("key-1"), "429 daily 0 -".into()),
-        (chat("key-2", 1), "200 - 99998 991000".into()),
+        (chat("key-2", 1), "200 - 99998 994999".into()),
         (login("alice", "demo"), "429 login - -".into()),
         (login("bob", "demo"), "200 - - -".into()),
     ]

@@ -2,17 +2,21 @@
 
 use super::{Located, unplaced};
 use crate::{
-    Limit, Plan, Policy, Route,
+    Error, Limit, Plan, Policy, Route,
     policy::{
         check_limit,
         fault::Fault,
         limit::{check_max_keys, check_value},
         period,
         route::check_count,
+        route::not_a_status,
     },
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Range, RangeInclusive},
+};
 use toml::{Spanned, Value};
 
 type Numbers = BTreeMap<String, Spanned<i64>>;
@@ -174,6 +178,7 @@ pub(super) struct RouteTable {
     public: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     amounts: Numbers,
+    refund_on: Option<Spanned<Vec<Value>>>,
 }
 
 impl RouteTable {
@@ -184,6 +189,7 @@ impl RouteTable {
                 "methods" => span_of(&self.methods),
                 "action" => span_of(&self.action),
                 "cost" => span_of(&self.cost),
+                "refund_on" => span_of(&self.refund_on),
                 _ => span_of_entry(&self.amounts, &fault),
             };
             let error = fault.into_error("route", self.path.get_ref());
@@ -206,6 +212,10 @@ impl RouteTable {
             let amount = check_count("amounts", (*amount.get_ref()).into());
             route = route.amount(name, amount.map_err(|fault| fault.of_entry(name))?);
         }
+        if let Some(list) = &self.refund_on {
+            let ranges: Result<Vec<_>, _> = list.get_ref().iter().map(statuses).collect();
+            route = route.refund_on(ranges?.into_iter().flatten());
+        }
         Ok(route)
     }
 
@@ -218,6 +228,29 @@ impl RouteTable {
             cost: route.cost.map(|cost| unplaced(cost as i64)),
             public: route.is_public(),
             amounts: route.amounts.iter().map(entry).collect(),
+            refund_on: (route.refunds.named()).map(|it| unplaced(with_classes(it))),
         }
     }
+}
+
+/// Reads `503`, `"503"` or `"5xx"`.
+fn statuses(item: &Value) -> Result<RangeInclusive<u16>, Fault> {
+    let text = (item.as_str()).map_or_else(|| format!("{item:?}"), str::to_ascii_lowercase);
+    let text = item.as_integer().map_or(text, |status| status.to_string());
+    let range = match text.trim().as_bytes() {
+        [class @ b'1'..=b'5', b'x', b'x'] => {
+            Some(u16::from(class - b'0') * 100).map(|it| it..=it + 99)
+        }
+        _ => text.trim().parse().ok().map(|status| status..=status),
+    };
+    range.ok_or_else(|| Fault::new("refund_on", Error::invalid(not_a_status(text))))
+}
+
+/// Writes a class that is there whole as `"5xx"`.
+fn with_classes(statuses: &BTreeSet<u16>) -> Vec<Value> {
+    let of_class = |class: u16| match statuses.range(class * 100..(class + 1) * 100) {
+        all if all.clone().count() == 100 => vec![format!("{class}xx").into()],
+        some => some.map(|&status| i64::from(status).into()).collect(),
+    };
+    (1..6).flat_map(of_class).collect()
 }

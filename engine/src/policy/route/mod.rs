@@ -6,6 +6,7 @@ mod method;
 mod path;
 mod pattern;
 mod plain;
+mod refunds;
 mod tree;
 
 pub(crate) use list::Routed;
@@ -17,6 +18,9 @@ use super::{
 };
 use pattern::Pattern;
 pub(crate) use pattern::Place;
+pub(crate) use refunds::Refunds;
+#[cfg(feature = "toml")]
+pub(super) use refunds::not_a_status;
 use std::{collections::BTreeMap, fmt};
 
 const MAX_METHODS: usize = 64;
@@ -56,6 +60,7 @@ pub struct Route {
     action: Option<String>,
     pub(super) cost: Option<u64>,
     pub(super) amounts: BTreeMap<String, u64>,
+    pub(crate) refunds: Refunds,
     public: bool,
 }
 
@@ -71,6 +76,7 @@ impl Route {
             action: None,
             cost: None,
             amounts: BTreeMap::new(),
+            refunds: Refunds::default(),
             public: false,
         }
     }
@@ -102,6 +108,23 @@ impl Route {
     pub fn amount(mut self, name: &str, amount: u64) -> Self {
         self.amounts.insert(name.into(), amount);
         self
+    }
+
+    /// The statuses on which the layer gives back the request's amounts, unless the answer settles
+    /// some itself: 500, 502 and 503 unless set. A panic counts as a 500.
+    ///
+    /// ```
+    /// let route = ringlimit::Route::new("/chat").amount("tokens", 4000).refund_on(400..600);
+    /// assert!(route.refunds_on(404) && !route.refunds_on(200));
+    /// ```
+    pub fn refund_on(self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        let refunds = Refunds::on(statuses);
+        Self { refunds, ..self }
+    }
+
+    /// Whether [`refund_on`](Self::refund_on) includes this status.
+    pub fn refunds_on(&self, status: u16) -> bool {
+        self.refunds.include(status)
     }
 
     /// The request needs no key, and has no account whatever is sent. Its limits still apply.
@@ -198,6 +221,7 @@ impl Route {
             let checked = check_label("amounts", name).and(check_count("amounts", amount.into()));
             checked.map_err(|fault| fault.of_entry(name))?;
         }
+        self.refunds.check()?;
         Ok(pattern)
     }
 }

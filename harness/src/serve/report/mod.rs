@@ -5,9 +5,11 @@ mod log_file;
 mod overflow;
 mod refusals;
 mod secrets;
+mod settlements;
 
 pub(super) use log::Log;
 pub(super) use overflow::warn_of_overflow;
+pub(super) use settlements::warn_of_unreadable_settlements;
 
 use super::{Args, stderr::Throttle};
 use anyhow::Result;

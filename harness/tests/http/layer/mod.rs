@@ -8,3 +8,4 @@ mod limits;
 mod nesting;
 mod parameters;
 mod protocols;
+mod settling;

@@ -20,6 +20,7 @@ mod proxy;
 mod report;
 #[cfg(unix)]
 mod restarts;
+mod settling;
 #[cfg(unix)]
 mod signals;
 #[cfg(unix)]
