@@ -159,6 +159,18 @@ impl<Label> Item<'_, Label> {
         match self.progress {
             Progress::Offered(swap) if swap.make() => return true,
             Progress::Looked if !self.answer.fits() => return false,
+            Progress::Seen(window, seen) => {
+                let WindowRequest {
+                    now,
+                    span,
+                    limit,
+                    cost,
+                } = self.request;
+                if let Some(answer) = charge_by_ring(window, seen, [now, span], [limit, cost]) {
+                    self.answer = answer;
+                    return answer.fits();
+                }
+            }
             _ => {}
         }
         let WindowRequest {
@@ -202,6 +214,18 @@ impl<Label> Item<'_, Label> {
         }
         self.progress = Progress::Unknown;
     }
+}
+
+/// It takes the request in pieces, so that the common case keeps it in registers.
+#[cold]
+#[inline(never)]
+fn charge_by_ring(
+    window: Salted<'_>,
+    seen: Head,
+    [now, span]: [u32; 2],
+    [limit, cost]: [u32; 2],
+) -> Option<WindowAnswer> {
+    window.try_charge_by_ring(seen, WindowRequest::new(now, span, limit, cost))
 }
 
 /// It takes the request in pieces, so that the common case keeps it in registers.

@@ -118,13 +118,18 @@ impl<'a> Salted<'a> {
         match self.offer(seen, request) {
             Some(Offer::Room(answer, swap)) => swap.make().then_some(answer),
             Some(Offer::Full(refusal)) => Some(refusal),
-            None => self.try_charge_by_ring(seen, request.not_before(seen.tick())),
+            None => self.try_charge_by_ring(seen, request),
         }
     }
 
     /// For a charge that the head alone cannot decide or hold.
     #[inline(always)]
-    fn try_charge_by_ring(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
+    pub(crate) fn try_charge_by_ring(
+        self,
+        seen: Head,
+        request: WindowRequest,
+    ) -> Option<WindowAnswer> {
+        let request = request.not_before(seen.tick());
         let WindowRequest {
             now, limit, cost, ..
         } = request;
