@@ -87,9 +87,8 @@ impl Table {
                 report.limits().next().map(|(_, usage)| usage.used())
             }
             Kind::Addresses => {
-                let last = (0..cost)
-                    .map(|_| self.limiter.check_ip(address(key)))
-                    .last()?;
+                (1..cost).for_each(|_| _ = self.limiter.check_ip(address(key)));
+                let last = self.limiter.check_ip(address(key));
                 last.is_admitted()
                     .then_some(last.limit()? - last.remaining()?)
             }
