@@ -212,7 +212,8 @@ impl<Label> Item<'_, Label> {
                     .settle_in_table((at.table, at.column), self.request, 0, timer);
             }
         }
-        self.progress = Progress::Unknown;
+        self.answer = self.answer.without(self.request.cost);
+        self.progress = Progress::Looked;
     }
 }
 

@@ -140,9 +140,7 @@ impl Traffic {
             Some(Layer::Ip) => return note(client, Fact::Refused(1)),
             Some(layer) => {
                 note(reported, Fact::Refused(cost));
-                // While a request stalls, others may fill the action that it then gives back to.
-                let may_have_charged = layer == Layer::Account || first < last;
-                if let Some(action) = action.filter(|_| may_have_charged) {
+                if let Some(action) = action.filter(|_| layer == Layer::Account) {
                     note(action, Fact::GivenBack(cost));
                 }
             }

@@ -12,6 +12,8 @@ use crate::{
 use ringlimit::{Caller, Limiter, http::RateLimitLayer, redis::RedisStore};
 use servers::Redis;
 
+const DEFAULTS: &str = "strict = false";
+
 /// With a deadline that a busy machine does not miss.
 pub fn node(redis: &Redis, policy: &str, flags: &[&str]) -> Server {
     let store = ["--redis", &redis.url(), "--redis-deadline", "30s"];
@@ -22,7 +24,7 @@ pub fn node(redis: &Redis, policy: &str, flags: &[&str]) -> Server {
 #[ignore = "needs redis-server"]
 fn the_admin_routes_answer_as_on_sqlite() {
     for redis in [Redis::single(), Redis::cluster()] {
-        let server = node(&redis, "", &[]);
+        let server = node(&redis, DEFAULTS, &[]);
         check_keys(&server);
         check_ledger(&server);
         check_override(&server);
@@ -35,7 +37,7 @@ fn the_admin_routes_answer_as_on_sqlite() {
 #[ignore = "needs redis-server"]
 fn three_nodes_racing_on_one_account_admit_exactly_its_limit() {
     for redis in [Redis::single(), Redis::cluster()] {
-        let nodes = [(); 3].map(|()| node(&redis, "", &[]).with_key());
+        let nodes = [(); 3].map(|()| node(&redis, DEFAULTS, &[]).with_key());
         nodes[0].manage("POST", "/accounts/acme/keys", r#"{"key": "k2"}"#);
         let lanes =
             |node: &Server| ["k1", "k2", "k1", "k2"].map(|key| (node.at, get("/").key(key)));
@@ -50,7 +52,7 @@ fn three_nodes_racing_on_one_account_admit_exactly_its_limit() {
 #[ignore = "needs redis-server"]
 fn a_change_on_one_node_holds_on_another_from_the_next_request() {
     let redis = Redis::cluster();
-    let (first, second) = (node(&redis, "", &[]), node(&redis, "", &[]));
+    let (first, second) = (node(&redis, DEFAULTS, &[]), node(&redis, DEFAULTS, &[]));
     let issued = first
         .manage("POST", "/accounts/acme/keys", r#"{"key": "k1"}"#)
         .json();
@@ -74,7 +76,7 @@ fn a_change_on_one_node_holds_on_another_from_the_next_request() {
 #[ignore = "needs redis-server"]
 fn a_request_costs_one_script() {
     let redis = Redis::single();
-    let server = node(&redis, "", &[]).with_key();
+    let server = node(&redis, DEFAULTS, &[]).with_key();
     let ask = || get("/?key=k1&action=account_status").to(server.at).json();
     ask();
     let scripts = || redis.calls("evalsha") + redis.calls("eval");
@@ -130,7 +132,7 @@ fn the_manual_lists_every_metric() {
 fn fleets_with_two_prefixes_share_nothing() {
     let redis = Redis::single();
     let [one, same, other] =
-        ["a", "a", "b"].map(|name| node(&redis, "", &["--redis-prefix", name]));
+        ["a", "a", "b"].map(|name| node(&redis, DEFAULTS, &["--redis-prefix", name]));
     let nodes = [one.with_key(), same, other];
     assert_eq!(
         nodes.map(|node| get("/").key("k1").to(node.at).status),
@@ -142,7 +144,7 @@ fn fleets_with_two_prefixes_share_nothing() {
 #[ignore = "needs redis-server"]
 fn a_full_redis_is_unhealthy_and_says_why() {
     let redis = Redis::single();
-    let server = node(&redis, "", &[]).with_key();
+    let server = node(&redis, DEFAULTS, &[]).with_key();
     redis.cli(&["config", "set", "maxmemory", "1"]);
     assert_eq!(get("/").key("k1").to(server.at).status, 503);
     assert_eq!(get("/healthz").to(server.admin).status, 503);
@@ -164,7 +166,7 @@ fn shadow_mode_names_the_account_of_a_refused_address() {
 #[ignore = "needs redis-server"]
 fn an_outage_is_a_503_or_is_decided_locally_and_ends_without_a_restart() {
     let redis = Redis::single();
-    let _patient = node(&redis, "", &[]).with_key();
+    let _patient = node(&redis, DEFAULTS, &[]).with_key();
     let refusing = Server::start(&["--redis", &redis.url()]);
     let local = Server::start(&["--redis", &redis.url(), "--on-outage", "local"]);
     let ask = |server: &Server, key| get("/").key(key).to(server.at);
@@ -196,7 +198,7 @@ fn an_outage_is_a_503_or_is_decided_locally_and_ends_without_a_restart() {
 #[ignore = "needs redis-server"]
 fn start_up_warns_of_settings_and_never_shows_the_password() {
     let redis = Redis::single();
-    assert!(node(&redis, "", &[]).log().contains("appendonly"));
+    assert!(node(&redis, DEFAULTS, &[]).log().contains("appendonly"));
     let url = redis.url().replace("//", "//nobody:secret@");
     let refused = command("serve").args(["--redis", &url]).output().unwrap();
     assert_eq!(refused.status.code(), Some(2));
