@@ -40,7 +40,7 @@ impl Shared {
             windows,
             ..Question::new(rules)
         };
-        let step = self.ask_and_learn(question).await?.last_step;
+        let step = self.ask_within_ceiling(question).await?.last_step;
         let step = step.filter(|step| step.record.spend.is_some());
         let step = step.ok_or_else(|| StoreError::no_account(account))?;
         if let Some(standby) = &self.standby {

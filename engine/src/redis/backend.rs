@@ -6,7 +6,7 @@ use super::{
     counters::Reason,
     counting::{
         answer::{Answer, StepAnswer},
-        question::{Question, Subject},
+        question::{Question, Reply, Subject},
         rules::{StorePolicy, WindowCharge},
     },
     link::unreadable,
@@ -116,7 +116,7 @@ impl Shared {
         };
         let sent = Instant::now();
         // Boxed, to keep the future of a local decision small.
-        let answer = Box::pin(self.ask_and_learn(question)).await;
+        let answer = Box::pin(self.ask_within_ceiling(question)).await;
         self.close_address(rules, open, answer.as_ref(), sent)
     }
 
@@ -149,6 +149,7 @@ impl Shared {
             }
             (Err(open), _) => open.reason,
             (Ok(_), None) => Reason::Exact,
+            (Ok(_), Some(_)) if !self.may_charge_locally(question, now) => Reason::NewWindow,
             (Ok(decision), Some(local)) => match local.charge(question, now) {
                 Ok((step, held)) => {
                     self.counts.count_local();
@@ -162,9 +163,15 @@ impl Shared {
         Box::pin(self.charge_in_redis(&charge, question, open)).await
     }
 
+    /// Redis takes whatever a batch brings, so past the ceiling it is asked first.
+    fn may_charge_locally(&self, question: Question<'_>, now: u64) -> bool {
+        self.look_when_due(question.rules, now);
+        self.is_below_ceiling(question)
+    }
+
     fn address_from_memory<'a>(
         &self,
-        rules: &'a StorePolicy,
+        rules: &'a Arc<StorePolicy>,
         address: Option<IpAddr>,
         now: u64,
     ) -> Result<Decision, OpenAddress<'a>> {
@@ -172,7 +179,14 @@ impl Shared {
         else {
             return Ok(Decision::UNLIMITED);
         };
-        let local = self.local().ok_or(Reason::Exact);
+        let local = self.local().ok_or(Reason::Exact).and_then(|local| {
+            let question = Question {
+                address: Some(window),
+                ..Question::new(rules)
+            };
+            let may_charge = self.may_charge_locally(question, now);
+            may_charge.then_some(local).ok_or(Reason::NewWindow)
+        });
         let answer = match local.and_then(|local| local.charge_address(window, now)) {
             Ok(admission) => {
                 self.standby
@@ -232,7 +246,7 @@ impl Shared {
         open: Option<OpenAddress<'_>>,
     ) -> Result<Report, StoreError> {
         let sent = Instant::now();
-        let answer = self.ask_and_learn(question).await;
+        let answer = self.ask_within_ceiling(question).await;
         let address_step = match open {
             Some(open) => self.close_address(question.rules, open, answer.as_ref(), sent)?,
             None => charge.address_step.unwrap_or(Decision::UNLIMITED),
@@ -256,9 +270,9 @@ impl Shared {
     }
 
     /// Asks Redis, and lets later local decisions build on what it says.
-    pub(super) async fn ask_and_learn(&self, question: Question<'_>) -> Result<Answer, StoreError> {
+    pub(super) async fn ask_and_learn(&self, question: Question<'_>) -> Result<Reply, StoreError> {
         let Some(batch_sender) = &self.batch_sender else {
-            return Ok(question.answer(&self.ask(question).await?));
+            return self.ask(question).await;
         };
         let (local, question) = (
             &batch_sender.local,
@@ -272,7 +286,7 @@ impl Shared {
         let asking = local.asking(batch_sender.now());
         let reply = self.ask(question).await?;
         local.learn(asking, question, &reply, batch_sender.now());
-        Ok(question.answer(&reply))
+        Ok(reply)
     }
 
     /// `held` are the windows that this node has charged, or none if Redis has.

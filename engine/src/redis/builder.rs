@@ -2,6 +2,7 @@
 
 use super::{
     Counting, OnOutage, RedisStore, Shared,
+    ceiling::Ceiling,
     clock::StoreClock,
     counting::{batch::Batches, plans::SeenPlans, rules::StorePolicy},
     link::Link,
@@ -84,8 +85,10 @@ impl RedisStoreBuilder {
         Self { deadline, ..self }
     }
 
-    /// The [ceiling](crate::LimiterBuilder::max_addresses) of the table that [`OnOutage::Local`]
-    /// keeps. Redis has none but its own memory.
+    /// The ceiling of addresses in Redis: a million unless set. Well past it, or when Redis is
+    /// short of memory, each node counts new addresses by itself. It is also the
+    /// [ceiling](crate::LimiterBuilder::max_addresses) of the node's tables for that and for
+    /// [`OnOutage::Local`].
     pub fn max_addresses(mut self, max_addresses: usize) -> Self {
         self.max_addresses = max_addresses;
         self
@@ -152,6 +155,10 @@ impl RedisStoreBuilder {
                 "local-first counting runs in real time, so it cannot have a clock of the host's",
             ));
         }
+        // A limiter knows which ceilings are valid.
+        Limiter::builder()
+            .max_addresses(self.max_addresses)
+            .build()?;
         let names = Names::new(self.prefix)?;
         let standby = match self.on_outage {
             OnOutage::Refuse => None,
@@ -189,6 +196,7 @@ impl RedisStoreBuilder {
             runtime: tokio::runtime::Handle::current(),
             settling: tokio::sync::watch::Sender::new(()),
             counts: Default::default(),
+            ceiling: Ceiling::new(self.max_addresses),
             standby,
             batch_sender,
         });

@@ -28,6 +28,11 @@ impl StoreClock {
         self.0.is_none()
     }
 
+    /// In milliseconds. `None` for Redis's clock.
+    pub(super) fn host_time(&self) -> Option<u64> {
+        Some(self.0.as_ref()?.now().as_millis() as u64)
+    }
+
     /// The first argument of the scripts that count: milliseconds, or nothing for Redis's clock.
     pub(super) fn script_argument(&self) -> Result<String, StoreError> {
         match self.0.as_ref().map(HostClock::now) {

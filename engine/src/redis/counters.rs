@@ -73,7 +73,7 @@ impl Counters {
     /// |---|---|
     /// | `exact` | The node counts exactly, so it asks for every step. |
     /// | `small_limit` | A window has a limit under 100. |
-    /// | `new_window` | The node has no reading of a window yet. |
+    /// | `new_window` | The node has no reading of a window yet, or Redis is at its ceiling of windows. |
     /// | `new_account` | The key or the account is new to the node, has changed, or was last read a minute ago. Unknown keys count here. |
     /// | `near_limit` | A window is within a tenth of its limit. |
     /// | `share_spent` | The cost and the node's unconfirmed charges come to more than 5% of a limit. |

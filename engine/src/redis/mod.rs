@@ -20,6 +20,7 @@
 mod accounts;
 mod backend;
 mod builder;
+mod ceiling;
 mod clock;
 mod cluster;
 mod counters;
@@ -85,6 +86,7 @@ struct Shared {
     /// Has a receiver for each settlement that is under way.
     settling: tokio::sync::watch::Sender<()>,
     counts: counters::LiveCounters,
+    ceiling: ceiling::Ceiling,
     standby: Option<outage::Standby>,
     /// Only under [`Counting::LocalFirst`].
     batch_sender: Option<Arc<local::BatchSender>>,
@@ -194,10 +196,12 @@ impl RedisStore {
         standby.map_or(0, |standby| standby.limiter.tracked_addresses())
     }
 
-    /// As [`Limiter::overflowed_requests`](crate::Limiter::overflowed_requests), for that table.
+    /// How often this node has kept a charge itself because Redis was at its
+    /// [ceiling](RedisStoreBuilder::max_addresses), plus the
+    /// [overflow](crate::Limiter::overflowed_requests) of the table for outages.
     pub fn overflowed_requests(&self) -> u64 {
         let standby = self.0.standby.as_ref();
-        standby.map_or(0, |standby| standby.limiter.overflowed_requests())
+        self.0.ceiling.overflowed() + standby.map_or(0, |it| it.limiter.overflowed_requests())
     }
 }
 

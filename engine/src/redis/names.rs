@@ -14,6 +14,7 @@
 //! | `node:ID:{TAG}` | the number of a node's last batch |
 //! | `settings` | the running nodes' `strict` and `ipv6_prefix` |
 //! | `accounts`, `probe:{TAG}` | an index for listing, and the health check's write |
+//! | `probe:{TAG}:NUMBER` | a trial of the free memory, deleted at once |
 //!
 //! All expire but keys, accounts, ledgers and `changes`.
 

@@ -1,6 +1,6 @@
 //! The connection to one server. It is made anew when needed, and never sends a command twice.
 
-use super::endpoint::Endpoint;
+use super::{ceiling::Gauge, endpoint::Endpoint};
 use arc_swap::ArcSwapOption;
 use redis::{
     AsyncConnectionConfig, Cmd, ErrorKind, PushInfo, PushKind, RedisError, Value,
@@ -89,13 +89,18 @@ struct ConnectionAttempt {
 
 pub(super) struct Node {
     pub(super) endpoint: Endpoint,
+    pub(super) gauge: Gauge,
     line: ArcSwapOption<ConnectionAttempt>,
 }
 
 impl Node {
     pub(super) fn new(endpoint: Endpoint) -> Arc<Node> {
         let line = ArcSwapOption::empty();
-        Arc::new(Node { endpoint, line })
+        Arc::new(Node {
+            endpoint,
+            gauge: Gauge::default(),
+            line,
+        })
     }
 
     /// Makes the next call connect anew.

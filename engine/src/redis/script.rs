@@ -25,6 +25,7 @@ pub(super) static RECORD: LazyLock<Script> = script!("money", "ledger", "record"
 pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
 pub(super) static INDEX: LazyLock<Script> = script!("index");
 pub(super) static JOIN: LazyLock<Script> = script!("join");
+pub(super) static CENSUS: LazyLock<Script> = script!("census");
 pub(super) static PROBE: LazyLock<Script> = script!("probe");
 
 pub(super) struct Call<'a> {

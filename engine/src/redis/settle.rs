@@ -40,6 +40,8 @@ struct ReservedWindow {
     local: Option<Arc<LocalWindow>>,
     /// Whether the charge was made there, and so goes to Redis in a batch.
     was_local: bool,
+    /// Its key in the node's table, if Redis had no room for the charge.
+    kept: Option<u128>,
 }
 
 impl Shared {
@@ -74,6 +76,7 @@ impl Shared {
                     limit: state.answer.usage.limit(),
                     local,
                     was_local: !held.is_empty(),
+                    kept: step.kept.get(at).copied().flatten(),
                 })
             });
         let windows: Vec<_> = windows.collect();
@@ -128,8 +131,12 @@ impl RemoteReservation for Reserved {
                 limit: 0,
                 cost: 1,
             };
-            let copy = window.local.clone().zip(store.local());
-            match (any.settlement(window.amount, amount), copy) {
+            let change = any.settlement(window.amount, amount);
+            if let Some(key) = window.kept {
+                store.settle_kept(key, (&window.shape, window.limit), window.tick, change);
+                continue;
+            }
+            match (change, window.local.clone().zip(store.local())) {
                 (Settlement::GiveBack(0), _) => {}
                 // Sent by itself, it could overtake the charge that it lowers.
                 (Settlement::GiveBack(surplus), Some((copy, local))) if window.was_local => {

@@ -8,6 +8,7 @@ mod servers;
 #[path = "."]
 mod redis {
     mod accounts;
+    mod ceiling;
     mod clock;
     mod connecting;
     mod contract;

@@ -32,6 +32,8 @@ pub(crate) struct StepAnswer {
     pub(crate) grant: Option<Grant>,
     /// In the order of the question's windows. One that is not met may be left out.
     pub(crate) windows: SmallVec<[WindowState; 3]>,
+    /// In the same order: the key of each whose charge the node has kept. Empty below the ceiling.
+    pub(crate) kept: Vec<Option<u128>>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +74,7 @@ impl Question<'_> {
                 admitted: rest.admitted,
                 account: rest.account.clone(),
                 windows: windows.collect(),
+                kept: Vec::new(),
                 grant,
                 record: record.unwrap_or_default(),
             }

@@ -146,11 +146,8 @@ impl<'a> Question<'a> {
     pub(super) fn write_alone(&self, names: &Names, key: &str, limit: u32) -> Vec<u8> {
         self.write_with(names, |out, window| {
             window.rule.shape.write(out);
-            out.text(key)
-                .byte(0)
-                .number(limit)
-                .text("")
-                .number(window.cost);
+            out.text(key).byte(0).number(limit).text("");
+            write_charge(out, window);
         })
     }
 
@@ -212,7 +209,7 @@ impl<'a> Question<'a> {
                 out.text(&window.rule.limits_under(&self.rules.policy, plan))
             }
         };
-        out.number(window.cost);
+        write_charge(out, window);
     }
 
     pub(super) fn read(&self, reply: &[u8], time: u64) -> Result<Reply, StoreError> {
@@ -263,6 +260,12 @@ impl<'a> Question<'a> {
             readings: readings.collect::<Option<_>>()?,
         })
     }
+}
+
+fn write_charge(out: &mut Writer, window: &WindowCharge<'_>) {
+    out.number(window.cost)
+        .number(window.in_node)
+        .byte(window.room as u8);
 }
 
 impl Shared {

@@ -1,10 +1,15 @@
 //! One policy, as the scripts are told it.
 
-use super::{drops::Drops, window::Shape, wire::Writer};
+use super::{
+    drops::Drops,
+    window::{Reading, Shape},
+    wire::Writer,
+};
 use crate::{
     By, Limit, Money, Plan, Policy,
     policy::{Charge, Grant, Resolved, RuleId},
     redis::{
+        ceiling::Room,
         clock::StoreClock,
         names::{self, Names},
     },
@@ -68,6 +73,9 @@ pub(crate) struct WindowCharge<'a> {
     /// An address, or a hash of what a named limit is by, but for the account.
     pub(crate) part: u128,
     pub(crate) cost: u32,
+    /// What the node keeps of the window, which counts beside what Redis has.
+    pub(crate) in_node: u32,
+    pub(crate) room: Room,
 }
 
 pub(crate) type WindowCharges<'a> = SmallVec<[WindowCharge<'a>; 4]>;
@@ -146,11 +154,22 @@ impl WindowRule {
             rule: self,
             part: 0,
             cost,
+            in_node: 0,
+            room: Room::ForAll,
         }
     }
 }
 
 impl WindowCharge<'_> {
+    /// Whether `decide.lua` has stored the charge, if it admitted it and then gave this reading.
+    pub(crate) fn is_stored(&self, reading: &Reading) -> bool {
+        match self.room {
+            Room::ForAll => true,
+            Room::ForExisting => !reading.counts.is_empty(),
+            Room::ForNone => false,
+        }
+    }
+
     /// The name of the window's key. That of an account's window follows the name of its record.
     pub(super) fn name(&self, names: &Names) -> String {
         let WindowRule {
@@ -270,7 +289,10 @@ impl StorePolicy {
             RuleId::Limit(at) => &self.limits[at as usize],
         };
         let cost = charge.amount;
-        WindowCharge { rule, part, cost }
+        WindowCharge {
+            part,
+            ..rule.charge(cost)
+        }
     }
 
     /// The charge of the IP layer. `None` if the address is exempt.

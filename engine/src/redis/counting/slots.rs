@@ -173,10 +173,11 @@ impl Shared {
                 .all(|taken| taken.as_ref().is_ok_and(|it| it.admitted));
         let settled = std::iter::zip(question.windows, taken).map(|(window, taken)| async move {
             match taken {
-                Ok(taken) if taken.admitted && !admitted => self
-                    .give_back(window, account, taken.reading.tick)
-                    .await
-                    .map(Ok),
+                Ok(taken) if taken.admitted && !admitted && window.is_stored(&taken.reading) => {
+                    self.give_back(window, account, taken.reading.tick)
+                        .await
+                        .map(Ok)
+                }
                 // A failure is held back until the other windows have been given back.
                 taken => Ok(taken.map(|taken| taken.reading)),
             }

@@ -140,6 +140,7 @@ impl Local {
                 record: record.unwrap_or_default(),
                 grant,
                 windows,
+                kept: Vec::new(),
             },
             held,
         ))
@@ -267,7 +268,7 @@ impl Local {
     ) {
         if let Some(window) = self.find_window(charge, account) {
             window.learn(reading, asked);
-        } else if limit >= LEAST_LIMIT && self.outbox.has_room() {
+        } else if limit >= LEAST_LIMIT && charge.is_stored(reading) && self.outbox.has_room() {
             self.copies.add(charge, account, || {
                 let key = charge.key(&self.names, account);
                 let slot = self.is_cluster.then(|| super::cluster::slot(&key));

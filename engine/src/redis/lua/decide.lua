@@ -2,6 +2,8 @@
 -- Each request takes the steps that it has: its address, its key, and then its other windows.
 
 local tiers, OF_ACCOUNT, ACCOUNTS_OWN = ARGV[2], 1, 2
+-- Which charges there is room for, as in `room.rs`.
+local FOR_ALL, FOR_EXISTING = 0, 1
 -- Of the request in hand.
 local request, wants_counts, record, spend, custom, plan
 
@@ -57,8 +59,8 @@ end
 -- windows end.
 local function charge_all(at, left, fits)
   if left == 0 then return fits and 1 or 0, '', at end
-  local tick_ms, span, size, lowest, ttl, key, owner, limit, plan_limits, cost, after =
-    unpack('<I4BBdI4c0I4c0BI4I4c0I4', request, at)
+  local tick_ms, span, size, lowest, ttl, key, owner, limit, plan_limits, cost, in_node, room, after =
+    unpack('<I4BBdI4c0I4c0BI4I4c0I4I4B', request, at)
   if owner >= OF_ACCOUNT then
     key = record .. key
     local granted = plan ~= '' and under_plan(plan_limits)
@@ -72,8 +74,9 @@ local function charge_all(at, left, fits)
   local value, from, used, stamp, now, oldest, current =
     read(key, call('GET', key), tick_ms, span, size, lowest, ttl)
   local admitted, readings, ends =
-    charge_all(after, left - 1, fits and (not limit or used + cost <= limit))
-  if admitted == 0 or not limit then
+    charge_all(after, left - 1, fits and (not limit or used + in_node + cost <= limit))
+  -- The node keeps a charge for which there is no room.
+  if admitted == 0 or not limit or not (room == FOR_ALL or room == FOR_EXISTING and oldest) then
     return admitted, reading(now, sub(value, from)) .. readings, ends
   end
 

@@ -1,0 +1,71 @@
+//! When a node measures the room in Redis. No request waits for that.
+
+use super::room::Look;
+use crate::redis::{
+    Shared,
+    counting::{question::Question, rules::StorePolicy},
+};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Between two looks at Redis's memory, a node adds at most about 100 KB to it.
+const CHARGES_PER_LOOK: u64 = 512;
+/// Counting windows is dearer, so it is done this often while charges could fill the ceiling.
+const COUNTS_PER_CEILING: u64 = 16;
+/// Milliseconds between looks where charges do not reach Redis one by one.
+pub(super) const LOOK_PERIOD: u64 = 1000;
+
+impl Shared {
+    pub(super) fn look_after_charges(&self, question: Question<'_>) {
+        let windows = question.address.iter().chain(question.windows);
+        let charges = windows.filter(|window| window.rule.has_parts).count() as u64;
+        let before = self.ceiling.charges.fetch_add(charges, Relaxed);
+        let passes = |step: u64| before / step != (before + charges) / step;
+        if passes(CHARGES_PER_LOOK) {
+            let looks = self.most_windows(question.rules) / COUNTS_PER_CEILING / CHARGES_PER_LOOK;
+            self.look_at_masters(question.rules, passes(looks.max(1) * CHARGES_PER_LOOK));
+        }
+    }
+
+    /// `now` is in milliseconds since about the store's start.
+    pub(in crate::redis) fn look_when_due(&self, rules: &StorePolicy, now: u64) {
+        let next = &self.ceiling.next_look;
+        if now >= next.load(Relaxed) && now >= next.swap(now + LOOK_PERIOD, Relaxed) {
+            self.look_at_masters(rules, true);
+        }
+    }
+
+    /// One and a half times the ceilings, so that no error of the sample bites below them.
+    fn most_windows(&self, rules: &StorePolicy) -> u64 {
+        let limits = rules.limits.iter().zip(rules.policy.limits());
+        let ceilings = limits.filter(|(rule, _)| rule.has_parts);
+        let ceilings = ceilings.map(|(_, limit)| limit.key_ceiling() as u64);
+        (ceilings.sum::<u64>() + self.ceiling.max_addresses as u64) * 3 / 2
+    }
+
+    /// Measures each master by itself, so that one that is silent holds up no other.
+    fn look_at_masters(&self, rules: &StorePolicy, counts_windows: bool) {
+        let masters = self.link.masters();
+        let most = self.most_windows(rules) / masters.len().max(1) as u64;
+        // Under a host's clock, windows stay in Redis long after they have ceased to count.
+        let counts_windows = counts_windows && self.link.clock.is_real_time();
+        for (slot, master) in masters {
+            let look = Look {
+                link: self.link.clone(),
+                names: self.names.clone(),
+                slot: self.link.is_cluster().then_some(slot),
+                deadline: self.deadline,
+                master,
+            };
+            let room = self.ceiling.room.clone();
+            self.runtime.spawn(async move {
+                look.measure_memory().await;
+                if counts_windows {
+                    look.count_windows(most).await;
+                }
+                let masters = look.link.masters();
+                let least = masters.iter().map(|(_, master)| master.gauge.room()).max();
+                room.store(least.unwrap_or_default() as u8, Relaxed);
+            });
+        }
+    }
+}
