@@ -112,7 +112,7 @@ fn least_of_three<const UNIT: u32>() -> Subject {
 const WIDE: u32 = 64;
 
 /// A roll, a charge that moves a head to its ring, a give-back to a closed tick and an excess.
-const LATE_STEPS: [fn(&Subject) -> Saw; 4] = [
+const LATE_STEPS: [Step; 4] = [
     |s| s.charge(2, A),
     |s| s.charge(1, A),
     |s| s.settle(1, A, 0),
@@ -120,11 +120,7 @@ const LATE_STEPS: [fn(&Subject) -> Saw; 4] = [
 ];
 
 /// `B` takes the record of `A`, which is in the middle of a step, and has only its own counts.
-fn inherits_nothing(
-    setups: &[fn() -> Subject],
-    steps: &[fn(&Subject) -> Saw],
-    take_over: fn(&Subject) -> Saw,
-) {
+fn inherits_nothing(setups: &[fn() -> Subject], steps: &[Step], take_over: Step) {
     in_two_passes();
     for (&setup, &late) in setups
         .iter()
@@ -155,7 +151,7 @@ fn the_key_after_a_cleared_one_inherits_nothing_of_a_ring_in_any_form() {
 #[test]
 fn the_key_after_an_evicted_one_inherits_nothing_of_a_ring() {
     // Steps that would bring `A` back as a new key are left out: it could evict `B` in its turn.
-    let steps: [fn(&Subject) -> Saw; 2] = [LATE_STEPS[2], |s| s.used_in(0, 2, A)];
+    let steps: [Step; 2] = [LATE_STEPS[2], |s| s.used_in(0, 2, A)];
     inherits_nothing(&[least_of_three::<5>, least_of_three::<32>], &steps, |s| {
         s.charge_in(0, 1, B, WIDE)
     });

@@ -71,7 +71,7 @@ fn a_winner_resumes_after_its_record_has_gone_to_another_key() {
 }
 
 /// The loser writes the key into a record whose old tag the other thread has read.
-fn beside_a_loser(step: fn(&Subject) -> Saw) -> Race<Subject, Saw> {
+fn beside_a_loser(step: Step) -> Race<Subject, Saw> {
     search_in(&[(2, 0)]);
     Race {
         setup: || Subject::new(1, 1).with(&[B]),

@@ -36,7 +36,7 @@ fn a_key_that_comes_back_spares_its_record() {
 #[test]
 fn reuse_meets_a_charge_in_either_of_two_columns() {
     in_two_passes();
-    let returns: [[fn(&Subject) -> Saw; 2]; 3] = [
+    let returns: [[Step; 2]; 3] = [
         [|s| s.charge_in(0, 2, A, 1), |s| s.used_in(0, 2, A)],
         [|s| s.charge_in(1, 1, A, 1), |s| s.used_in(1, 2, A)],
         [|s| s.charge_in(1, 2, A, 1), |s| s.used_in(1, 2, A)],
@@ -130,7 +130,7 @@ fn a_record_is_cleared_and_used_again_while_it_is_closing() {
 }
 
 /// `A` asks once more while `B` makes three requests. If its old counts hold, it has `LEFT` left.
-fn inherit<const LEFT: u32>(setup: fn() -> Subject, new_owner: fn(&Subject) -> Saw) {
+fn inherit<const LEFT: u32>(setup: fn() -> Subject, new_owner: Step) {
     in_two_passes();
     Race {
         setup,

@@ -23,6 +23,8 @@ pub(super) const D: usize = 3;
 pub(super) const E: usize = 4;
 pub(super) const F: usize = 5;
 
+pub(super) type Step = fn(&Subject) -> Saw;
+
 pub(super) const fn left(remaining: u32) -> Saw {
     Saw::Admitted { remaining }
 }

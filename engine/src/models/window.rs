@@ -338,6 +338,7 @@ fn a_slot_given_back_from_a_closed_tick_is_taken_once() {
 
 #[test]
 fn a_give_back_resumes_after_a_full_turn_of_the_ring() {
+    read_stale_only_once();
     let first = [Charge(1, 3), Charge(2, 1)];
     let turn = [3, 4, 5].map(|now| Charge(now, 2));
     race(3, ROOMY, &first, &[&[GiveBack(2, 1, 2)], &turn]);
