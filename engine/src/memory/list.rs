@@ -1,7 +1,9 @@
 //! Charges a list of windows, all or nothing. Every decision in this process ends here.
 
 use crate::{
-    meter::rolling::{Head, Offer, Salted, Settlement, Swap, Window, WindowAnswer, WindowRequest},
+    meter::rolling::{
+        Half, Head, Offer, Salted, Settlement, Swap, Window, WindowAnswer, WindowRequest,
+    },
     table::{Found, Holding, Key, Table},
     time::timer::Timer,
 };
@@ -156,34 +158,23 @@ impl<Label> Item<'_, Label> {
 
     #[inline(always)]
     fn charge(&mut self, timer: &Timer) -> bool {
+        let (time, amounts) = self.request.halves();
         match self.progress {
             Progress::Offered(swap) if swap.make() => return true,
             Progress::Looked if !self.answer.fits() => return false,
             Progress::Seen(window, seen) => {
-                let WindowRequest {
-                    now,
-                    span,
-                    limit,
-                    cost,
-                } = self.request;
-                if let Some(answer) = charge_by_ring(window, seen, [now, span], [limit, cost]) {
+                if let Some(answer) = charge_by_ring(window, seen, time, amounts) {
                     self.answer = answer;
                     return answer.fits();
                 }
             }
             _ => {}
         }
-        let WindowRequest {
-            now,
-            span,
-            limit,
-            cost,
-        } = self.request;
         match &mut self.place {
-            Place::Own(window) => self.answer = charge_own(window, [now, span], [limit, cost]),
+            Place::Own(window) => self.answer = charge_own(window, time, amounts),
             Place::InTable(InTable { table, key, column }, holding) => {
                 let (answer, charged) =
-                    table.charge_again(*key, *holding, *column, [now, span], [limit, cost], timer);
+                    table.charge_again(*key, *holding, *column, time, amounts, timer);
                 (self.answer, *holding) = (answer, charged);
             }
         }
@@ -217,23 +208,21 @@ impl<Label> Item<'_, Label> {
     }
 }
 
-/// It takes the request in pieces, so that the common case keeps it in registers.
 #[cold]
 #[inline(never)]
 fn charge_by_ring(
     window: Salted<'_>,
     seen: Head,
-    [now, span]: [u32; 2],
-    [limit, cost]: [u32; 2],
+    time: Half,
+    amounts: Half,
 ) -> Option<WindowAnswer> {
-    window.try_charge_by_ring(seen, WindowRequest::new(now, span, limit, cost))
+    window.try_charge_by_ring(seen, WindowRequest::of_halves(time, amounts))
 }
 
-/// It takes the request in pieces, so that the common case keeps it in registers.
 #[cold]
 #[inline(never)]
-fn charge_own(window: &Window, [now, span]: [u32; 2], [limit, cost]: [u32; 2]) -> WindowAnswer {
-    window.charge(WindowRequest::new(now, span, limit, cost))
+fn charge_own(window: &Window, time: Half, amounts: Half) -> WindowAnswer {
+    window.charge(WindowRequest::of_halves(time, amounts))
 }
 
 /// Charges every item or none. After a refusal, some item's answer is one.

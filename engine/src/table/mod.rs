@@ -5,6 +5,7 @@
 //! the claim count with one swap of the key's gate. `docs/internals.md` argues each race.
 
 mod buckets;
+mod column;
 mod gate;
 mod hashing;
 mod index;
@@ -12,6 +13,7 @@ mod key;
 mod record;
 mod records;
 mod room;
+mod sizing;
 mod tag;
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests;
@@ -19,10 +21,10 @@ mod tests;
 pub(crate) use hashing::{FastHasher, StableHasher};
 pub(crate) use key::Key;
 pub(crate) use record::{Holding, Slot};
+pub(crate) use sizing::Sizing;
 
 use crate::{
-    Error,
-    meter::rolling::{WindowAnswer, WindowRequest},
+    meter::rolling::{Half, WindowAnswer, WindowRequest},
     sync::{
         OnceBox,
         size::{GATES, SPARE_RECORDS},
@@ -32,73 +34,14 @@ use crate::{
         timer::Timer,
     },
 };
+use column::Column;
 use crossbeam_utils::CachePadded;
 use gate::{Claim, Gate};
 use hashing::Scatter;
 use index::Index;
 use records::{Chunk, Records};
 use room::Room;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tag::{State, Tag};
-
-const HIGHEST_CEILING: usize = 1_000_000_000;
-const DROPPED: u32 = u32::MAX;
-
-/// How many keys a table is for, and when it takes their memory.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sizing {
-    pub(crate) ceiling: usize,
-    pub(crate) is_up_front: bool,
-}
-
-impl Sizing {
-    pub(crate) const fn as_needed(ceiling: usize) -> Sizing {
-        let is_up_front = false;
-        Sizing {
-            ceiling,
-            is_up_front,
-        }
-    }
-
-    /// `of` says what the keys are, in the plural.
-    pub(crate) fn check(self, of: &str) -> Result<Sizing, Error> {
-        match self.ceiling {
-            1..=HIGHEST_CEILING => Ok(self),
-            ceiling => Err(Error::invalid(format!(
-                "the ceiling of {ceiling} {of} is not from 1 to {HIGHEST_CEILING}"
-            ))),
-        }
-    }
-}
-
-/// The windows of one period. Every request to them has the span of these ticks.
-pub(crate) struct Column {
-    pub(crate) ticks: Ticks,
-    /// Weighs this column against the others when a key must be evicted, or is [`DROPPED`].
-    /// Relaxed: an old value only keeps a key for longer.
-    usual_limit: AtomicU32,
-}
-
-impl Column {
-    fn usual_limit(&self) -> u32 {
-        self.usual_limit.load(Relaxed)
-    }
-
-    pub(crate) fn set_usual_limit(&self, limit: u32) {
-        self.usual_limit.store(limit, Relaxed);
-    }
-
-    /// From now on its windows keep no key in the table.
-    pub(crate) fn mark_dropped(&self) {
-        self.set_usual_limit(DROPPED);
-    }
-
-    /// `None` once it has been dropped.
-    #[inline]
-    fn present(&self, now: Now) -> Option<WindowRequest> {
-        (self.usual_limit() != DROPPED).then(|| self.ticks.present(now))
-    }
-}
 
 /// A key that has been found, and may have gone since.
 #[derive(Clone, Copy)]
@@ -144,12 +87,7 @@ impl Table {
         let ceiling = sizing.ceiling as u32;
         let capacity = ceiling + ceiling / 2 + SPARE_RECORDS;
         let up_front = if sizing.is_up_front { ceiling } else { 0 };
-        let columns: Box<[Column]> = (columns.into_iter())
-            .map(|ticks| Column {
-                ticks,
-                usual_limit: AtomicU32::new(1),
-            })
-            .collect();
+        let columns: Box<[Column]> = columns.into_iter().map(Column::new).collect();
         let records = Records::new(capacity, columns.len());
         records.allocate(up_front);
         Table {
@@ -209,8 +147,7 @@ impl Table {
         self.index.buckets()?.find(hash, accept)
     }
 
-    /// As [`charge`](Self::charge), for a key that has been looked for. It takes the request in
-    /// pieces, so that the common case keeps it in registers.
+    /// As [`charge`](Self::charge), for a key that has been looked for.
     #[cold]
     #[inline(never)]
     pub(crate) fn charge_again(
@@ -218,11 +155,11 @@ impl Table {
         key: Key,
         found: Option<Holding>,
         column: usize,
-        [now, span]: [u32; 2],
-        [limit, cost]: [u32; 2],
+        time: Half,
+        amounts: Half,
         timer: &Timer,
     ) -> (WindowAnswer, Option<Holding>) {
-        let request = WindowRequest::new(now, span, limit, cost);
+        let request = WindowRequest::of_halves(time, amounts);
         match found.and_then(|it| self.find_again(it)?.slot(column).charge(request)) {
             Some(answer) => (answer, found),
             None => self.charge(key, column, request, timer),

@@ -37,6 +37,16 @@ impl WindowRequest {
         WindowRequest { limit, ..self }
     }
 
+    #[inline]
+    pub(crate) fn halves(self) -> (Half, Half) {
+        (Half([self.now, self.span]), Half([self.limit, self.cost]))
+    }
+
+    #[inline]
+    pub(crate) fn of_halves(Half([now, span]): Half, Half([limit, cost]): Half) -> WindowRequest {
+        WindowRequest::new(now, span, limit, cost)
+    }
+
     /// The charge that gives a window this count in a past tick.
     pub(crate) fn replay(self, tick: u32, count: u32) -> WindowRequest {
         WindowRequest {
@@ -81,6 +91,11 @@ impl WindowRequest {
         (tick + self.span).wrapping_sub(self.now) as u8 % 64
     }
 }
+
+/// Half a request. A cold function takes two of these, so that its caller need not put the request
+/// in memory on the common path.
+#[derive(Clone, Copy)]
+pub(crate) struct Half([u32; 2]);
 
 pub(crate) enum Settlement {
     /// This much leaves the tick in which it was charged.
