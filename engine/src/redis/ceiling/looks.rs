@@ -1,6 +1,6 @@
 //! When a node measures the room in Redis. No request waits for that.
 
-use super::room::Look;
+use super::room::{Look, Room};
 use crate::redis::{
     Shared,
     counting::{question::Question, rules::StorePolicy},
@@ -61,6 +61,13 @@ impl Shared {
                 look.measure_memory().await;
                 if counts_windows {
                     look.count_windows(most).await;
+                }
+                if look.master.gauge.room() != Room::ForAll {
+                    look.link.warnings.give(&format!(
+                        "Redis at {} is at its ceiling of windows by address or attribute, so each \
+                         node counts new ones by itself; raise its maxmemory, or the ceiling",
+                        look.master.endpoint
+                    ));
                 }
                 let masters = look.link.masters();
                 let least = masters.iter().map(|(_, master)| master.gauge.room()).max();
