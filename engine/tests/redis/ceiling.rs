@@ -28,7 +28,7 @@ fn builder(url: &str, max_keys: usize) -> RedisStoreBuilder {
     };
     let policy = Policy::builder()
         .limit(by_address("login", LOGINS as u32))
-        .limit(by_address("tokens", 1000).counts("tokens"));
+        .limit(by_address("tokens", 100_000).counts("tokens"));
     // Long names let a short flood fill the server.
     let prefix = format!("ringlimit:{}", "x".repeat(118));
     patient(url).prefix(&prefix).policy(policy.build().unwrap())

@@ -62,7 +62,7 @@ impl Shared {
                 if counts_windows {
                     look.count_windows(most).await;
                 }
-                if look.master.gauge.room() != Room::ForAll {
+                if look.master.gauge.room() != Room::Plenty {
                     look.link.warnings.give(&format!(
                         "Redis at {} is at its ceiling of windows by address or attribute, so each \
                          node counts new ones by itself; raise its maxmemory, or the ceiling",

@@ -140,7 +140,7 @@ impl Ceiling {
             (window.in_node, window.room) = (sum(&counts), room);
             // A count that saturated could not be given back truly.
             let can_fit = window.in_node.saturating_add(cost) <= MAX_QUOTA;
-            let held_in = (question.charges && can_fit && room != Room::ForAll).then(|| {
+            let held_in = (question.charges && can_fit && room != Room::Plenty).then(|| {
                 table.charge(key, rule, time, cost);
                 time / rule.shape.tick_millis()
             });
@@ -214,7 +214,7 @@ impl Shared {
         if windows.peek().is_none() {
             return true;
         }
-        if ceiling.room() != Room::ForAll {
+        if ceiling.room() != Room::Plenty {
             return false;
         }
         !ceiling.is_in_use.load(Relaxed) || {

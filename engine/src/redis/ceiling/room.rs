@@ -21,20 +21,21 @@ const TRIAL_BYTES: usize = 1 << 20;
 /// Which charges Redis takes. The numbers are those of `decide.lua`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Room {
+    /// All.
     #[default]
-    ForAll = 0,
+    Plenty = 0,
     /// Only those of windows that still count something there.
-    ForExisting = 1,
+    Short = 1,
     /// None, since a window grows with every tick in which it is charged.
-    ForNone = 2,
+    Spent = 2,
 }
 
 impl Room {
     pub(super) fn from_number(number: u8) -> Room {
         match number {
-            0 => Room::ForAll,
-            1 => Room::ForExisting,
-            _ => Room::ForNone,
+            0 => Room::Plenty,
+            1 => Room::Short,
+            _ => Room::Spent,
         }
     }
 }
@@ -90,14 +91,14 @@ impl Look {
         };
         let (used, most): (u64, u64) = (info.get("used_memory")?, info.get("maxmemory")?);
         let room = match (used * 8).checked_div(most) {
-            None | Some(..6) => Room::ForAll,
-            Some(6) => Room::ForExisting,
-            Some(7..) => Room::ForNone,
+            None | Some(..6) => Room::Plenty,
+            Some(6) => Room::Short,
+            Some(7..) => Room::Spent,
         };
         // A server that is also a cache is always full, and makes room by itself.
         let evicts = info.get::<String>("maxmemory_policy")? != "noeviction";
-        if room != Room::ForAll && evicts && !self.has_more_windows_than(0).await? {
-            return Some(Room::ForAll);
+        if room != Room::Plenty && evicts && !self.has_more_windows_than(0).await? {
+            return Some(Room::Plenty);
         }
         Some(room)
     }

@@ -155,7 +155,7 @@ impl WindowRule {
             part: 0,
             cost,
             in_node: 0,
-            room: Room::ForAll,
+            room: Room::Plenty,
         }
     }
 }
@@ -164,9 +164,9 @@ impl WindowCharge<'_> {
     /// Whether `decide.lua` has stored the charge, if it admitted it and then gave this reading.
     pub(crate) fn is_stored(&self, reading: &Reading) -> bool {
         match self.room {
-            Room::ForAll => true,
-            Room::ForExisting => !reading.counts.is_empty(),
-            Room::ForNone => false,
+            Room::Plenty => true,
+            Room::Short => !reading.counts.is_empty(),
+            Room::Spent => false,
         }
     }
 

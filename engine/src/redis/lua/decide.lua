@@ -3,7 +3,7 @@
 
 local tiers, OF_ACCOUNT, ACCOUNTS_OWN = ARGV[2], 1, 2
 -- Which charges there is room for, as in `room.rs`.
-local FOR_ALL, FOR_EXISTING = 0, 1
+local PLENTY, SHORT = 0, 1
 -- Of the request in hand.
 local request, wants_counts, record, spend, custom, plan
 
@@ -76,7 +76,7 @@ local function charge_all(at, left, fits)
   local admitted, readings, ends =
     charge_all(after, left - 1, fits and (not limit or used + in_node + cost <= limit))
   -- The node keeps a charge for which there is no room.
-  if admitted == 0 or not limit or not (room == FOR_ALL or room == FOR_EXISTING and oldest) then
+  if admitted == 0 or not limit or not (room == PLENTY or room == SHORT and oldest) then
     return admitted, reading(now, sub(value, from)) .. readings, ends
   end
 
