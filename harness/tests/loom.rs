@@ -12,7 +12,7 @@ mod model;
 
 use model::{
     Engine, Model, WINDOW,
-    op::{Answer, Caller, Op, Request, Rules, Seen},
+    op::{Answer, Caller, Op, Request, Rules, Seen, Usage},
 };
 use ringlimit::Policy;
 use ringlimit_harness::{
@@ -27,7 +27,7 @@ use std::{
     time::Duration,
 };
 
-/// Room for each address and for each thread's claim, so that nothing overflows.
+/// Room for each address and for each thread's claim, so that nothing is evicted.
 const CEILING: usize = 6;
 /// For one race. First sights of addresses have far more, and are left to the engine's models.
 const MOST_SCHEDULES: usize = 1000;
@@ -132,6 +132,31 @@ fn rules(policy: &Policy, addresses: &BTreeSet<IpAddr>) -> Rules {
     }
 }
 
+/// A window that can gain no room gives its period as its reset. That is still a minute in the
+/// engine, whose windows are shortened for loom, and [`WINDOW`] in the model.
+fn apply(engine: &mut Engine, op: &Op) -> Seen {
+    let shorten = |usage: &mut Usage| {
+        if usage.reset == 60 {
+            usage.reset = WINDOW;
+        }
+    };
+    let mut seen = engine.apply(op);
+    match &mut seen {
+        Seen::Answer(answer) => {
+            let reset = answer.headers.get_mut("X-RateLimit-Reset");
+            if let Some(reset) = reset.filter(|it| *it == "60") {
+                *reset = WINDOW.to_string();
+            }
+        }
+        Seen::Usage(usage) => usage.iter_mut().for_each(shorten),
+        Seen::Account { usage, actions, .. } => {
+            actions.values_mut().chain([usage]).for_each(shorten);
+        }
+        Seen::Done | Seen::Refused | Seen::Total(_) => {}
+    }
+    seen
+}
+
 /// One indivisible part of a racing operation, with what it must show.
 #[derive(Clone, Copy)]
 enum Step<'a> {
@@ -196,16 +221,16 @@ fn explore(trace: &Trace, race: &Range<usize>) -> (BTreeSet<Vec<Seen>>, usize) {
         let mut engine = Engine::new(&rules, CEILING);
         engine.account(ACCOUNT);
         for (op, expected) in before.iter().zip(&expected_before) {
-            assert_eq!(engine.apply(op), *expected, "{op:?}");
+            assert_eq!(apply(&mut engine, op), *expected, "{op:?}");
         }
         let threads = Vec::from_iter(racing[1..].iter().cloned().map(|op| {
             let mut engine = engine.clone();
-            loom::thread::spawn(move || engine.apply(&op))
+            loom::thread::spawn(move || apply(&mut engine, &op))
         }));
-        let mut seen = vec![engine.apply(&racing[0])];
+        let mut seen = vec![apply(&mut engine, &racing[0])];
         seen.extend(threads.into_iter().map(|thread| thread.join().unwrap()));
         loom::stop_exploring();
-        seen.extend(aftermath.iter().map(|op| engine.apply(op)));
+        seen.extend(aftermath.iter().map(|op| apply(&mut engine, op)));
 
         let (known, schedules) = &mut *results.lock().unwrap();
         *schedules += 1;

@@ -302,6 +302,7 @@ fn a_light_roll_finds_only_a_count_later_than_its_own_time() {
 
 #[test]
 fn a_logged_tick_is_given_back_while_it_is_copied() {
+    read_stale_only_once();
     race(
         3,
         ROOMY,
