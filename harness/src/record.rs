@@ -106,7 +106,12 @@ pub struct AccountRow {
     pub spend: Option<Money>,
     /// The override.
     pub rpm: Option<u32>,
+    /// The end of `rpm`, since 1970.
+    pub rpm_until: Option<Duration>,
     pub plan: Option<String>,
+    /// The account's own limits: the name, the value and its end.
+    pub limits: Vec<(String, u64, Option<Duration>)>,
+    pub billing_day: Option<u8>,
 }
 
 impl<Name> Default for Request<Name> {

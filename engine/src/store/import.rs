@@ -1,15 +1,19 @@
 //! An existing customer base, on its way into a store.
 
-use super::{KeyId, StoreError, check_account, check_override};
+use super::{
+    KeyId, StoreError, Timed, check_account, check_billing_day, check_override,
+    terms::check_stored_limit,
+};
 use crate::{Money, value::name::check_spelling};
 use smol_str::SmolStr;
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
     sync::Arc,
+    time::SystemTime,
 };
 
-/// Accounts, keys, spend, overrides and plans to load into a store at once.
+/// Accounts with their keys, spend, overrides, plans, own limits and billing days, to load into a store at once.
 ///
 /// Loading it twice is harmless. An account's total is set only if it differs from the one last
 /// imported for that account, so later deliveries stay, and a revoked key stays revoked. What a
@@ -28,7 +32,11 @@ pub(crate) struct ImportedAccount {
     pub(crate) name: Arc<str>,
     pub(crate) spend: Option<Money>,
     pub(crate) custom: Option<u32>,
+    /// The end of `custom`.
+    pub(crate) custom_until: Option<SystemTime>,
     pub(crate) plan: Option<SmolStr>,
+    pub(crate) limits: BTreeMap<SmolStr, Timed<u64>>,
+    pub(crate) billing_day: Option<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +99,10 @@ impl Import {
                 name,
                 spend,
                 custom,
+                custom_until: None,
                 plan: None,
+                limits: BTreeMap::new(),
+                billing_day: None,
             });
         }
         if let Some(key) = key {
@@ -111,10 +122,64 @@ impl Import {
     /// If no row has this account, no plan could have this name, or the account has another plan.
     pub fn set_plan(&mut self, account: &str, plan: &str) -> Result<(), StoreError> {
         check_spelling(plan)?;
-        let at = self.by_name.get(account);
-        let known = &mut self.accounts[*at.ok_or_else(|| StoreError::no_account(account))?];
+        let known = self.account(account)?;
         known.plan = agree("a plan", known.plan.clone(), Some(plan.into()))?;
         Ok(())
+    }
+
+    /// Ends the override that an earlier row has given.
+    ///
+    /// # Errors
+    /// If no row gives this account an override, or that has another end.
+    pub fn set_override_end(&mut self, account: &str, end: SystemTime) -> Result<(), StoreError> {
+        let known = self.account(account)?;
+        if known.custom.is_none() {
+            return Err(StoreError::invalid("there is no override to end"));
+        }
+        match *known.custom_until.get_or_insert(end) == end {
+            true => Ok(()),
+            false => Err(StoreError::conflict(
+                "an earlier row gives this account's override another end",
+            )),
+        }
+    }
+
+    /// Gives the account of an earlier row its own value for a named limit, perhaps with an end.
+    /// It has no effect while the policy in force lacks such a limit by the account.
+    ///
+    /// # Errors
+    /// If no row has this account, no limit could have this name or value, or the account has
+    /// another value or end for it.
+    pub fn set_limit(
+        &mut self,
+        account: &str,
+        name: &str,
+        value: u64,
+        until: Option<SystemTime>,
+    ) -> Result<(), StoreError> {
+        check_stored_limit(name, value)?;
+        let (limits, given) = (&mut self.account(account)?.limits, Timed { value, until });
+        match *limits.entry(name.into()).or_insert(given) == given {
+            true => Ok(()),
+            false => Err(StoreError::conflict(format!(
+                "an earlier row gives this account another value or end for the limit {name:?}"
+            ))),
+        }
+    }
+
+    /// Sets the billing day of an earlier row's account.
+    ///
+    /// # Errors
+    /// If no row has this account, the day is not from 1 to 31, or the account has another.
+    pub fn set_billing_day(&mut self, account: &str, day: u8) -> Result<(), StoreError> {
+        let (day, known) = (check_billing_day(Some(day))?, self.account(account)?);
+        known.billing_day = agree("a billing day", known.billing_day, day)?;
+        Ok(())
+    }
+
+    fn account(&mut self, name: &str) -> Result<&mut ImportedAccount, StoreError> {
+        let at = self.by_name.get(name);
+        Ok(&mut self.accounts[*at.ok_or_else(|| StoreError::no_account(name))?])
     }
 
     pub(crate) fn done(&self, revoked_keys: usize) -> Imported {

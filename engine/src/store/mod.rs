@@ -1,4 +1,4 @@
-//! What the SQLite and Redis stores share: ledger entries, keys, imports and errors.
+//! What the SQLite and Redis stores share: accounts' terms, ledger entries, keys, imports and errors.
 //!
 //! Account names and entry ids have 1 to 1,024 bytes, and keys 1 to 4,096. None may hold a
 //! control character. All are compared exactly.
@@ -8,6 +8,8 @@ mod import;
 mod key;
 mod ledger;
 mod page;
+#[allow(dead_code, reason = "the stores do not keep own limits yet")]
+mod terms;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use import::{Import, Imported};
@@ -15,6 +17,9 @@ pub use key::{KeyId, generate_key};
 pub use ledger::{EntryKind, LedgerEntry, RecordedEntry};
 pub use page::Page;
 pub(crate) use page::PageRequest;
+pub use terms::{AccountTerms, Timed};
+#[allow(unused_imports, reason = "the stores do not keep own limits yet")]
+pub(crate) use terms::{check_billing_day, check_own_limit, end_from_millis, end_to_millis};
 #[cfg(feature = "redis")]
 pub(crate) use {import::ImportedAccount, key::random_hex};
 

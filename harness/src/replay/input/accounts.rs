@@ -130,7 +130,10 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             key: None,
             spend: None,
             rpm: None,
+            rpm_until: None,
             plan: None,
+            limits: Vec::new(),
+            billing_day: None,
         };
         let differs = |what| format!("the {what} of the account {} differs from", quoted(account));
         if let Some(key) = key {
