@@ -65,7 +65,7 @@ mod value;
 mod wire;
 
 pub use account::{Account, AccountRef, AccountStatus, AccountWindow};
-pub use decide::{Caller, Report, Reservation, Settling};
+pub use decide::{Caller, Places, Report, Reservation, Settling};
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, LimiterBuilder};
 pub use policy::{
@@ -78,10 +78,14 @@ pub use value::{
     decision::Decision,
     error::{Error, ErrorKind},
     headers::{HEADER_NAMES, HeaderValue},
+    kind::{Kind, Resets},
     money::Money,
     outcome::{Layer, Outcome, Source},
+    own_limit::OwnLimit,
     quota::Quota,
     request::Request,
+    style::HeaderStyle,
     usage::{MAX_QUOTA, Usage},
+    zone::TimeZone,
 };
 pub use wire::{forwarded::forwarded_client, params::Params};

@@ -160,7 +160,7 @@ impl Account {
     pub fn status(&self) -> AccountStatus {
         let (terms, homed) = (self.0.terms.read().0, self.store().policy());
         let grant = homed.policy.grant(terms);
-        let limit = grant.requests_per_minute.unwrap_or(u32::MAX);
+        let limit = grant.requests_per_minute.unwrap_or(u32::MAX).into();
         AccountStatus {
             spend: terms.spend,
             standing: grant.standing,
@@ -180,7 +180,7 @@ impl Account {
         Some(self.look(
             homed.actions[at],
             Ticks::of_minute(homed.policy.is_strict()),
-            limit,
+            limit.into(),
         ))
     }
 
@@ -208,7 +208,7 @@ impl Account {
         actions.chain(limits).filter_map(window).collect()
     }
 
-    fn look(&self, id: OwnId, ticks: Ticks, limit: u32) -> Usage {
+    fn look(&self, id: OwnId, ticks: Ticks, limit: u64) -> Usage {
         let (own, now) = (&self.0.windows, self.store().timer.read(Grain::Tenth));
         let request = own.in_own_time(id, ticks.request(now, limit, 1));
         let answer = own

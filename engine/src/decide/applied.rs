@@ -2,10 +2,13 @@
 //! report without either stays small.
 
 use super::{
-    Reservation,
+    Places, Reservation,
     pool::{Reusable, Spares},
 };
-use crate::{Money, Usage, value::name::Name};
+use crate::{
+    Money,
+    value::{headers::Member, name::Name},
+};
 use smol_str::SmolStr;
 use std::thread::LocalKey;
 
@@ -16,12 +19,15 @@ thread_local!(static SPARES: Spares<Applied> = const { Spares::new(None) });
 pub(super) struct AppliedLimit {
     pub(super) name: Name,
     pub(super) sends_headers: bool,
-    pub(super) usage: Usage,
+    pub(super) member: Member,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Applied {
     pub(super) limits: Vec<AppliedLimit>,
+    /// The shadows that it did not fit.
+    pub(super) would_deny: Vec<Name>,
+    pub(super) places: Option<Places>,
     pub(super) reservation: Option<Reservation>,
     /// An account that has no handle, with its spend if that is known.
     pub(super) named: Option<(SmolStr, Option<Money>)>,
@@ -33,8 +39,9 @@ impl Reusable for Applied {
     #[inline]
     fn clear(&mut self) {
         self.limits.clear();
-        if self.reservation.is_some() || self.named.is_some() {
-            (self.reservation, self.named) = (None, None);
+        self.would_deny.clear();
+        if self.places.is_some() || self.reservation.is_some() || self.named.is_some() {
+            (self.places, self.reservation, self.named) = (None, None, None);
         }
     }
 }

@@ -11,41 +11,55 @@ use crate::{
     policy::{Rule, RuleId},
     value::{
         choice::Choice,
+        headers::Member,
+        style::Styles,
         terms::Standing,
         usage::{LayerAnswer, Wait},
     },
 };
 
-pub(crate) struct DecisionDraft(Choice<Decision>);
+pub(crate) struct DecisionDraft {
+    choice: Choice<Decision>,
+    /// Of two waits that end in the same second, the shorter may be the one that is reported.
+    longest_wait: Wait,
+}
 
 impl Default for DecisionDraft {
     #[inline(always)]
     fn default() -> DecisionDraft {
-        DecisionDraft(Choice::new(Decision::UNLIMITED))
+        DecisionDraft {
+            choice: Choice::new(Decision::UNLIMITED),
+            longest_wait: Wait::NONE,
+        }
     }
 }
 
 impl DecisionDraft {
     /// The IP layer comes last. `standing` is that of the account, if there is one.
     #[inline(always)]
-    pub(crate) fn finish(mut self, address_step: Decision, standing: Option<Standing>) -> Decision {
-        if let (true, Some(usage)) = (self.0.is_open(), address_step.usage()) {
-            self.0
-                .offer(usage.remaining(), Wait::NONE, false, address_step);
+    pub(crate) fn finish(
+        mut self,
+        address_step: Decision,
+        standing: Option<Standing>,
+        styles: Styles,
+    ) -> Decision {
+        if let (true, Some(usage)) = (self.choice.is_open(), address_step.usage()) {
+            (self.choice).offer(usage.remaining(), Wait::NONE, false, address_step);
         }
-        self.0.chosen.with_standing(standing)
+        let chosen = self.choice.chosen.with_wait(self.longest_wait);
+        chosen.with_standing(standing).with_styles(styles)
     }
 }
 
 impl Listener for DecisionDraft {
     #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
-        let decision = Decision::of_window(rule.layer, rule.name, answer);
-        (self.0).offer(
+        self.longest_wait = self.longest_wait.max(answer.wait);
+        self.choice.offer(
             answer.usage.remaining(),
-            answer.wait,
+            answer.wait.in_whole_seconds(),
             rule.id == RuleId::Account,
-            decision,
+            Decision::of_window(rule.caption, answer),
         );
     }
 }
@@ -60,8 +74,16 @@ pub(crate) struct ReportDraft {
 
 impl ReportDraft {
     #[inline(always)]
-    pub(crate) fn finish(self, address_step: Decision, standing: Option<Standing>) -> Report {
-        Report::with_applied(self.decision.finish(address_step, standing), self.applied)
+    pub(crate) fn finish(
+        self,
+        address_step: Decision,
+        standing: Option<Standing>,
+        styles: Styles,
+    ) -> Report {
+        Report::with_applied(
+            self.decision.finish(address_step, standing, styles),
+            self.applied,
+        )
     }
 }
 
@@ -69,13 +91,21 @@ impl Listener for ReportDraft {
     #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
         self.decision.hear(rule, answer);
-        if let Some(name) = rule.name {
+        if let Some(name) = rule.caption.name() {
             self.applied.write().limits.push(AppliedLimit {
                 name,
                 sends_headers: rule.sends_headers,
-                usage: answer.usage,
+                member: Member {
+                    caption: rule.caption,
+                    unit: rule.unit,
+                    usage: answer.usage,
+                },
             });
         }
+    }
+
+    fn would_deny(&mut self, shadow: &Rule) {
+        (self.applied.write().would_deny).extend(shadow.caption.name());
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@ mod backend;
 mod caller;
 mod draft;
 mod incoming;
+mod places;
 mod pool;
 mod report;
 mod reservation;
@@ -16,6 +17,9 @@ pub use caller::Caller;
 pub(crate) use caller::{AccountName, Known, Payer};
 pub(crate) use draft::{DecisionDraft, ReportDraft};
 pub(crate) use incoming::{Given, Identified, Incoming};
+pub use places::Places;
+#[allow(unused_imports)]
+pub(crate) use places::RemotePlaces;
 pub use report::Report;
 pub(crate) use reservation::RemoteReservation;
 pub use reservation::{Reservation, Settling};

@@ -1,11 +1,14 @@
 //! The whole answer to a request.
 
 use super::{
-    AccountName, Reservation,
+    AccountName, Places, Reservation,
     applied::{Applied, AppliedLimit},
     pool::Pooled,
 };
-use crate::{Account, Decision, HeaderValue, Money, Usage, value::name::Name};
+use crate::{
+    Account, Decision, HeaderStyle, HeaderValue, Money, Usage,
+    value::{headers::Member, name::Name},
+};
 use smol_str::SmolStr;
 
 /// A [`Decision`], with the account, each named limit that applied, and what was reserved.
@@ -74,6 +77,12 @@ impl Report {
         self
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn with_places(mut self, places: Places) -> Report {
+        self.applied.write().places = Some(places);
+        self
+    }
+
     #[cfg(feature = "tower")]
     #[inline]
     pub(crate) fn limit_ids(&self) -> impl Iterator<Item = Name> {
@@ -88,13 +97,14 @@ impl Report {
             .get_mut()
             .into_iter()
             .flat_map(|it| &mut it.limits);
-        let Some(AppliedLimit { usage, .. }) = limits.find(|it| it.name == limit) else {
+        let Some(AppliedLimit {
+            member: Member { usage, .. },
+            ..
+        }) = limits.find(|it| it.name == limit)
+        else {
             return;
         };
-        let used = u64::from(usage.used)
-            .saturating_sub(reserved)
-            .saturating_add(amount);
-        usage.used = used.try_into().unwrap_or(u32::MAX);
+        usage.used = usage.used.saturating_sub(reserved).saturating_add(amount);
         if self.decision.limit_name() == Some(limit) {
             self.decision = self.decision.with_used(usage.used);
         }
@@ -130,16 +140,41 @@ impl Report {
     }
 
     /// Each named limit that applied, in the policy's order, with its window after the decision.
+    /// Shadows are not among them.
     pub fn limits(&self) -> impl ExactSizeIterator<Item = (&'static str, Usage)> {
-        (self.applied_limits().iter()).map(|limit| (limit.name.as_str(), limit.usage))
+        (self.applied_limits().iter()).map(|limit| (limit.name.as_str(), limit.member.usage))
     }
 
-    /// The names and values of all the headers to send, without allocating.
+    /// The [shadows](crate::Limit::shadow) that would have refused this admitted request.
+    pub fn would_deny(&self) -> impl ExactSizeIterator<Item = &'static str> {
+        let names = self.applied.get().map_or(&[][..], |it| &it.would_deny);
+        names.iter().map(|name| name.as_str())
+    }
+
+    /// The request's places in flight, to keep for longer than the report. `None` if it was
+    /// refused, if no such limit applied, or if they have been taken. Otherwise they are free again
+    /// when the report is dropped.
+    #[inline]
+    pub fn take_places(&mut self) -> Option<Places> {
+        self.applied.get_mut()?.places.take()
+    }
+
+    /// The names and values of all the headers to send. Only the IETF's style allocates.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, HeaderValue)> {
         let own = self.own_headers().flat_map(|(name, figures)| {
             (name.headers().into_iter()).zip(figures.map(HeaderValue::Number))
         });
-        self.decision.headers().chain(own)
+        (self.decision.plain_headers().chain(own)).chain(self.other_headers())
+    }
+
+    /// Those of the styles other than `x-ratelimit`.
+    pub(crate) fn other_headers(&self) -> impl Iterator<Item = (&'static str, HeaderValue)> {
+        let limits = self.applied_limits().iter();
+        let is_reported = |it: &&AppliedLimit| Some(it.name) == self.decision.limit_name();
+        let reported = limits.clone().find(is_reported).map(|it| it.member);
+        let others = limits.filter(move |it| it.sends_headers && !is_reported(it));
+        let members = reported.or(self.decision.member()).into_iter();
+        (self.decision).other_headers(members.chain(others.map(|it| it.member)))
     }
 
     /// What the request has reserved, to settle later. `None` if it was refused, if no limit
@@ -152,13 +187,15 @@ impl Report {
     /// Each limit that has headers of its own, with their figures in the order of
     /// [`Name::headers`].
     #[inline]
-    pub(crate) fn own_headers(&self) -> impl Iterator<Item = (Name, [u32; 3])> {
-        let limits = self
-            .applied_limits()
-            .iter()
-            .filter(|limit| limit.sends_headers);
-        limits.map(|AppliedLimit { name, usage, .. }| {
-            (*name, [usage.limit(), usage.remaining(), usage.reset()])
+    pub(crate) fn own_headers(&self) -> impl Iterator<Item = (Name, [u64; 3])> {
+        let are_sent = self.decision.styles().has(HeaderStyle::XRateLimit);
+        let limits = self.applied_limits().iter();
+        (limits.filter(move |limit| limit.sends_headers && are_sent)).map(|limit| {
+            let usage = limit.member.usage;
+            (
+                limit.name,
+                [usage.limit(), usage.remaining(), usage.reset()],
+            )
         })
     }
 

@@ -11,6 +11,13 @@ use std::{
 /// decision that cannot wait is compiled as plain code.
 macro_rules! steps {
     ($backend:ident, $incoming:ident, $finish:ident) => {{
+        if $incoming
+            .address()
+            .is_some_and(|it| $backend.policy().blocks(it))
+        {
+            return Ok(Ok(Decision::BLOCKED.into()));
+        }
+
         // Step 1 comes before the key is looked at, so that it bounds key guessing.
         let mut address_step = None;
         if $incoming.ends_at_address() || !($backend.merges_steps() && $incoming.is_at_hand()) {

@@ -1,8 +1,11 @@
 //! A decision's headers, in the types of the `http` crate.
 
 use crate::{
-    Decision, HeaderValue as Value, Policy, Report,
-    value::name::{Name, NameMap},
+    Decision, HeaderStyle, HeaderValue as Value, Policy, Report,
+    value::{
+        name::{Name, NameMap},
+        style::Styles,
+    },
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -24,14 +27,14 @@ static NUMERALS: &str = {
 };
 
 #[inline]
-pub(super) fn numeral(number: u32) -> HeaderValue {
-    let end = (number as usize).saturating_add(1).saturating_mul(4);
+pub(super) fn numeral(number: u64) -> HeaderValue {
+    let end = (number.min(10_000) as usize + 1) * 4;
     let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
     (NUMERALS.get(end - digits..end)).map_or_else(|| long_numeral(number), HeaderValue::from_static)
 }
 
 /// Allocates once, where `HeaderValue::from` does twice.
-fn long_numeral(number: u32) -> HeaderValue {
+fn long_numeral(number: u64) -> HeaderValue {
     HeaderValue::from_str(itoa::Buffer::new().format(number)).expect("digits are valid")
 }
 
@@ -61,9 +64,15 @@ fn set(headers: &mut HeaderMap, name: HeaderName, value: Value) {
     let value = match value {
         Value::Number(number) => numeral(number),
         Value::Text(text) => HeaderValue::from_static(text),
+        Value::List(list) => HeaderValue::try_from(list).expect("names and numbers are valid"),
     };
     // Only a map with tens of thousands of names is full, and that is no cause to panic.
     let _ = headers.try_insert(name, value);
+}
+
+#[cold]
+fn set_all(headers: &mut HeaderMap, all: impl Iterator<Item = (&'static str, Value)>) {
+    all.for_each(|(name, value)| set(headers, header_name(name), value));
 }
 
 impl Decision {
@@ -94,6 +103,9 @@ impl Decision {
             "x-ratelimit-limit" "x-ratelimit-remaining" "x-ratelimit-reset" "x-ratelimit-tier"
             "x-ratelimit-source" "x-ratelimit-deniedby" "retry-after" "x-ratelimit-plan"
         );
+        if self.styles() != Styles::default() {
+            set_all(headers, self.other_headers(self.member()));
+        }
     }
 }
 
@@ -111,6 +123,10 @@ impl Report {
             for (name, figure) in own_names(limit).iter().zip(figures) {
                 set(headers, name.clone(), Value::Number(figure));
             }
+        }
+        // Their lists replace those of the decision alone.
+        if self.decision().styles().has(HeaderStyle::Ietf) && self.limits().len() > 0 {
+            set_all(headers, self.other_headers());
         }
     }
 }
@@ -139,7 +155,7 @@ mod tests {
 
     #[test]
     fn numerals_are_decimal() {
-        for number in (0..20_001).chain([crate::MAX_LIMIT, u32::MAX]) {
+        for number in (0..20_001).chain([crate::MAX_QUOTA, u64::MAX]) {
             assert_eq!(numeral(number), number.to_string());
         }
     }

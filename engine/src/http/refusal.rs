@@ -34,6 +34,7 @@ refusals! {
     ACTION = TOO_MANY_REQUESTS, "rate_limited", "too many requests for this action";
     LIMIT = TOO_MANY_REQUESTS, "rate_limited", "a limit has been reached";
     UNAUTHORIZED = UNAUTHORIZED, "unauthorized", "the API key is missing or unknown";
+    BLOCKED = FORBIDDEN, "blocked", "requests from this address are blocked";
     UNAVAILABLE = SERVICE_UNAVAILABLE, "unavailable", "the request cannot be checked now; try again";
     OVERLOADED = SERVICE_UNAVAILABLE, "overloaded", "too many bodies are being read now; try again";
     TWO_KEYS = BAD_REQUEST, "bad_request", "the request has two different keys";
@@ -66,6 +67,7 @@ impl Refusal {
             Outcome::Denied(Layer::Limit) => Refusal::LIMIT,
             Outcome::Unavailable => Refusal::UNAVAILABLE,
             Outcome::AmbiguousPath => Refusal::TWO_ROUTES,
+            Outcome::Blocked => Refusal::BLOCKED,
             Outcome::Unauthorized | Outcome::Admitted => Refusal::UNAUTHORIZED,
         };
         Refusal { cause, decision }
@@ -113,7 +115,7 @@ impl Refusal {
     }
 
     /// The seconds in `Retry-After`. `None` where waiting would not help.
-    pub fn retry_after(&self) -> Option<u32> {
+    pub fn retry_after(&self) -> Option<u64> {
         match self.status() {
             StatusCode::SERVICE_UNAVAILABLE => Some(1),
             _ => self.decision.retry_after(),

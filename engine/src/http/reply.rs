@@ -125,7 +125,7 @@ fn grpc<B>(content_type: HeaderValue, refusal: &Refusal) -> Response<Body<B>> {
     headers.insert("grpc-message", HeaderValue::from_static(refusal.message()));
     // gRPC's retry design reads a negative wait as "do not retry".
     let pushback = match (refusal.retry_after(), refusal.denied_by()) {
-        (Some(seconds), _) => Some(i64::from(seconds) * 1000),
+        (Some(seconds), _) => Some(seconds as i64 * 1000),
         (None, denied_by) => denied_by.map(|_| -1),
     };
     if let Some(milliseconds) = pushback {

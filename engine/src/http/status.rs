@@ -21,10 +21,10 @@ pub fn status_json(account: &str, status: AccountStatus) -> Value {
 pub(super) struct StatusObject<'a> {
     pub(super) account: Option<&'a str>,
     pub(super) tier: Option<u32>,
-    pub(super) limit: Option<u32>,
+    pub(super) limit: Option<u64>,
     pub(super) source: Option<Source>,
     pub(super) spend: Money,
-    pub(super) remaining: Option<u32>,
+    pub(super) remaining: Option<u64>,
     pub(super) plan: Option<&'a str>,
 }
 

@@ -38,7 +38,7 @@ fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, R
             for (at, (quota, item)) in quotas.iter().zip(items).enumerate() {
                 let room = item.request.limit.saturating_sub(item.answer.used());
                 choice.offer(
-                    room,
+                    room.into(),
                     quota.ticks.wait_in_tenths(item.answer, item.request, now),
                     false,
                     at,
@@ -78,7 +78,7 @@ impl Quotas {
                 .and_then(|own| own.get(key, quota.ticks.period()));
             let request = quota
                 .ticks
-                .request(now, own.unwrap_or(quota.quota.limit()), cost);
+                .request(now, own.unwrap_or(quota.quota.limit()), cost.into());
             let (table, column) = (&*quota.table, quota.column);
             items.push(Item::in_table(
                 InTable { table, key, column },
@@ -140,7 +140,7 @@ impl Shared {
         };
         let (table, column) = (&*only.table, 0);
         let (now, found) = (quotas.now(), table.glance(key));
-        let request = only.ticks.request(now, only.quota.limit(), cost);
+        let request = only.ticks.request(now, only.quota.limit(), cost.into());
         let mut items = [Item::in_table(
             InTable { table, key, column },
             found,

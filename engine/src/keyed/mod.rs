@@ -231,7 +231,8 @@ impl KeyedLimiter {
     /// # Errors
     /// If the quota is out of range, or the limiter has none of its period.
     pub fn set_key_quota<K: Hash + ?Sized>(&self, key: &K, quota: Quota) -> Result<(), Error> {
-        let (period, length) = (quota.checked()?, quota.period());
+        quota.check()?;
+        let (period, length) = (Period::new(quota.period())?, quota.period());
         if !self.quotas().iter().any(|it| it.period() == length) {
             return Err(Error::conflict(format!(
                 "the limiter has no quota with the period {length:?}"
@@ -248,7 +249,7 @@ impl KeyedLimiter {
         }
     }
 
-    fn set_own_limit(&self, key: Key, period: Period, limit: Option<u32>) {
+    fn set_own_limit(&self, key: Key, period: Period, limit: Option<u64>) {
         let changing = self
             .0
             .changing

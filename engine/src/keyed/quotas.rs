@@ -29,7 +29,7 @@ pub(super) struct Counted {
 struct OwnLimit {
     key: Key,
     period: Period,
-    limit: u32,
+    limit: u64,
 }
 
 /// By key and period.
@@ -40,7 +40,7 @@ impl OwnLimits {
         OwnLimits(SharedMap::new())
     }
 
-    pub(super) fn get(&self, key: Key, period: Period) -> Option<u32> {
+    pub(super) fn get(&self, key: Key, period: Period) -> Option<u64> {
         let found = self.0.find(key.to_hash() as u64, |it| {
             (it.key, it.period) == (key, period)
         });
@@ -48,7 +48,7 @@ impl OwnLimits {
     }
 
     /// `None` takes the key's own limit away.
-    pub(super) fn set(&self, key: Key, period: Period, limit: Option<u32>) {
+    pub(super) fn set(&self, key: Key, period: Period, limit: Option<u64>) {
         let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
         let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
         let edit = limit.map_or(Edit::Remove, |limit| {
@@ -85,7 +85,8 @@ fn check(quotas: &[Quota]) -> Result<Vec<Period>, Error> {
     }
     let mut periods = Vec::new();
     for quota in quotas {
-        let period = quota.checked()?;
+        quota.check()?;
+        let period = Period::new(quota.period())?;
         if periods.contains(&period) {
             let period = quota.period();
             return Err(Error::invalid(format!(
@@ -146,7 +147,7 @@ impl Quotas {
                 },
                 |kept| (kept.table.clone(), kept.column),
             );
-            table.column(column).set_usual_limit(quota.limit());
+            table.column(column).set_usual_limit(quota.limit() as u32);
             Counted {
                 quota,
                 ticks,

@@ -7,7 +7,6 @@ use std::{fmt, time::Duration};
 /// one with the longest wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
-    /// In tenths of a second.
     pub(super) wait: Wait,
     pub(super) period_seconds: u32,
     pub(super) usage: Usage,
@@ -17,9 +16,7 @@ impl Refused {
     /// How long until the tick in which the cost fits, if nothing else is charged, rounded up to
     /// a tenth of a second. `None` if the cost is above the limit, and never will fit.
     pub fn wait(&self) -> Option<Duration> {
-        self.wait
-            .finite()
-            .map(|tenths| Duration::from_millis(100) * tenths)
+        self.wait.finite()
     }
 
     /// The period of the quota that refused.

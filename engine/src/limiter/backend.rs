@@ -6,7 +6,7 @@ use crate::{
     decide::{AccountName, Backend, DecisionDraft, LastStep, Payer, ReportDraft},
     memory::{HomedPolicy, Listener, MemoryStore},
     sync::cold_path,
-    value::terms::Standing,
+    value::{style::Styles, terms::Standing},
 };
 use std::{
     borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr,
@@ -37,6 +37,7 @@ pub(crate) trait LocalPayer {
         store: &Arc<MemoryStore>,
         account: Option<(Self::Account, Standing)>,
         address_step: Decision,
+        styles: Styles,
     ) -> Self::Answer;
 }
 
@@ -56,8 +57,9 @@ impl<A: Borrow<Account>> LocalPayer for Lent<A> {
         _: &Arc<MemoryStore>,
         account: Option<(A, Standing)>,
         address_step: Decision,
+        styles: Styles,
     ) -> Decision {
-        draft.finish(address_step, account.map(|(_, standing)| standing))
+        draft.finish(address_step, account.map(|(_, standing)| standing), styles)
     }
 }
 
@@ -78,9 +80,10 @@ impl LocalPayer for Account {
         store: &Arc<MemoryStore>,
         account: Option<(Account, Standing)>,
         address_step: Decision,
+        styles: Styles,
     ) -> Report {
         let (held, (account, standing)) = (mem::take(&mut draft.held), account.unzip());
-        let mut report = draft.finish(address_step, standing);
+        let mut report = draft.finish(address_step, standing, styles);
         if held.get().is_some() {
             report = report.with_reservation(Reservation::local(store, account.as_ref(), held));
         }
@@ -112,8 +115,9 @@ impl LocalPayer for Payer {
         store: &Arc<MemoryStore>,
         account: Option<(Account, Standing)>,
         address_step: Decision,
+        styles: Styles,
     ) -> Report {
-        Account::finish(draft, store, account, address_step)
+        Account::finish(draft, store, account, address_step, styles)
     }
 }
 
@@ -132,7 +136,8 @@ impl<'a, P> Local<'a, P> {
     #[inline(always)]
     pub(crate) fn address_step(&self, address: &IpAddr) -> Decision {
         let answer = self.limiter.store.charge_address(self.homed, address);
-        answer.map_or(Decision::UNLIMITED, Decision::of_address)
+        let styles = self.homed.policy.styles();
+        answer.map_or(Decision::UNLIMITED, |it| Decision::of_address(it, styles))
     }
 }
 
@@ -194,7 +199,13 @@ fn charge<P: LocalPayer, const IS_SHORT: bool>(
     };
     let (mut draft, standing) = (P::Draft::default(), payer.map(|payer| payer.grant.standing));
     store.charge::<IS_SHORT>(homed, request, payer, &mut draft);
-    P::finish(draft, store, account.zip(standing), address_step)
+    P::finish(
+        draft,
+        store,
+        account.zip(standing),
+        address_step,
+        homed.policy.styles(),
+    )
 }
 
 impl<P: LocalPayer> Backend for Local<'_, P> {

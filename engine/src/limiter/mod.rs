@@ -155,7 +155,7 @@ impl Limiter {
     /// ```
     ///
     /// # Errors
-    /// The refusal, if the address's window is full.
+    /// The refusal, if the address is blocked or its window is full.
     pub fn admit_ip(&self, address: impl Into<Option<IpAddr>>) -> Result<IpAdmitted<'_>, Decision> {
         let (limiter, address) = (self, address.into());
         let decision = address.map_or(Decision::UNLIMITED, |it| self.charge_address(&it));
@@ -171,8 +171,11 @@ impl Limiter {
 
     /// Step 1 alone.
     pub(crate) fn charge_address(&self, address: &IpAddr) -> Decision {
-        self.under::<Account>(&self.store.policy())
-            .address_step(address)
+        let homed = self.store.policy();
+        match homed.policy.blocks(address) {
+            true => Decision::BLOCKED,
+            false => self.under::<Account>(&homed).address_step(address),
+        }
     }
 
     /// The account of this name, made with no spend if there is none. Making one locks briefly.

@@ -41,6 +41,10 @@ pub(crate) struct Held {
 pub(crate) trait Listener {
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer);
 
+    /// For each shadow that an admitted request did not fit.
+    #[allow(dead_code)]
+    fn would_deny(&mut self, _: &Rule) {}
+
     /// For each amount that an admitted request has reserved.
     #[inline(always)]
     fn hold(&mut self, _: Held) {}
@@ -206,7 +210,9 @@ impl MemoryStore {
         let charged = charge_all(&mut items, &self.timer);
         if charged != Charged::All {
             // A report shows each named limit, also those that had room.
-            let named = items.iter_mut().filter(|it| it.label.rule.name.is_some());
+            let named = items
+                .iter_mut()
+                .filter(|it| it.label.rule.caption.name().is_some());
             named.for_each(Item::look);
         }
         tell(listener, &items, charged, now);

@@ -1,14 +1,13 @@
 //! Makes a policy in code, and holds the rules that a policy file shares.
 
 use super::{
-    Actions, Limit, MAX_TIERS, Plan, Policy, Route, check_limit,
+    Actions, Limit, MAX_TIERS, Networks, Plan, Policy, Route, check_limit,
     fault::{Fault, ensure},
     rules::MAX_LIMITS,
 };
-use crate::{Error, Money, Network};
+use crate::{Error, HeaderStyle, Money, Network};
 use std::sync::Arc;
 
-const MAX_EXEMPTIONS: usize = 10_000;
 const MAX_PLANS: usize = 1000;
 
 /// Makes a [`Policy`]. Whatever is not set has its default value.
@@ -64,14 +63,28 @@ impl PolicyBuilder {
         self.change(|policy| policy.set_ipv6_prefix(bits.into()))
     }
 
-    /// The ranges, at most 10,000, that skip the IP layer. A request is compared with each.
+    /// The ranges, at most 10,000, that skip the IP layer.
     pub fn exempt(self, networks: impl IntoIterator<Item = Network>) -> Self {
         self.change(|policy| {
-            policy.exempt.clear();
-            networks
-                .into_iter()
-                .try_for_each(|network| policy.add_exemption(network))
+            policy.exempt = Networks::new("exempt", networks)?;
+            Ok(())
         })
+    }
+
+    /// The ranges, at most 10,000, whose requests get a 403 before anything is charged. This holds
+    /// for an exempt address too.
+    pub fn blocked(self, networks: impl IntoIterator<Item = Network>) -> Self {
+        self.change(|policy| {
+            policy.blocked = Networks::new("blocked", networks)?;
+            Ok(())
+        })
+    }
+
+    /// The families of headers to send, in place of [`HeaderStyle::XRateLimit`] alone.
+    pub fn header_styles(self, styles: impl IntoIterator<Item = HeaderStyle>) -> Self {
+        let styles = styles.into_iter().collect();
+        let policy = self.policy.map(|policy| Policy { styles, ..policy });
+        Self { policy, ..self }
     }
 
     /// Replaces the tiers with at most 100 pairs of minimum spend and requests a minute. The first
@@ -186,16 +199,6 @@ impl Policy {
         Ok(())
     }
 
-    pub(super) fn add_exemption(&mut self, network: Network) -> Result<(), Error> {
-        if self.exempt.len() == MAX_EXEMPTIONS {
-            return Err(Error::invalid(format!(
-                "a policy has at most {MAX_EXEMPTIONS} exempt ranges"
-            )));
-        }
-        self.exempt.push(network);
-        Ok(())
-    }
-
     pub(super) fn add_tier(&mut self, minimum: Money, rpm: u32) -> Result<(), Error> {
         let tier = self.tiers.len();
         let fault = match self.tiers.last() {
@@ -226,8 +229,8 @@ impl Policy {
                 .iter()
                 .filter(|plan| plan.requests_per_minute().is_none());
             let values = under_tiers.filter_map(|plan| plan.limit_of(limit.name()));
-            let most = values.fold(limit.limit(), u32::max);
-            if limit.is_like_the_account_layer() && most > first_tier {
+            let most = values.fold(limit.limit(), u64::max);
+            if limit.is_like_the_account_layer() && most > first_tier.into() {
                 let cause = format!(
                     "it allows an account {most} requests a minute, but the built-in tiers start at \
                      {first_tier}. Write tiers = [] so that spend sets no limit, or give [[tiers]] \

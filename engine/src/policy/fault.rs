@@ -1,6 +1,6 @@
 //! What is wrong with one field of a limit, a plan or a route.
 
-use crate::Error;
+use crate::{Error, value::kind::Flaw};
 use std::fmt::Display;
 
 const MAX_LABEL_BYTES: usize = 64;
@@ -28,6 +28,10 @@ impl Fault {
         Fault { entry, ..self }
     }
 
+    pub(super) fn into_cause(self) -> Error {
+        Error::invalid(self.cause)
+    }
+
     /// `kind` and `name` tell whose field it is, as in `limit "daily"`.
     pub(super) fn into_error(self, kind: &str, name: &str) -> Error {
         let Fault { field, cause, .. } = self;
@@ -35,6 +39,12 @@ impl Fault {
             "" => format!("a {kind}'s {field}: {cause}"),
             _ => format!("{kind} {name:?}, {field}: {cause}"),
         })
+    }
+}
+
+impl From<Flaw> for Fault {
+    fn from((field, cause): Flaw) -> Fault {
+        Fault::new(field, cause)
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Plans {
     /// By the number of the plan's name, so that a decision compares no text.
     by_name: Box<[Option<PlanRule>]>,
     /// The value of each named limit: first without a plan, and then under each plan in turn.
-    values: Box<[u32]>,
+    values: Box<[u64]>,
 }
 
 impl Plans {
@@ -81,7 +81,7 @@ impl Policy {
 
     /// The value of a named limit, for an account or for none.
     #[inline]
-    pub(crate) fn value_of(&self, limit: usize, grant: Option<Grant>) -> u32 {
+    pub(crate) fn value_of(&self, limit: usize, grant: Option<Grant>) -> u64 {
         self.rules.plans.values[grant.map_or(0, |grant| grant.row as usize) + limit]
     }
 }

@@ -1,57 +1,20 @@
 //! One named limit.
 
 use super::{
-    actions,
+    By, actions,
     fault::{Fault, check_label, ensure, repeated},
     period,
 };
 use crate::{
-    Layer, MAX_QUOTA,
-    value::{name::Name, period::Period},
+    Kind, Layer, Resets, TimeZone,
+    value::{kind::FOUR_KINDS, name::Name, period::Period},
 };
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 /// The keys that a table is for, unless it is told otherwise.
 pub(crate) const DEFAULT_CEILING: usize = 1_000_000;
 const HIGHEST_MAX_KEYS: usize = 1_000_000_000;
 const MAX_KEY_PARTS: usize = 16;
-
-/// What a [`Limit`] tells requests apart by.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum By {
-    /// The client's address, grouped as in the IP layer.
-    Address,
-    /// The account.
-    Account,
-    /// The attribute of this name.
-    Attribute(String),
-}
-
-impl By {
-    /// The spelling in a policy file.
-    pub fn as_str(&self) -> &str {
-        match self {
-            By::Address => "address",
-            By::Account => "account",
-            By::Attribute(name) => name,
-        }
-    }
-
-    pub(super) fn named(name: &str) -> By {
-        match name {
-            "address" => By::Address,
-            "account" => By::Account,
-            _ => By::Attribute(name.to_owned()),
-        }
-    }
-}
-
-impl fmt::Display for By {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
 
 /// A limit with a name, a period and a key of its own. It applies to each request that has
 /// everything it names. [`PolicyBuilder::build`](crate::PolicyBuilder::build) checks it.
@@ -71,16 +34,17 @@ impl fmt::Display for By {
 #[must_use]
 pub struct Limit {
     name: Name,
-    limit: u32,
-    period: Duration,
+    limit: u64,
+    kind: Kind,
     by: Vec<By>,
     actions: Option<Vec<String>>,
     required: bool,
     pub(super) ignore_case: Option<bool>,
     max_keys: usize,
     counts: Option<String>,
-    headers: bool,
-    /// Why the name was refused.
+    pub(super) headers: bool,
+    shadow: bool,
+    /// Why the name or a setting was refused.
     fault: Option<Box<Fault>>,
 }
 
@@ -89,12 +53,29 @@ impl Limit {
     ///
     /// The name has 1 to 64 of `a-z`, `0-9`, `_` and `-`. The period is whole seconds up to 60,
     /// or whole minutes up to 31 days.
-    pub fn new(name: &str, limit: u32, per: Duration) -> Limit {
+    pub fn new(name: &str, limit: u64, per: Duration) -> Limit {
+        Limit::of_kind(name, limit, Kind::Rolling { per })
+    }
+
+    /// At most `limit`, up to 10<sup>13</sup>, in each period of the calendar. That begins in UTC
+    /// unless a [`time_zone`](Self::time_zone) is given.
+    pub fn calendar(name: &str, limit: u64, resets: Resets) -> Limit {
+        let zone = TimeZone::UTC;
+        Limit::of_kind(name, limit, Kind::Calendar { resets, zone })
+    }
+
+    /// At most `limit` requests at once. Each holds one [place](crate::Places), whatever its cost.
+    pub fn in_flight(name: &str, limit: u64) -> Limit {
+        Limit::of_kind(name, limit, Kind::InFlight { max_hold: None })
+    }
+
+    /// A limit of any kind.
+    pub fn of_kind(name: &str, limit: u64, kind: Kind) -> Limit {
         let name = Name::declare(name).map_err(|error| Box::new(Fault::new("name", error)));
         Limit {
             name: *name.as_ref().unwrap_or(&Name::INVALID),
             limit,
-            period: per,
+            kind,
             by: Vec::new(),
             actions: None,
             required: false,
@@ -102,8 +83,45 @@ impl Limit {
             max_keys: DEFAULT_CEILING,
             counts: None,
             headers: false,
+            shadow: false,
             fault: name.err(),
         }
+    }
+
+    /// Makes it a bucket, which holds `size`, starts full, and refills steadily at the limit in
+    /// each period. Both go from 1 to 10<sup>12</sup>, and the period is whole milliseconds up to
+    /// 366 days.
+    pub fn burst(self, size: u64) -> Self {
+        self.with_kind("burst", |kind| kind.with_burst(size))
+    }
+
+    /// Where the dates of a [calendar](Self::calendar) quota begin.
+    pub fn time_zone(self, zone: TimeZone) -> Self {
+        self.with_kind("time_zone", |kind| kind.with_zone(zone))
+    }
+
+    /// When a decision service frees a place [in flight](Self::in_flight) whose ticket has not been
+    /// settled.
+    pub fn max_hold(self, time: Duration) -> Self {
+        self.with_kind("max_hold", |kind| kind.with_max_hold(time))
+    }
+
+    fn with_kind(mut self, field: &'static str, change: impl FnOnce(Kind) -> Option<Kind>) -> Self {
+        match change(self.kind) {
+            Some(kind) => self.kind = kind,
+            None => {
+                _ = self
+                    .fault
+                    .get_or_insert(Fault::new(field, FOUR_KINDS).into())
+            }
+        }
+        self
+    }
+
+    /// It refuses nothing and appears in no header. An admitted request is charged if that fits,
+    /// and is otherwise noted in [`Report::would_deny`](crate::Report::would_deny).
+    pub fn shadow(self, shadow: bool) -> Self {
+        Self { shadow, ..self }
     }
 
     /// One window for each combination of these: `address`, `account`, or an attribute's name.
@@ -165,14 +183,26 @@ impl Limit {
 
     /// The most in one period, unless a plan says otherwise.
     #[inline]
-    pub fn limit(&self) -> u32 {
+    pub fn limit(&self) -> u64 {
         self.limit
     }
 
-    /// The period.
+    /// How it counts.
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// See [`Kind::period`].
     #[inline]
     pub fn period(&self) -> Duration {
-        self.period
+        self.kind.period()
+    }
+
+    /// Whether it is a [`shadow`](Self::shadow).
+    #[inline]
+    pub fn is_shadow(&self) -> bool {
+        self.shadow
     }
 
     /// What was given to [`by`](Self::by).
@@ -203,10 +233,10 @@ impl Limit {
         self.counts.as_deref()
     }
 
-    /// Whether it has [`headers`](Self::headers) of its own.
+    /// Whether it has [`headers`](Self::headers) of its own. A shadow never has.
     #[inline]
     pub fn sends_headers(&self) -> bool {
-        self.headers
+        self.headers && !self.shadow
     }
 
     /// Whether the account is a part of its key, so that a plan can change it.
@@ -224,10 +254,11 @@ impl Limit {
     /// Whether it counts what the account layer counts.
     pub(super) fn is_like_the_account_layer(&self) -> bool {
         let counts_all_requests = self.actions.is_none() && self.counts.is_none();
-        self.is_by_account_alone() && self.period.as_secs() == 60 && counts_all_requests
+        let is_per_minute = self.period() == Duration::from_secs(60);
+        self.is_by_account_alone() && is_per_minute && counts_all_requests && !self.shadow
     }
 
-    /// The steps in which its window rolls.
+    /// The steps in which a rolling window rolls.
     pub fn tick(&self) -> Duration {
         Duration::from_millis(100) * self.checked_period().tick_tenths()
     }
@@ -237,9 +268,9 @@ impl Limit {
         self.name
     }
 
-    /// For a limit of a policy, which has been checked.
+    /// For a rolling window of a policy, which has been checked.
     pub(crate) fn checked_period(&self) -> Period {
-        Period::new(self.period).unwrap_or(Period::MINUTE)
+        Period::new(self.period()).unwrap_or(Period::MINUTE)
     }
 
     /// The names of the attributes in its key.
@@ -258,8 +289,18 @@ impl Limit {
         ensure(!built_in.contains(&self.name()), "name", || {
             format!("choose a name other than {}", built_in.join(", "))
         })?;
-        check_value("limit", self.limit.into())?;
-        period::check(self.period).map_err(|cause| Fault::new("per", cause))?;
+        period::check(self.kind)?;
+        self.kind.check(self.limit)?;
+        ensure(
+            self.is_by_account() || !self.kind.is_by_billing_day(),
+            "resets",
+            || r#"only an account has a billing day, so "billing" needs "account" in `by`"#.into(),
+        )?;
+        ensure(
+            self.counts.is_none() || !self.kind.is_in_flight(),
+            "counts",
+            || "a request in flight holds one place, whatever its amounts; leave this out".into(),
+        )?;
         ensure(self.by.len() <= MAX_KEY_PARTS, "by", || {
             format!("name at most {MAX_KEY_PARTS} things")
         })?;
@@ -279,13 +320,6 @@ impl Limit {
         self.amount()
             .map_or(Ok(()), |name| check_label("counts", name))
     }
-}
-
-pub(super) fn check_value(field: &'static str, limit: i64) -> Result<u32, Fault> {
-    ensure((0..=MAX_QUOTA.into()).contains(&limit), field, || {
-        format!("{limit} is not a whole number from 0 to {MAX_QUOTA}")
-    })?;
-    Ok(limit as u32)
 }
 
 pub(super) fn check_max_keys(keys: i128) -> Result<usize, Fault> {

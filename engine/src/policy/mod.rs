@@ -3,11 +3,13 @@
 mod actions;
 mod attributes;
 mod builder;
+mod by;
 mod fault;
 #[cfg(feature = "toml")]
 mod file;
 mod grant;
 mod limit;
+mod networks;
 mod period;
 mod plan;
 mod resolved;
@@ -17,7 +19,8 @@ mod window_key;
 
 pub use attributes::AttributeSource;
 pub use builder::PolicyBuilder;
-pub use limit::{By, Limit};
+pub use by::By;
+pub use limit::Limit;
 pub use plan::Plan;
 pub use resolved::{Applying, Resolved};
 #[cfg(feature = "tower")]
@@ -31,8 +34,13 @@ pub(crate) use {
     rules::{Charge, Rule, RuleId},
 };
 
-use crate::{Error, Money, Network, value::address::Address};
+use crate::{
+    Error, HeaderStyle, Money, Network,
+    value::{address::Address, style::Styles},
+};
 use actions::Actions;
+use fault::Fault;
+use networks::Networks;
 use route::Routes;
 use rules::Rules;
 use std::{net::IpAddr, sync::Arc};
@@ -55,12 +63,6 @@ pub(crate) fn check_limit(limit: impl Into<i128>) -> Result<u32, Error> {
         })
 }
 
-#[inline(never)]
-fn is_in_any(networks: &[Network], address: Address) -> bool {
-    let address = address.whole();
-    networks.iter().any(|network| network.contains(address))
-}
-
 /// The limits of the three layers, and any named limits, plans and routes. Every `Policy` is valid.
 ///
 /// The default allows 20,000 requests a minute from an address, 120 to 2,400 from an account
@@ -70,7 +72,9 @@ pub struct Policy {
     strict: bool,
     ip_limit: u32,
     ipv6_prefix: u8,
-    exempt: Vec<Network>,
+    exempt: Networks,
+    blocked: Networks,
+    styles: Styles,
     /// Minimum spend and limit. The first minimum is 0, and they strictly rise. There may be none.
     tiers: Vec<(Money, u32)>,
     actions: Actions,
@@ -105,7 +109,9 @@ impl Policy {
             strict: false,
             ip_limit: 20_000,
             ipv6_prefix: 64,
-            exempt: Vec::new(),
+            exempt: Networks::default(),
+            blocked: Networks::default(),
+            styles: Styles::default(),
             tiers: tiers
                 .map(|(dollars, rpm)| (Money::dollars(dollars), rpm))
                 .into(),
@@ -187,6 +193,16 @@ impl Policy {
         })
     }
 
+    /// Whether an account may have this value of its own for the limit of this name.
+    ///
+    /// # Errors
+    /// If there is no such limit, it has no `account` in its `by`, or the value is above the
+    /// highest of its kind.
+    pub fn check_own_limit(&self, name: &str, value: u64) -> Result<(), Error> {
+        let checked = plan::check_value(self.limits(), name, value.into());
+        checked.map(drop).map_err(Fault::into_cause)
+    }
+
     /// The routes, in order.
     #[inline]
     pub fn routes(&self) -> &[Route] {
@@ -197,7 +213,8 @@ impl Policy {
     /// `Access-Control-Expose-Headers`.
     pub fn header_names(&self) -> Vec<&'static str> {
         let own = self.limits().iter().filter(|limit| limit.sends_headers());
-        (crate::HEADER_NAMES.iter().copied())
+        let own = own.filter(|_| self.styles.has(HeaderStyle::XRateLimit));
+        (self.styles.header_names())
             .chain(own.flat_map(|limit| limit.name_id().headers()))
             .collect()
     }
@@ -211,7 +228,28 @@ impl Policy {
 
     #[inline]
     pub(crate) fn exempts(&self, address: &IpAddr) -> bool {
-        !self.exempt.is_empty() && is_in_any(&self.exempt, Address::new(address))
+        self.exempt.contains(address)
+    }
+
+    /// Whether requests from this address get a 403.
+    #[inline(always)]
+    pub fn blocks(&self, address: &IpAddr) -> bool {
+        self.blocked.contains(address)
+    }
+
+    /// The ranges whose requests get a 403.
+    pub fn blocked(&self) -> &[Network] {
+        &self.blocked.as_given
+    }
+
+    /// The families of headers that are sent.
+    pub fn header_styles(&self) -> impl Iterator<Item = HeaderStyle> + use<> {
+        self.styles.iter()
+    }
+
+    #[inline]
+    pub(crate) fn styles(&self) -> Styles {
+        self.styles
     }
 
     /// What step 1 charges. `None` if the address is exempt.
@@ -219,7 +257,7 @@ impl Policy {
     pub(crate) fn address_charge(&self, address: &IpAddr) -> Option<Charge<'static>> {
         (!self.exempts(address)).then_some(Charge {
             rule: &Rule::ADDRESS,
-            limit: self.ip_limit,
+            limit: self.ip_limit.into(),
             amount: 1,
         })
     }

@@ -3,7 +3,6 @@
 use super::{
     Limit, check_limit,
     fault::{Fault, ensure},
-    limit::check_value,
 };
 use crate::value::name::Name;
 
@@ -26,7 +25,7 @@ pub struct Plan {
     name: Name,
     rpm: Option<u32>,
     /// Sorted by name.
-    limits: Vec<(Name, u32)>,
+    limits: Vec<(Name, u64)>,
     /// Why the first wrong name was refused.
     fault: Option<Box<Fault>>,
 }
@@ -54,8 +53,9 @@ impl Plan {
         Self { rpm, ..self }
     }
 
-    /// Another value for a named limit, which must be by the account.
-    pub fn limit(mut self, name: &str, limit: u32) -> Self {
+    /// Another value for a named limit, which must be by the account. A bucket's size changes in
+    /// proportion.
+    pub fn limit(mut self, name: &str, limit: u64) -> Self {
         match Name::declare(name) {
             Ok(id) => match (self.limits).binary_search_by_key(&name, |(id, _)| id.as_str()) {
                 Ok(at) => self.limits[at].1 = limit,
@@ -82,13 +82,13 @@ impl Plan {
     }
 
     /// The plan's value for the limit of this name, if it has one.
-    pub fn limit_of(&self, name: &str) -> Option<u32> {
+    pub fn limit_of(&self, name: &str) -> Option<u64> {
         let mut limits = self.limits();
         limits.find_map(|(known, limit)| (known == name).then_some(limit))
     }
 
     /// The limits that it changes, by name.
-    pub fn limits(&self) -> impl ExactSizeIterator<Item = (&'static str, u32)> {
+    pub fn limits(&self) -> impl ExactSizeIterator<Item = (&'static str, u64)> {
         (self.limits.iter()).map(|(name, limit)| (name.as_str(), *limit))
     }
 
@@ -104,19 +104,25 @@ impl Plan {
         let rpm = self.rpm.map(check_limit).transpose();
         rpm.map_err(|error| Fault::new("rpm", error))?;
         self.limits().try_for_each(|(name, value)| {
-            check_entry(limits, name, value).map_err(|fault| fault.of_entry(name))
+            check_value(limits, name, value.into())
+                .map(drop)
+                .map_err(|fault| fault.of_entry(name))
         })
     }
 }
 
-fn check_entry(limits: &[Limit], name: &str, value: u32) -> Result<(), Fault> {
-    check_value("limits", value.into())?;
+/// For a plan's or an account's value of the limit of this name.
+pub(super) fn check_value(limits: &[Limit], name: &str, value: i128) -> Result<u64, Fault> {
     let Some(limit) = limits.iter().find(|limit| limit.name() == name) else {
         let known = Vec::from_iter(limits.iter().map(Limit::name));
         let cause = format!("there is no limit {name:?}; the policy's limits are {known:?}");
         return Err(Fault::new("limits", cause));
     };
     ensure(limit.is_by_account(), "limits", || {
-        format!("a plan can change {name:?} only if that limit has \"account\" in its `by`")
-    })
+        format!(
+            "{name:?} can differ between accounts only if that limit has \"account\" in its `by`"
+        )
+    })?;
+    let checked = limit.kind().check_value(value);
+    checked.map_err(|(_, cause)| Fault::new("limits", cause))
 }

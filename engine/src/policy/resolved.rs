@@ -5,7 +5,7 @@ use super::{
     route::with_decoded,
     rules::{ActionRules, RouteRule},
 };
-use crate::{Request, value::usage::bounded_cost};
+use crate::Request;
 use std::{collections::BTreeSet, fmt};
 
 /// What a request's route and action come to under one policy.
@@ -190,8 +190,8 @@ impl<'a> Resolved<'a> {
     pub(crate) fn account_charge(&self, grant: Grant) -> Option<Charge<'static>> {
         Some(Charge {
             rule: &Rule::ACCOUNT,
-            limit: grant.requests_per_minute?,
-            amount: bounded_cost(self.matched.cost),
+            limit: grant.requests_per_minute?.into(),
+            amount: self.cost(),
         })
     }
 
@@ -202,10 +202,7 @@ impl<'a> Resolved<'a> {
         let action = self.matched.action;
         for (index, rule) in &*action.limits[usize::from(grant.is_some())] {
             if let Some(amount) = self.amount_for(usize::from(*index), rule) {
-                let (limit, amount) = (
-                    self.policy().value_of(usize::from(*index), grant),
-                    bounded_cost(amount),
-                );
+                let limit = self.policy().value_of(usize::from(*index), grant);
                 visit(Charge {
                     rule,
                     limit,
@@ -215,7 +212,7 @@ impl<'a> Resolved<'a> {
         }
         let Some(grant) = grant else { return };
         if let Some((rule, limit)) = &action.own {
-            let (limit, amount) = (*limit, bounded_cost(self.matched.cost));
+            let (limit, amount) = (u64::from(*limit), self.cost());
             visit(Charge {
                 rule,
                 limit,

@@ -2,7 +2,10 @@
 //! rule, and whatever can be known of them before a request comes is worked out here.
 
 use super::{Actions, By, Limit, Policy, Route, grant::Plans};
-use crate::{Layer, value::name::Name};
+use crate::{
+    Layer,
+    value::{caption::Caption, name::Name},
+};
 use std::{
     collections::{BTreeSet, HashMap},
     fmt,
@@ -36,10 +39,13 @@ impl RuleId {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rule {
     pub(crate) id: RuleId,
-    pub(crate) layer: Layer,
-    /// That of a named limit.
-    pub(crate) name: Option<Name>,
+    pub(crate) caption: Caption,
+    /// How headers name the amount that it counts.
+    pub(crate) unit: Option<Name>,
     pub(crate) sends_headers: bool,
+    /// It takes no part in all or nothing, and is charged by itself once the request is admitted.
+    #[allow(dead_code)]
+    pub(crate) is_shadow: bool,
     /// The first limit that counts the same amount. `None` if it counts the cost.
     pub(crate) amount: Option<u8>,
     /// A limit that gives every request the same key, so that one hash serves both.
@@ -56,9 +62,10 @@ impl Rule {
     const fn built_in(id: RuleId) -> Rule {
         Rule {
             id,
-            layer: id.layer(),
-            name: None,
+            caption: Caption::of_layer(id.layer()),
+            unit: None,
             sends_headers: false,
+            is_shadow: false,
             amount: None,
             keyed_like: 0,
             needs_address: false,
@@ -72,9 +79,16 @@ impl Rule {
             |it: &Limit| (it.keys(), it.ignore_case) == (limit.keys(), limit.ignore_case);
         Rule {
             id: RuleId::Limit(at as u32),
-            layer: Layer::Limit,
-            name: Some(limit.name_id()),
+            caption: Caption::of_limit(
+                limit.name_id(),
+                limit.kind().seconds_for_the_limit(limit.limit()),
+            ),
+            unit: limit.amount().and_then(|name| {
+                let spelled = Name::declare(&name.to_ascii_lowercase());
+                spelled.or_else(|_| Name::declare("amount")).ok()
+            }),
             sends_headers: limit.sends_headers(),
+            is_shadow: limit.is_shadow(),
             amount: limit.amount().and_then(|name| first_counting(name, all)),
             keyed_like: all.iter().position(is_alike).unwrap_or(at) as u8,
             needs_address: limit.keys().contains(&By::Address),
@@ -87,9 +101,10 @@ impl Rule {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Charge<'a> {
     pub(crate) rule: &'a Rule,
-    pub(crate) limit: u32,
-    /// From 1 to just above the highest limit.
-    pub(crate) amount: u32,
+    /// The policy's or the plan's. An account may have its own.
+    pub(crate) limit: u64,
+    /// At least 1. A limit on requests in flight pays it no heed.
+    pub(crate) amount: u64,
 }
 
 /// The rules that requests with one action, or with none, may meet beside the account.
@@ -244,16 +259,16 @@ impl KeyRule {
             }
         }
         let by = Vec::from_iter(limit.keys().iter().map(By::as_str)).join(",");
-        let (seconds, amount) = (limit.period().as_secs(), limit.amount().unwrap_or_default());
+        let (series, amount) = (limit.kind().series(), limit.amount().unwrap_or_default());
         KeyRule {
             ignores_case,
-            identity: format!("{}/{seconds}/{by}/{amount}{exact}", limit.name()).into(),
+            identity: format!("{}/{series}/{by}/{amount}{exact}", limit.name()).into(),
         }
     }
 }
 
 impl Policy {
-    /// The limit's name, period, key and amount, and after `/=` each attribute whose case counts.
+    /// The limit's name, kind, period, key and amount, and after `/=` each attribute whose case counts.
     /// Two limits have the same windows exactly when this is the same. Stored data depends on it.
     ///
     /// # Panics

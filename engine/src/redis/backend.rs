@@ -206,7 +206,7 @@ impl Shared {
             },
         };
         self.counts.count_local();
-        Ok(Decision::of_address(answer))
+        Ok(Decision::of_address(answer, rules.policy.styles()))
     }
 
     fn close_address(
@@ -236,7 +236,7 @@ impl Shared {
                     .insert(open.window.part, (second_ends, answer));
             }
         }
-        Ok(Decision::of_address(answer))
+        Ok(Decision::of_address(answer, rules.policy.styles()))
     }
 
     async fn charge_in_redis(

@@ -73,7 +73,7 @@ impl Shared {
                     shape: charge.rule.shape,
                     tick: state.tick,
                     amount: charge.cost,
-                    limit: state.answer.usage.limit(),
+                    limit: state.answer.usage.limit() as u32,
                     local,
                     was_local: !held.is_empty(),
                     kept: step.kept.get(at).copied().flatten(),

@@ -320,7 +320,7 @@ impl Table {
 
     /// How many keys have a window that counts. Reads the whole table.
     pub(crate) fn tracked(&self, column: usize, now: Now) -> usize {
-        let present = self.columns[column].ticks.request(now, u32::MAX, 1);
+        let present = self.columns[column].ticks.request(now, u32::MAX.into(), 1);
         let counts =
             |(_, slot): &(Key, Slot<'_>)| slot.look(present).is_some_and(|it| it.used() > 0);
         self.held(column).filter(counts).count()

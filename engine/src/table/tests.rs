@@ -39,7 +39,7 @@ impl Subject {
 
     fn request(&self) -> WindowRequest {
         let now = self.timer.read(Grain::Second);
-        self.table.column(0).ticks.request(now, u32::MAX / 2, 1)
+        self.table.column(0).ticks.request(now, 1 << 31, 1)
     }
 
     /// Gives what the key has then used.

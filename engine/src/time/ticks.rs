@@ -4,7 +4,7 @@ use crate::{
     meter::rolling::{WindowAnswer, WindowRequest},
     value::{
         period::Period,
-        usage::{LayerAnswer, Wait},
+        usage::{LayerAnswer, Wait, bounded_cost},
     },
 };
 use std::time::Duration;
@@ -93,8 +93,8 @@ impl Ticks {
     }
 
     #[inline(always)]
-    pub(crate) fn request(&self, now: Now, limit: u32, cost: u32) -> WindowRequest {
-        WindowRequest::new(self.at(now).0, self.span, limit, cost)
+    pub(crate) fn request(&self, now: Now, limit: u64, cost: u64) -> WindowRequest {
+        WindowRequest::new(self.at(now).0, self.span, limit as u32, bounded_cost(cost))
     }
 
     /// For steps that need a window's time, but no limit.
@@ -127,7 +127,7 @@ impl Ticks {
         request: WindowRequest,
         now: Now,
     ) -> Wait {
-        answer.wait_by(|ticks| match self.period.tick_seconds() {
+        answer.wait_by(100_000_000, |ticks| match self.period.tick_seconds() {
             None => ticks,
             Some(length) if answer.tick() != request.now => ticks * length * 10,
             Some(length) => (ticks * length - self.at(now).1) * 10 - now.tenth() % 10,

@@ -92,6 +92,10 @@ impl Network {
     pub fn contains(&self, address: IpAddr) -> bool {
         self.0.contains(&unmap(address))
     }
+
+    pub(crate) fn first_and_last(&self) -> (IpAddr, IpAddr) {
+        (self.0.network(), self.0.broadcast())
+    }
 }
 
 impl FromStr for Network {

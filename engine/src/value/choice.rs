@@ -11,9 +11,8 @@ pub(crate) struct Choice<T> {
     pub(crate) chosen: T,
 }
 
-const REFUSAL: u64 = 3 << 32;
-const ACCOUNT: u64 = 2 << 32;
-const OTHER: u64 = 1 << 32;
+const REFUSAL: u64 = 3 << 62;
+const ACCOUNT: u64 = 2 << 62;
 
 impl<T> Choice<T> {
     /// `otherwise` stands if there is no window.
@@ -23,13 +22,12 @@ impl<T> Choice<T> {
         Choice { rank, chosen }
     }
 
-    /// All waits must be in one unit.
     #[inline(always)]
-    pub(crate) fn offer(&mut self, room: u32, wait: Wait, is_account: bool, chosen: T) {
+    pub(crate) fn offer(&mut self, room: u64, wait: Wait, is_account: bool, chosen: T) {
         let rank = match wait {
             Wait::NONE if is_account => ACCOUNT,
-            Wait::NONE => OTHER | u64::from(!room),
-            Wait(wait) => REFUSAL | u64::from(wait),
+            Wait::NONE => ACCOUNT - 1 - room,
+            Wait(wait) => REFUSAL | wait,
         };
         if self.rank == 0 || rank > self.rank {
             *self = Choice { rank, chosen };

@@ -1,28 +1,25 @@
 //! The answer to a request.
 
 use crate::value::{
+    caption::Caption,
     name::Name,
     outcome::{Layer, Outcome, Source},
+    style::Styles,
     terms::Standing,
-    usage::{LayerAnswer, Usage, Wait},
+    usage::{LayerAnswer, SECOND, Usage, Wait},
 };
 use std::{fmt, num::NonZeroU32};
 
-/// By their codes in a decision.
-const OUTCOMES: [Outcome; 8] = [
-    Outcome::Admitted,
-    Outcome::Unauthorized,
-    Outcome::Unavailable,
-    Outcome::AmbiguousPath,
-    Outcome::Denied(Layer::Ip),
-    Outcome::Denied(Layer::Account),
-    Outcome::Denied(Layer::Action),
-    Outcome::Denied(Layer::Limit),
-];
-const FIRST_DENIAL: u64 = 4;
+/// The outcomes' codes.
+const ADMITTED: u64 = 0;
+const DENIED: u64 = 1;
+const UNAUTHORIZED: u64 = 2;
+const UNAVAILABLE: u64 = 3;
+const AMBIGUOUS_PATH: u64 = 4;
+const BLOCKED: u64 = 5;
+const OUTCOME: u64 = 7;
 const MET_A_WINDOW: u64 = 1 << 3;
-const LIMIT_NAME: u32 = 16;
-const STANDING: u32 = 32;
+const STYLES: u32 = 4;
 
 /// The answer to one request, with what its headers say.
 ///
@@ -32,24 +29,29 @@ const STANDING: u32 = 32;
 #[must_use = "a refused request must not reach the handler"]
 pub struct Decision {
     // Whole words, since copying fields that were written one by one stalls the processor.
-    limit_and_used: u64,
-    wait_and_reset: u64,
-    /// From the top: the account's [`Standing`] (32 bits), the name of a reported named limit (16),
-    /// [`MET_A_WINDOW`], and the outcome's code (3).
+    limit: u64,
+    used: u64,
+    wait: Wait,
+    standing_and_reset: u64,
+    /// A [`Caption`], and in its lowest byte [`Styles`], [`MET_A_WINDOW`] and the outcome's code.
     details: u64,
 }
 
 impl Decision {
     /// Admitted without meeting a window.
-    pub(crate) const UNLIMITED: Decision = Decision::without_window(0, Wait::NONE);
-    pub(crate) const UNAUTHORIZED: Decision = Decision::without_window(1, Wait::NONE);
-    pub(crate) const UNAVAILABLE: Decision = Decision::without_window(2, Wait(1));
-    pub(crate) const AMBIGUOUS_PATH: Decision = Decision::without_window(3, Wait::NONE);
+    pub(crate) const UNLIMITED: Decision = Decision::without_window(ADMITTED, Wait::NONE);
+    pub(crate) const UNAUTHORIZED: Decision = Decision::without_window(UNAUTHORIZED, Wait::NONE);
+    pub(crate) const UNAVAILABLE: Decision = Decision::without_window(UNAVAILABLE, Wait(SECOND));
+    pub(crate) const AMBIGUOUS_PATH: Decision =
+        Decision::without_window(AMBIGUOUS_PATH, Wait::NONE);
+    pub(crate) const BLOCKED: Decision = Decision::without_window(BLOCKED, Wait::NONE);
 
     const fn without_window(code: u64, wait: Wait) -> Decision {
         Decision {
-            limit_and_used: 0,
-            wait_and_reset: (wait.0 as u64) << 32,
+            limit: 0,
+            used: 0,
+            wait,
+            standing_and_reset: 0,
             details: code,
         }
     }
@@ -57,85 +59,108 @@ impl Decision {
     /// A copy for a call that is seldom made. The original can then stay in registers.
     #[inline(always)]
     pub(crate) fn by_fields(&self) -> Decision {
-        Decision::UNLIMITED.with_words([self.limit_and_used, self.wait_and_reset, self.details])
+        Decision { ..*self }
     }
 
-    #[inline]
-    fn with_words(self, [limit_and_used, wait_and_reset, details]: [u64; 3]) -> Decision {
-        Decision {
-            limit_and_used,
-            wait_and_reset,
-            details,
-        }
-    }
-
-    /// It reports one window. `name` is that of a named limit.
+    /// It reports one window.
     #[inline(always)]
-    pub(crate) fn of_window(layer: Layer, name: Option<Name>, answer: LayerAnswer) -> Decision {
+    pub(crate) fn of_window(caption: Caption, answer: LayerAnswer) -> Decision {
         let LayerAnswer { usage, wait } = answer;
-        let code = if answer.fits() {
-            0
-        } else {
-            FIRST_DENIAL + layer as u64
-        };
+        let code = if answer.fits() { ADMITTED } else { DENIED };
         Decision {
-            limit_and_used: u64::from(usage.limit) << 32 | u64::from(usage.used),
-            wait_and_reset: u64::from(wait.0) << 32 | u64::from(usage.reset),
-            details: u64::from(Name::to_bits(name)) << LIMIT_NAME | MET_A_WINDOW | code,
+            limit: usage.limit,
+            used: usage.used,
+            wait,
+            standing_and_reset: usage.reset.into(),
+            details: caption.0 | MET_A_WINDOW | code,
         }
     }
 
     #[inline(always)]
-    pub(crate) fn of_address(answer: LayerAnswer) -> Decision {
-        Decision::of_window(Layer::Ip, None, answer)
+    pub(crate) fn of_address(answer: LayerAnswer, styles: Styles) -> Decision {
+        Decision::of_window(Caption::of_layer(Layer::Ip), answer).with_styles(styles)
     }
 
     #[inline]
-    pub(crate) fn with_standing(self, standing: Option<Standing>) -> Decision {
-        let details = self.details | u64::from(standing.map_or(0, |it| it.0.get())) << STANDING;
-        Decision { details, ..self }
-    }
-
-    /// `None` unless the request got as far as an account.
-    #[cfg(feature = "tower")]
-    pub(crate) fn with_used(mut self, used: u32) -> Decision {
-        self.limit_and_used = (self.limit_and_used >> 32 << 32) + u64::from(used);
+    pub(crate) fn with_styles(mut self, styles: Styles) -> Decision {
+        self.details |= u64::from(styles.0) << STYLES;
         self
     }
 
     #[inline]
+    pub(crate) fn with_standing(mut self, standing: Option<Standing>) -> Decision {
+        self.standing_and_reset |= u64::from(standing.map_or(0, |it| it.0.get())) << 32;
+        self
+    }
+
+    #[inline]
+    pub(crate) fn with_wait(self, wait: Wait) -> Decision {
+        Decision { wait, ..self }
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn with_used(self, used: u64) -> Decision {
+        Decision { used, ..self }
+    }
+
+    /// `None` unless the request got as far as an account.
+    #[inline]
     pub(crate) fn standing(&self) -> Option<Standing> {
-        NonZeroU32::new((self.details >> STANDING) as u32).map(Standing)
+        NonZeroU32::new((self.standing_and_reset >> 32) as u32).map(Standing)
+    }
+
+    /// That of the window which is reported.
+    #[inline]
+    pub(crate) fn caption(&self) -> Caption {
+        Caption(self.details & !0xff)
+    }
+
+    #[inline]
+    pub(crate) fn styles(&self) -> Styles {
+        Styles(self.details as u8 >> STYLES)
+    }
+
+    #[inline]
+    pub(super) fn wait(&self) -> Wait {
+        self.wait
     }
 
     /// The named limit whose window is reported.
     #[inline]
     pub(crate) fn limit_name(&self) -> Option<Name> {
-        Name::from_bits((self.details >> LIMIT_NAME) as u16)
+        self.caption().name()
     }
 
+    /// The window that is reported, after the decision.
     #[inline]
-    pub(crate) fn usage(&self) -> Option<Usage> {
+    pub fn usage(&self) -> Option<Usage> {
         (self.details & MET_A_WINDOW != 0).then_some(Usage {
-            limit: (self.limit_and_used >> 32) as u32,
-            used: self.limit_and_used as u32,
-            reset: self.wait_and_reset as u32,
+            limit: self.limit,
+            used: self.used,
+            reset: self.standing_and_reset as u32,
         })
     }
 
     /// What is to become of the request.
     #[inline]
     pub fn outcome(&self) -> Outcome {
-        OUTCOMES[self.details as usize % OUTCOMES.len()]
+        match self.details & OUTCOME {
+            ADMITTED => Outcome::Admitted,
+            DENIED => Outcome::Denied(self.caption().layer()),
+            UNAUTHORIZED => Outcome::Unauthorized,
+            UNAVAILABLE => Outcome::Unavailable,
+            AMBIGUOUS_PATH => Outcome::AmbiguousPath,
+            _ => Outcome::Blocked,
+        }
     }
 
     /// Whether the request may reach the handler.
     #[inline]
     pub fn is_admitted(&self) -> bool {
-        self.details.is_multiple_of(OUTCOMES.len() as u64)
+        self.details & OUTCOME == ADMITTED
     }
 
-    /// The HTTP status of the outcome: 200, 400, 401, 429 or 503.
+    /// The HTTP status of the outcome: 200, 400, 401, 403, 429 or 503.
     pub fn status(&self) -> u16 {
         match self.outcome() {
             Outcome::Admitted => 200,
@@ -143,6 +168,7 @@ impl Decision {
             Outcome::Denied(_) => 429,
             Outcome::Unavailable => 503,
             Outcome::AmbiguousPath => 400,
+            Outcome::Blocked => 403,
         }
     }
 
@@ -164,28 +190,28 @@ impl Decision {
 
     /// The reported layer's limit.
     #[inline]
-    pub fn limit(&self) -> Option<u32> {
+    pub fn limit(&self) -> Option<u64> {
         self.usage().map(|usage| usage.limit())
     }
 
     /// What still fits in the reported layer.
     #[inline]
-    pub fn remaining(&self) -> Option<u32> {
+    pub fn remaining(&self) -> Option<u64> {
         self.usage().map(|usage| usage.remaining())
     }
 
     /// Seconds, rounded up, until [`remaining`](Self::remaining) next rises; the window's period
     /// where it cannot.
     #[inline]
-    pub fn reset(&self) -> Option<u32> {
+    pub fn reset(&self) -> Option<u64> {
         self.usage().map(|usage| usage.reset())
     }
 
     /// Seconds, rounded up, until a refused request would fit the layer that refused it.
     /// `None` if it was not refused, or never will fit.
     #[inline]
-    pub fn retry_after(&self) -> Option<u32> {
-        Wait((self.wait_and_reset >> 32) as u32).finite()
+    pub fn retry_after(&self) -> Option<u64> {
+        self.wait.seconds()
     }
 
     /// The tier that the account has earned, also under an override. `None` under a policy without
@@ -232,6 +258,7 @@ impl fmt::Display for Decision {
             (Outcome::AmbiguousPath, ..) => {
                 f.write_str("the path can be read as two different routes")
             }
+            (Outcome::Blocked, ..) => f.write_str("the address is blocked"),
             _ => f.write_str("the key is missing or unknown"),
         }
     }

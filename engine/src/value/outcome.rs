@@ -66,4 +66,6 @@ pub enum Outcome {
     Unavailable,
     /// Back ends could read its path as two different routes: a 400.
     AmbiguousPath,
+    /// The policy blocks its address: a 403. Nothing was charged.
+    Blocked,
 }

@@ -3,7 +3,7 @@
 use crate::rig::{Rig, ip, money, wire};
 use ringlimit::{Account, ErrorKind, Limiter, MAX_LIMIT, Money, Policy, Source};
 
-fn terms(rig: &Rig) -> (u32, u32, Source) {
+fn terms(rig: &Rig) -> (u32, u64, Source) {
     let (decision, status) = (rig.request(), rig.acme.status());
     let terms = (
         status.tier(),
@@ -38,7 +38,10 @@ fn the_highest_tier_and_limit_are_reported_whole() {
     for (custom, source) in [(None, Source::Tier), (Some(MAX_LIMIT), Source::Custom)] {
         rig.acme.set_override(custom).unwrap();
         // The second request finds the terms cached.
-        assert_eq!([terms(&rig), terms(&rig)], [(99, MAX_LIMIT, source); 2]);
+        assert_eq!(
+            [terms(&rig), terms(&rig)],
+            [(99, MAX_LIMIT.into(), source); 2]
+        );
     }
 }
 
@@ -48,7 +51,7 @@ fn an_override_replaces_the_limit_and_keeps_the_tier() {
     rig.acme.set_spend(money("10"));
     for limit in [5000, 5] {
         rig.acme.set_override(Some(limit)).unwrap();
-        assert_eq!(terms(&rig), (1, limit, Source::Custom));
+        assert_eq!(terms(&rig), (1, limit.into(), Source::Custom));
     }
     let error = rig.acme.set_override(Some(MAX_LIMIT + 1)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
@@ -164,7 +167,7 @@ fn each_of_many_actions_has_its_own_window() {
     }
     for (name, limit) in actions() {
         let usage = rig.acme.action_usage(&name).unwrap();
-        assert_eq!((usage.limit(), usage.used()), (limit, limit));
+        assert_eq!((usage.limit(), usage.used()), (limit.into(), limit.into()));
     }
     assert_eq!(rig.acme.action_usage("cancel"), None);
 }

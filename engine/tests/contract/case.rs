@@ -8,7 +8,7 @@ fn by_token(ignore_case: Option<bool>) -> PolicyBuilder {
     Policy::builder().limit(ignore_case.into_iter().fold(limit, Limit::ignore_case))
 }
 
-fn used(rig: &Rig, token: &str) -> u32 {
+fn used(rig: &Rig, token: &str) -> u64 {
     let report = rig.anonymous(Request::new().attributes(&[("token", token)]));
     report.limits().next().unwrap().1.used()
 }

@@ -180,7 +180,10 @@ fn large_and_small_seconds_side_by_side_each_free_what_they_took() {
         }
         for gone in 0..=costs.len() {
             let status = rig.at(f64::from(start + 59 + gone as u32)).acme.status();
-            assert_eq!(status.usage().used(), costs[gone..].iter().sum::<u32>());
+            assert_eq!(
+                status.usage().used(),
+                u64::from(costs[gone..].iter().sum::<u32>())
+            );
         }
     }
 }

@@ -43,16 +43,24 @@ impl Table {
         let login = |name, most| limit(name, most, 900).actions(["login"]).max_keys(ceiling);
         let policy = match kind {
             Kind::Logins => Policy::builder()
-                .limit(login("login", most).by(["user", "address"]).required(true))
-                .limit(login("login-address", 10 * most).by(["address"])),
+                .limit(
+                    login("login", most.into())
+                        .by(["user", "address"])
+                        .required(true),
+                )
+                .limit(login("login-address", u64::from(10 * most)).by(["address"])),
             _ => Policy::builder().ip_limit(most),
         };
         let limiter = Limiter::builder().policy(policy.build().unwrap());
         let keyed = match kind {
-            Kind::TwoQuotas => KeyedLimiter::builder().quota(Quota::per_second(1000 * most)),
+            Kind::TwoQuotas => {
+                KeyedLimiter::builder().quota(Quota::per_second(u64::from(1000 * most)))
+            }
             _ => KeyedLimiter::builder(),
         };
-        let keyed = keyed.quota(Quota::per_minute(most)).max_keys(ceiling);
+        let keyed = keyed
+            .quota(Quota::per_minute(most.into()))
+            .max_keys(ceiling);
         Table {
             limiter: (limiter.max_addresses(ceiling).clock(clock.clone()).build()).unwrap(),
             keyed: keyed.clock(clock.clone()).build().unwrap(),
@@ -84,19 +92,19 @@ impl Table {
         match self.kind {
             Kind::Logins => {
                 let report = Some(self.login(key, cost)).filter(Report::is_admitted)?;
-                report.limits().next().map(|(_, usage)| usage.used())
+                report.limits().next().map(|(_, usage)| usage.used() as u32)
             }
             Kind::Addresses => {
                 (1..cost).for_each(|_| _ = self.limiter.check_ip(address(key)));
                 let last = self.limiter.check_ip(address(key));
                 last.is_admitted()
-                    .then_some(last.limit()? - last.remaining()?)
+                    .then_some((last.limit()? - last.remaining()?) as u32)
             }
-            _ => Some(self.keyed.check_n(&key, cost.into()).ok()?.used()),
+            _ => Some(self.keyed.check_n(&key, cost.into()).ok()?.used() as u32),
         }
     }
 
-    fn look(&self, key: u32) -> u32 {
+    fn look(&self, key: u32) -> u64 {
         match self.kind {
             Kind::Logins => self.login(key, u32::MAX).limits().next().unwrap().1.used(),
             Kind::Addresses => self.limiter.address_usage(address(key)).unwrap().used(),
@@ -146,12 +154,15 @@ fn assert_survives_flood(kind: Kind, most: u32, ceiling: u32, flood: impl Fn(&Ta
         assert_eq!(table.look(newcomer), 1, "{kind:?}");
     }
     table.assert_charges(full.clone(), 1, None);
-    assert!(full.clone().all(|key| table.look(key) == most), "{kind:?}");
+    assert!(
+        full.clone().all(|key| table.look(key) == u64::from(most)),
+        "{kind:?}"
+    );
 
     // Whether or not a key of the flood is still there, a look tells what a decision will.
     for key in (10 * ceiling..11 * ceiling).step_by(3) {
         let used = table.look(key);
-        assert_eq!(table.charge(key, 1), Some(used + 1), "{kind:?}");
+        assert_eq!(table.charge(key, 1), Some(used as u32 + 1), "{kind:?}");
     }
     let newcomer = 12 * ceiling;
     for key in [full.start, newcomer] {
@@ -199,7 +210,7 @@ fn no_key_inherits_the_ticks_of_a_flood() {
                 table.advance(1);
                 for key in keys.clone() {
                     let used = table.look(key);
-                    assert_eq!(table.charge(key, 2), Some(used + 2), "{kind:?}");
+                    assert_eq!(table.charge(key, 2), Some(used as u32 + 2), "{kind:?}");
                     assert!(used <= 8, "{kind:?}: {used}");
                 }
             }

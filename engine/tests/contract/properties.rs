@@ -166,7 +166,7 @@ proptest! {
             let first = after(waited);
             if !first.is_admitted() {
                 prop_assert_eq!(first.denied_by(), Some(traffic.layer));
-                waited += 1000 * u64::from(first.retry_after().unwrap());
+                waited += 1000 * first.retry_after().unwrap();
                 prop_assert_eq!(after(waited - 1000).retry_after(), Some(1));
                 prop_assert!(after(waited).is_admitted());
             }

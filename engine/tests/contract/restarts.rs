@@ -70,7 +70,7 @@ fn ask(rig: &Rig, client: &str, cancels: bool, bytes: u64) -> String {
     )
 }
 
-fn used(rig: &Rig, client: &str) -> u32 {
+fn used(rig: &Rig, client: &str) -> u64 {
     rig.limiter.address_usage(ip(client)).unwrap().used()
 }
 

@@ -77,7 +77,7 @@ pub fn ip(address: &str) -> IpAddr {
     address.parse().unwrap()
 }
 
-pub fn limit(name: &str, most: u32, seconds: u64) -> Limit {
+pub fn limit(name: &str, most: u64, seconds: u64) -> Limit {
     Limit::new(name, most, Duration::from_secs(seconds))
 }
 

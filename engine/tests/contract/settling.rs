@@ -18,7 +18,7 @@ fn reserve(rig: &Rig, amount: u64) -> Reservation {
     report.take_reservation().expect("it fits")
 }
 
-fn used(rig: &Rig) -> u32 {
+fn used(rig: &Rig) -> u64 {
     let mut refused = rig.decide(Request::new().amounts(&[("tokens", u64::MAX)]));
     assert!(refused.take_reservation().is_none());
     refused.limits().next().unwrap().1.used()

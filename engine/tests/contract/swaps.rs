@@ -83,7 +83,7 @@ fn mistakes(by: &[&str]) -> [PolicyBuilder; 2] {
     [Policy::builder(), only(monthly(by, 30))]
 }
 
-fn used_after_a_request(rig: &Rig) -> Option<u32> {
+fn used_after_a_request(rig: &Rig) -> Option<u64> {
     let request = Request::new().address(ip("192.0.2.1")).cost(7);
     let report = rig.decide(request.attributes(&[("user", "al")]));
     report.limits().next().map(|(_, usage)| usage.used())

@@ -21,7 +21,9 @@ fn records(ceiling: usize) -> usize {
 fn visit(rig: &Rig, addresses: impl Iterator<Item = IpAddr>, used: u32) -> u64 {
     let decisions = addresses.map(|address| rig.limiter.check_ip(address));
     let expected = Some(rig.limiter.policy().ip_limit() - used);
-    decisions.filter(|of| of.remaining() != expected).count() as u64
+    decisions
+        .filter(|of| of.remaining() != expected.map(u64::from))
+        .count() as u64
 }
 
 #[test]
@@ -148,7 +150,10 @@ fn every_spelling_of_an_ipv4_address_meets_its_own_window() {
         let v4: Ipv4Addr = text.parse().unwrap();
         for (used, spelled) in [(1, v4.into()), (2, v4.to_ipv6_mapped().into())] {
             assert_eq!(visit(&rig, [spelled].into_iter(), used), 0, "{spelled}");
-            assert_eq!(rig.limiter.address_usage(spelled).unwrap().used(), used);
+            assert_eq!(
+                rig.limiter.address_usage(spelled).unwrap().used(),
+                u64::from(used)
+            );
         }
     }
 }

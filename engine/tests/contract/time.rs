@@ -26,7 +26,7 @@ fn admitted(rig: &Rig, requests: usize) -> [usize; 3] {
     [0, 1, 2].map(|kind| rounds.iter().filter(|of| of[kind].is_admitted()).count())
 }
 
-fn waits(rig: &Rig) -> [Option<u32>; 3] {
+fn waits(rig: &Rig) -> [Option<u64>; 3] {
     everywhere(rig).map(|decision| decision.retry_after())
 }
 
@@ -35,7 +35,7 @@ fn a_charge_counts_until_its_second_comes_round_again() {
     for (strict, end) in [(false, 60.0), (true, 61.0)] {
         let rig = rig(strict);
         assert_eq!(admitted(rig.at(0.999), 4), [3; 3]);
-        assert_eq!(waits(&rig), [Some(end as u32); 3]);
+        assert_eq!(waits(&rig), [Some(end as u64); 3]);
         assert_eq!(waits(rig.at(end - 0.001)), [Some(1); 3]);
         assert_eq!(admitted(rig.at(end), 4), [3; 3]);
     }
@@ -106,7 +106,7 @@ fn the_system_clock_advances_with_real_time() {
         let at_least = after_charge.elapsed().saturating_sub(SLACK).as_secs();
         let reset = limiter.address_usage(address).unwrap().reset();
         let at_most = (before_charge.elapsed() + SLACK).as_secs() + 1;
-        let passed = u64::from(60 - reset);
+        let passed = 60 - reset;
         assert!(
             at_most >= 60 || (at_least..=at_most).contains(&passed),
             "{passed} s passed for the limiter, but {at_least} to {at_most} really"

@@ -4,7 +4,7 @@ use crate::rig::{Rig, ip, limit, money, wire};
 use ringlimit::{Error, ErrorKind, Limit, Money, Plan, Policy, PolicyBuilder, Request, Source};
 
 fn a_minute(most: u32) -> Limit {
-    limit("rpm", most, 60).by(["account"])
+    limit("rpm", most.into(), 60).by(["account"])
 }
 
 pub fn without_tiers() -> PolicyBuilder {

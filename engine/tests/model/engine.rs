@@ -19,10 +19,10 @@ fn money(units: u64) -> Money {
 
 fn usage(usage: ringlimit::Usage) -> Usage {
     Usage {
-        limit: usage.limit().into(),
-        used: usage.used().into(),
-        remaining: usage.remaining().into(),
-        reset: usage.reset().into(),
+        limit: usage.limit(),
+        used: usage.used(),
+        remaining: usage.remaining(),
+        reset: usage.reset(),
     }
 }
 

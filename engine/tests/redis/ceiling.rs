@@ -27,7 +27,7 @@ fn builder(url: &str, max_keys: usize) -> RedisStoreBuilder {
             .max_keys(max_keys)
     };
     let policy = Policy::builder()
-        .limit(by_address("login", LOGINS as u32))
+        .limit(by_address("login", LOGINS as u64))
         .limit(by_address("tokens", 100_000).counts("tokens"));
     // Long names let a short flood fill the server.
     let prefix = format!("ringlimit:{}", "x".repeat(118));

@@ -160,7 +160,7 @@ async fn what_the_host_brings_holds_for_its_request_only() {
     assert_eq!(limit(acme().with_override(Some(0))).await, Ok(Some(0)));
     assert_eq!(
         limit(acme().with_override(Some(u32::MAX))).await,
-        Ok(Some(MAX_LIMIT))
+        Ok(Some(MAX_LIMIT.into()))
     );
 }
 

@@ -22,7 +22,7 @@ async fn listened_to(builder: RedisStoreBuilder) -> (RedisStore, Arc<Mutex<Vec<S
     (builder.connect().await.unwrap(), heard)
 }
 
-async fn remaining(store: &RedisStore, account: &str) -> Option<u32> {
+async fn remaining(store: &RedisStore, account: &str) -> Option<u64> {
     by_name(store, Caller::named(account), None)
         .await
         .ok()?

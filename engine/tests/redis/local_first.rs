@@ -39,7 +39,7 @@ async fn decide(store: &RedisStore, request: Request<'_>) -> Result<Report, Stor
 }
 
 /// Makes requests until the node has admitted one from memory, and gives that one with their number.
-async fn until_local(store: &RedisStore, request: Request<'_>) -> (Report, u32) {
+async fn until_local(store: &RedisStore, request: Request<'_>) -> (Report, u64) {
     for made in 1..200 {
         let before = store.counters().decided_locally();
         let report = decide(store, request).await.unwrap();
@@ -51,7 +51,7 @@ async fn until_local(store: &RedisStore, request: Request<'_>) -> (Report, u32) 
     panic!("{:?}", store.counters());
 }
 
-async fn used(redis: &Redis) -> u32 {
+async fn used(redis: &Redis) -> u64 {
     node(redis)
         .await
         .status("acme")
@@ -179,7 +179,7 @@ async fn a_local_reservation_is_settled(redis: Redis) {
             report
                 .take_reservation()
                 .unwrap()
-                .settle(&[("tokens", amount.into())])
+                .settle(&[("tokens", amount)])
                 .await
         );
         if !is_sent {

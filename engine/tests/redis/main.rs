@@ -77,7 +77,7 @@ async fn by_key(store: &RedisStore, key: &str) -> Result<Option<Decision>, Store
     Ok(Some(decision).filter(|decision| decision.status() != 401))
 }
 
-async fn remaining(store: &RedisStore, key: &str) -> Option<u32> {
+async fn remaining(store: &RedisStore, key: &str) -> Option<u64> {
     by_key(store, key).await.unwrap()?.remaining()
 }
 

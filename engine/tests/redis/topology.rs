@@ -8,7 +8,7 @@ use ringlimit::{Caller, redis::RedisStore};
 
 const WINDOW: &str = "ringlimit:v1:{account:acme}:window";
 
-async fn remaining(store: &RedisStore) -> Option<u32> {
+async fn remaining(store: &RedisStore) -> Option<u64> {
     let decision = by_name(store, Caller::named("acme"), None).await;
     decision.unwrap().remaining()
 }

@@ -122,7 +122,7 @@ fn many_plans() -> Policy {
         let plan = Plan::new(&format!("p{number}")).rpm(2000 + number);
         names
             .iter()
-            .fold(plan, |plan, name| plan.limit(name, number + 1))
+            .fold(plan, |plan, name| plan.limit(name, u64::from(number + 1)))
     });
     plans
         .fold(policy, |policy, plan| policy.plan(plan))

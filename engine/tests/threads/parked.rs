@@ -144,7 +144,7 @@ impl Stage {
         decisions.filter(Decision::is_admitted).count()
     }
 
-    fn cancels(&self) -> u32 {
+    fn cancels(&self) -> u64 {
         self.acme.action_usage("cancel").unwrap().used()
     }
 
@@ -204,7 +204,7 @@ fn an_action_is_given_back_however_late_the_account_refuses() {
             stage.burst(Some("cancel"), usize::from(stage.cancels() < 20));
         }
         stage.burst(None, 120);
-        let others = stage.cancels() - u32::from(stall < 60);
+        let others = stage.cancels() - u64::from(stall < 60);
 
         assert_eq!(victim.finish().denied_by(), Some(Layer::Account));
         assert_eq!(stage.cancels(), others, "after {stall} s");

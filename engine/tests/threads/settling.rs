@@ -15,7 +15,7 @@ const THREADS: u64 = 8;
 /// Requests of each thread between audits.
 const ROUND: u64 = 2500;
 /// The period in seconds, and the limit in units. The first is charged first.
-const LIMITS: [(u64, u32); 2] = [(7, 16), (60, 60)];
+const LIMITS: [(u64, u64); 2] = [(7, 16), (60, 60)];
 /// They take turns, a few at a time. The table has room for all, but hands their slots around.
 const KEYS: usize = 40;
 const CEILING: usize = 28;
@@ -23,11 +23,11 @@ const CEILING: usize = 28;
 trait Subject: Sync {
     type Reservation;
 
-    fn new(limits: [(Duration, u32); 2], strict: bool, clock: Seconds) -> Self;
+    fn new(limits: [(Duration, u64); 2], strict: bool, clock: Seconds) -> Self;
     /// An error tells which limit refused.
-    fn reserve(&self, key: usize, amount: u32) -> Result<Self::Reservation, usize>;
-    fn settle(reservation: Self::Reservation, amount: u32);
-    fn used(&self, key: usize) -> [u32; 2];
+    fn reserve(&self, key: usize, amount: u64) -> Result<Self::Reservation, usize>;
+    fn settle(reservation: Self::Reservation, amount: u64);
+    fn used(&self, key: usize) -> [u64; 2];
     /// Takes the steps of a change, but to the same limits.
     fn administer(&self, key: usize, dice: &mut Dice);
     fn overflowed(&self) -> u64;
@@ -36,23 +36,23 @@ trait Subject: Sync {
 impl Subject for KeyedLimiter {
     type Reservation = KeyedReservation;
 
-    fn new(limits: [(Duration, u32); 2], strict: bool, clock: Seconds) -> Self {
+    fn new(limits: [(Duration, u64); 2], strict: bool, clock: Seconds) -> Self {
         let quotas = limits.map(|(period, limit)| Quota::new(limit, period));
         let [short, long] = quotas.map(|quota| if strict { quota.strict() } else { quota });
         let builder = KeyedLimiter::builder().quota(short).quota(long);
         builder.max_keys(CEILING).clock(clock).build().unwrap()
     }
 
-    fn reserve(&self, key: usize, amount: u32) -> Result<KeyedReservation, usize> {
-        let reserved = KeyedLimiter::reserve(self, &key, amount.into());
+    fn reserve(&self, key: usize, amount: u64) -> Result<KeyedReservation, usize> {
+        let reserved = KeyedLimiter::reserve(self, &key, amount);
         reserved.map_err(|refused| usize::from(refused.period().as_secs() == LIMITS[1].0))
     }
 
-    fn settle(reservation: KeyedReservation, amount: u32) {
-        reservation.settle(amount.into());
+    fn settle(reservation: KeyedReservation, amount: u64) {
+        reservation.settle(amount);
     }
 
-    fn used(&self, key: usize) -> [u32; 2] {
+    fn used(&self, key: usize) -> [u64; 2] {
         let usages = self.usages(&key);
         array::from_fn(|limit| usages[limit].used())
     }
@@ -86,7 +86,7 @@ impl Named {
 impl Subject for Named {
     type Reservation = Reservation;
 
-    fn new([short, long]: [(Duration, u32); 2], strict: bool, clock: Seconds) -> Self {
+    fn new([short, long]: [(Duration, u64); 2], strict: bool, clock: Seconds) -> Self {
         let limit = |name, (period, most), by| {
             let limit = Limit::new(name, most, period).by([by]);
             limit.counts("tokens").max_keys(CEILING)
@@ -100,18 +100,18 @@ impl Subject for Named {
         Named(builder.clock(clock).build().unwrap())
     }
 
-    fn reserve(&self, key: usize, amount: u32) -> Result<Reservation, usize> {
-        let mut report = self.decide(key, amount.into());
+    fn reserve(&self, key: usize, amount: u64) -> Result<Reservation, usize> {
+        let mut report = self.decide(key, amount);
         let reservation = report.take_reservation();
         reservation.ok_or_else(|| usize::from(report.denied_by() == Some("long")))
     }
 
-    fn settle(reservation: Reservation, amount: u32) {
-        reservation.settle(&[("tokens", amount.into())]);
+    fn settle(reservation: Reservation, amount: u64) {
+        reservation.settle(&[("tokens", amount)]);
     }
 
     /// An amount that never fits shows the windows, and charges nothing.
-    fn used(&self, key: usize) -> [u32; 2] {
+    fn used(&self, key: usize) -> [u64; 2] {
         let report = self.decide(key, u64::MAX);
         array::from_fn(|limit| report.limits().nth(limit).unwrap().1.used())
     }
@@ -129,7 +129,7 @@ impl Subject for Named {
 struct Open<S: Subject> {
     reservation: S::Reservation,
     key: usize,
-    amount: u32,
+    amount: u64,
     during: (u64, u64),
 }
 
@@ -137,7 +137,7 @@ struct Open<S: Subject> {
 struct Client<'a, S: Subject> {
     subject: &'a S,
     clock: &'a Seconds,
-    unit: u32,
+    unit: u64,
     dice: Dice,
     open: Vec<Open<S>>,
     log: Log,
@@ -154,8 +154,8 @@ impl<S: Subject> Client<'_, S> {
         self.log.push((2 * key + limit, entry));
     }
 
-    fn amount(&mut self, most_units: usize) -> u32 {
-        self.dice.below(most_units * self.unit as usize) as u32
+    fn amount(&mut self, most_units: usize) -> u64 {
+        self.dice.below(most_units * self.unit as usize) as u64
     }
 
     fn reserve(&mut self, key: usize) {
@@ -168,8 +168,8 @@ impl<S: Subject> Client<'_, S> {
                 during,
             }),
             (Err(limit), during) => {
-                self.note(key, limit, during, Fact::Refused(amount));
-                self.note(key, 0, during, Fact::GivenBack(amount));
+                self.note(key, limit, during, Fact::Refused(amount as u32));
+                self.note(key, 0, during, Fact::GivenBack(amount as u32));
             }
         }
     }
@@ -181,16 +181,21 @@ impl<S: Subject> Client<'_, S> {
         let kept = amount.min(open.amount);
         for limit in 0..2 {
             let (held, freed) = ((open.during.0, during.1), open.amount - kept);
-            self.note(open.key, limit, open.during, Fact::Charged(kept));
-            self.note(open.key, limit, held, Fact::GivenBack(freed));
-            self.note(open.key, limit, during, Fact::Excess(amount - kept));
+            self.note(open.key, limit, open.during, Fact::Charged(kept as u32));
+            self.note(open.key, limit, held, Fact::GivenBack(freed as u32));
+            self.note(
+                open.key,
+                limit,
+                during,
+                Fact::Excess((amount - kept) as u32),
+            );
         }
     }
 
     fn look(&mut self, key: usize) {
         let (used, during) = self.timed(|subject| subject.used(key));
         for (limit, used) in used.into_iter().enumerate() {
-            self.note(key, limit, during, Fact::Used(used));
+            self.note(key, limit, during, Fact::Used(used as u32));
         }
     }
 
@@ -216,13 +221,13 @@ impl<S: Subject> Client<'_, S> {
     }
 }
 
-fn stress<S: Subject>(requests: u64, unit: u32, strict: bool) {
+fn stress<S: Subject>(requests: u64, unit: u64, strict: bool) {
     let (clock, start) = (&Seconds::default(), &Barrier::new(THREADS as usize));
     let limits = LIMITS.map(|(seconds, units)| (Duration::from_secs(seconds), units * unit));
     let subject = &S::new(limits, strict, clock.clone());
     let mut ledgers = Vec::from_iter((0..2 * KEYS).map(|at| Ledger {
         name: format!("key {}, limit {}, unit {unit}", at / 2, at % 2),
-        limit: limits[at % 2].1,
+        limit: (limits[at % 2].1) as u32,
         span: LIMITS[at % 2].0 + u64::from(strict),
         entries: Vec::new(),
     }));

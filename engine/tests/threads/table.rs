@@ -4,14 +4,14 @@ use ringlimit::{KeyedLimiter, ManualClock, Quota};
 use std::{
     sync::{
         Barrier,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
     time::Duration,
 };
 
-const THREADS: u32 = 6;
-const LIMIT: u32 = 4;
+const THREADS: u64 = 6;
+const LIMIT: u64 = 4;
 
 fn limiter(has_two_quotas: bool, ceiling: usize) -> (KeyedLimiter, ManualClock) {
     let (clock, builder) = (ManualClock::new(), KeyedLimiter::builder());
@@ -22,7 +22,7 @@ fn limiter(has_two_quotas: bool, ceiling: usize) -> (KeyedLimiter, ManualClock) 
 }
 
 /// Each thread takes every step. They meet now and then, so that they work on the same keys.
-fn race(steps: u32, step: impl Fn(u32, u32) + Sync) {
+fn race(steps: u64, step: impl Fn(u64, u64) + Sync) {
     let meeting = Barrier::new(THREADS as usize);
     thread::scope(|scope| {
         for thread in 0..THREADS {
@@ -39,12 +39,12 @@ fn race(steps: u32, step: impl Fn(u32, u32) + Sync) {
     });
 }
 
-fn counters(length: u32) -> Vec<AtomicU32> {
-    Vec::from_iter((0..length).map(|_| AtomicU32::new(0)))
+fn counters(length: u64) -> Vec<AtomicU64> {
+    Vec::from_iter((0..length).map(|_| AtomicU64::new(0)))
 }
 
-fn values(counters: Vec<AtomicU32>) -> impl Iterator<Item = (u32, u32)> {
-    (0..).zip(counters.into_iter().map(AtomicU32::into_inner))
+fn values(counters: Vec<AtomicU64>) -> impl Iterator<Item = (u64, u64)> {
+    (0..).zip(counters.into_iter().map(AtomicU64::into_inner))
 }
 
 /// Each round has more keys than the last. Half of those come back, and the others lie idle.
@@ -53,8 +53,8 @@ fn no_key_passes_its_limit_while_the_table_grows_reuses_and_clears() {
     for has_two_quotas in [false, true] {
         let (limiter, clock) = limiter(has_two_quotas, 20_000);
         for (round, keys) in (0..).zip([100, 300, 1000, 2500, 6000, 14_000]) {
-            clock.set(Duration::from_secs(200 * u64::from(round)));
-            let key = |at: u32| (at, at % 2 * round);
+            clock.set(Duration::from_secs(200 * round));
+            let key = |at: u64| (at, at % 2 * round);
             let is_cleared = |at| at % 7 == 0;
             let admitted = counters(keys);
             race(keys, |thread, at| {
@@ -87,15 +87,15 @@ fn no_key_passes_its_limit_while_the_table_grows_reuses_and_clears() {
 
 #[test]
 fn a_crowd_racing_past_the_ceiling_locks_out_nobody_and_frees_nobody() {
-    const CEILING: u32 = 1000;
-    const FULL: u32 = CEILING / 4;
-    const STEPS: u32 = 10 * CEILING / THREADS;
+    const CEILING: u64 = 1000;
+    const FULL: u64 = CEILING / 4;
+    const STEPS: u64 = 10 * CEILING / THREADS;
     for has_two_quotas in [false, true] {
         let (limiter, clock) = limiter(has_two_quotas, CEILING as usize);
-        for round in 0..3_u32 {
-            clock.set(Duration::from_secs(200 * u64::from(round)));
-            let full = |at: u32| (round, THREADS, at % FULL);
-            assert!((0..FULL).all(|at| limiter.check_n(&full(at), LIMIT.into()).is_ok()));
+        for round in 0..3_u64 {
+            clock.set(Duration::from_secs(200 * round));
+            let full = |at: u64| (round, THREADS, at % FULL);
+            assert!((0..FULL).all(|at| limiter.check_n(&full(at), LIMIT).is_ok()));
             let faults = counters(2);
             race(STEPS, |thread, at| {
                 if thread == 0 && at % (STEPS / 40) == 0 {
@@ -104,12 +104,12 @@ fn a_crowd_racing_past_the_ceiling_locks_out_nobody_and_frees_nobody() {
                 let used = limiter
                     .check(&(round, thread, at))
                     .map(|usage| usage.used());
-                faults[0].fetch_add(u32::from(used.ok() != Some(1)), Relaxed);
+                faults[0].fetch_add(u64::from(used.ok() != Some(1)), Relaxed);
                 faults[1].fetch_add(limiter.check(&full(at)).is_ok().into(), Relaxed);
             });
             assert_eq!(Vec::from_iter(values(faults)), [(0, 0), (1, 0)]);
             assert!(limiter.tracked_keys() < 2 * CEILING as usize);
         }
-        assert!(limiter.overflowed_requests() > u64::from(3 * 8 * CEILING));
+        assert!(limiter.overflowed_requests() > 3 * 8 * CEILING);
     }
 }

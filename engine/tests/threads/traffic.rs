@@ -135,7 +135,7 @@ impl Traffic {
             (_, Some(_)) => account_ledger(account),
             (_, None) => client,
         };
-        note(reported, Fact::Used(used(decision)));
+        note(reported, Fact::Used(used(decision) as u32));
         match decision.denied_by() {
             Some(Layer::Ip) => return note(client, Fact::Refused(1)),
             Some(layer) => {
@@ -180,7 +180,7 @@ impl Traffic {
     }
 }
 
-fn used(decision: Decision) -> u32 {
+fn used(decision: Decision) -> u64 {
     decision.limit().unwrap() - decision.remaining().unwrap()
 }
 
@@ -196,7 +196,7 @@ impl Auditor {
     pub fn new(traffic: &Traffic) -> Auditor {
         let ledger = |(name, usage): (String, Usage)| Ledger {
             name,
-            limit: usage.limit(),
+            limit: usage.limit() as u32,
             span: traffic.span,
             entries: Vec::new(),
         };
@@ -231,7 +231,7 @@ impl Auditor {
             ledger.entries.push(Entry {
                 first: now,
                 last: now,
-                fact: Fact::Used(usage.used()),
+                fact: Fact::Used(usage.used() as u32),
             });
             ledger.audit(self.audited_until..now + 1);
         }

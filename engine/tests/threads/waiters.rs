@@ -40,7 +40,7 @@ fn block_on<T>(future: impl Future<Output = T>, patience: usize) -> Option<T> {
 fn waiters_that_settle_or_give_up_forget_nobody_and_pass_no_limit() {
     const LIMIT: u64 = 4;
     let builder = KeyedLimiter::builder().quota(Quota::per_hour(9));
-    let builder = builder.quota(Quota::per_day(LIMIT as u32));
+    let builder = builder.quota(Quota::per_day(LIMIT));
     let limiter = builder.clock(ManualClock::new()).build().unwrap();
     let held = AtomicU64::new(0);
     let call = |dice: &mut Dice| {

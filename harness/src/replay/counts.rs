@@ -19,7 +19,7 @@ pub struct Outcomes {
     pub denied: u32,
     /// What refused the `denied` ones, and their `Retry-After`.
     pub denied_by: &'static str,
-    pub retry_after: Option<u32>,
+    pub retry_after: Option<u64>,
     pub denied_by_ip: u32,
 }
 

@@ -13,7 +13,7 @@ pub(super) fn lifted(policy: &Policy, limit: Option<&str>) -> Result<Policy> {
     let mut file: Table = policy.to_toml().parse()?;
     let (section, field, maximum) = match name {
         ACCOUNT => ("tiers", "rpm", MAX_LIMIT),
-        _ => ("limits", "limit", MAX_QUOTA),
+        _ => ("limits", "limit", MAX_QUOTA as u32),
     };
     for entry in file
         .get_mut(section)

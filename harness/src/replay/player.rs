@@ -311,7 +311,7 @@ impl Player {
 impl From<AccountStatus> for GrantedLimit {
     fn from(status: AccountStatus) -> GrantedLimit {
         GrantedLimit {
-            limit: status.usage().limit(),
+            limit: status.usage().limit() as u32,
             tier: status.tier(),
             source: status.source(),
             plan: status.plan(),

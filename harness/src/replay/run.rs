@@ -180,7 +180,8 @@ pub fn run(
         }
         let mut policies = [policy].into_iter().chain(timeline.swapped_policies());
         if let Some(first) = policies.find_map(|policy| policy.limit(limit.name)) {
-            (limit.limit, limit.period_seconds) = (first.limit(), first.period().as_secs() as u32);
+            (limit.limit, limit.period_seconds) =
+                (first.limit() as u32, first.period().as_secs() as u32);
         }
         (limit.refused, limit.most_refused) = (
             refused,

@@ -115,7 +115,7 @@ fn count_requests(fill: impl FnOnce(&mut Sections)) -> anyhow::Result<u32> {
 
 /// With a roomy quota for each period, in seconds.
 fn keyed(periods: &[u64]) -> Result<KeyedLimiter, ringlimit::Error> {
-    let quota = |&seconds| Quota::new(MAX_LIMIT, Duration::from_secs(seconds));
+    let quota = |&seconds| Quota::new(MAX_LIMIT.into(), Duration::from_secs(seconds));
     let builder = (periods.iter().map(quota)).fold(KeyedLimiter::builder(), |it, q| it.quota(q));
     // Tenths of a second pass too quickly here to be left to chance.
     builder.ticking_clock().build()
@@ -123,7 +123,7 @@ fn keyed(periods: &[u64]) -> Result<KeyedLimiter, ringlimit::Error> {
 
 /// With time passing, large costs would widen a window or not by the machine's speed.
 fn keyed_for_costs() -> Result<KeyedLimiter, ringlimit::Error> {
-    let builder = KeyedLimiter::builder().quota(Quota::per_minute(MAX_LIMIT));
+    let builder = KeyedLimiter::builder().quota(Quota::per_minute(MAX_LIMIT.into()));
     builder.clock(ManualClock::new()).build()
 }
 

@@ -5,7 +5,7 @@ use crate::{
     sync::size::WINDOW,
     value::{
         period::Period,
-        usage::{LayerAnswer, Usage, Wait},
+        usage::{LayerAnswer, SECOND, Usage, Wait},
     },
 };
 
@@ -142,13 +142,13 @@ impl WindowAnswer {
         self.used
     }
 
-    /// `length` gives the time until so many ticks have ended.
+    /// `length` gives the time until so many ticks have ended, in units of so many nanoseconds.
     #[inline(always)]
-    pub(crate) fn wait_by(self, length: impl Fn(u32) -> u32) -> Wait {
+    pub(crate) fn wait_by(self, unit: u64, length: impl Fn(u32) -> u32) -> Wait {
         match self.wait {
             0 => Wait::NONE,
             ENDLESS => Wait::ENDLESS,
-            ticks => Wait(length(ticks.into())),
+            ticks => Wait(u64::from(length(ticks.into())) * unit),
         }
     }
 
@@ -159,10 +159,10 @@ impl WindowAnswer {
             ENDLESS => period.seconds(),
             ticks => period.seconds_in(ticks.into(), spent),
         };
-        let WindowAnswer { limit, used, .. } = self;
+        let (limit, used) = (self.limit.into(), self.used.into());
         LayerAnswer {
             usage: Usage { limit, used, reset },
-            wait: self.wait_by(|ticks| period.seconds_in(ticks, spent)),
+            wait: self.wait_by(SECOND, |ticks| period.seconds_in(ticks, spent)),
         }
     }
 }

@@ -50,7 +50,7 @@ const MAX_COUNT: u32 = NARROW - WIDE - 1;
 const FIELD_BITS: u32 = 6;
 const FIELD: u32 = (1 << FIELD_BITS) - 1;
 
-const _: () = assert!(MAX_QUOTA < MAX_COUNT && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
+const _: () = assert!(MAX_QUOTA < MAX_COUNT as u64 && WINDOW <= FIELD && MAX_INLINE_COUNT <= FIELD);
 const _: () = assert!((WINDOW + 1) << (4 * FIELD_BITS) <= LIGHT);
 const _: () = assert!(NARROW + (MAX_NARROW_SUM << FIELD_BITS) + WINDOW < SEALED);
 

@@ -1,24 +1,28 @@
 //! The policy file.
 
-mod sections;
+mod fields;
+mod limits;
+mod plans;
+mod routes;
 
-use super::{Actions, Policy, check_limit};
-use crate::{Error, Money};
-use sections::{LimitTable, PlanTable, RouteTable};
+use super::{Actions, Networks, Policy, check_limit};
+use crate::{Error, Money, value::style::Styles};
+use fields::{Located, unplaced};
+use limits::LimitTable;
+use plans::PlanTable;
+use routes::RouteTable;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, str::FromStr};
 use toml::{Spanned, Value};
 
 const MAX_FILE_BYTES: usize = 1 << 20;
-
-/// An error, with the part of the file that it is about.
-type Located = (Range<usize>, Error);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(default)]
     strict: bool,
+    header_styles: Option<Vec<Spanned<String>>>,
     #[serde(default)]
     ip: Ip,
     tiers: Option<Spanned<Vec<Tier>>>,
@@ -36,13 +40,15 @@ struct File {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(
     deny_unknown_fields,
-    expecting = "a table with limit, ipv6_prefix or exempt"
+    expecting = "a table with limit, ipv6_prefix, exempt or blocked"
 )]
 struct Ip {
     limit: Option<Spanned<i64>>,
     ipv6_prefix: Option<Spanned<i64>>,
     #[serde(default)]
     exempt: Vec<Spanned<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    blocked: Vec<Spanned<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,8 +72,19 @@ fn money(value: &Spanned<Value>, text: &str) -> Result<Money, Error> {
     }
 }
 
-fn unplaced<T>(value: T) -> Spanned<T> {
-    Spanned::new(0..0, value)
+fn parse_each<T: FromStr<Err = Error>>(list: &[Spanned<String>]) -> Result<Vec<T>, Located> {
+    let parse = |item: &Spanned<String>| item.get_ref().parse().map_err(|it| (item.span(), it));
+    list.iter().map(parse).collect()
+}
+
+fn read_networks(field: &str, list: &[Spanned<String>]) -> Result<Networks, Located> {
+    let last = list.last().map_or(0..0, Spanned::span);
+    Networks::new(field, parse_each(list)?).map_err(|error| (last, error))
+}
+
+fn spell_networks(networks: &Networks) -> Vec<Spanned<String>> {
+    let given = networks.as_given.iter();
+    given.map(|it| unplaced(it.to_string())).collect()
 }
 
 /// The parser's message in the file's own terms, with the field whose value it is about.
@@ -103,6 +120,11 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
 impl File {
     /// Plans come after the limits that they name.
     fn add_sections(&self, policy: &mut Policy) -> Result<(), Located> {
+        policy.exempt = read_networks("exempt", &self.ip.exempt)?;
+        policy.blocked = read_networks("blocked", &self.ip.blocked)?;
+        if let Some(styles) = &self.header_styles {
+            policy.styles = parse_each(styles)?.into_iter().collect();
+        }
         for limit in &self.limits {
             limit.add_to(policy)?;
         }
@@ -159,13 +181,6 @@ impl Policy {
                 .set_ipv6_prefix(*bits.get_ref())
                 .map_err(at(bits.span()))?;
         }
-        for network in file.ip.exempt {
-            let added = network
-                .get_ref()
-                .parse()
-                .and_then(|network| policy.add_exemption(network));
-            added.map_err(at(network.span()))?;
-        }
         if let Some(tiers) = file.tiers {
             policy.tiers.clear();
             for Tier { min_spend, rpm } in tiers.get_ref() {
@@ -203,14 +218,16 @@ impl Policy {
         };
         let file = File {
             strict: self.strict,
+            header_styles: (self.styles != Styles::default()).then(|| {
+                self.header_styles()
+                    .map(|it| unplaced(it.as_str().into()))
+                    .collect()
+            }),
             ip: Ip {
                 limit: Some(unplaced(self.ip_limit.into())),
                 ipv6_prefix: Some(unplaced(self.ipv6_prefix.into())),
-                exempt: self
-                    .exempt
-                    .iter()
-                    .map(|network| unplaced(network.to_string()))
-                    .collect(),
+                exempt: spell_networks(&self.exempt),
+                blocked: spell_networks(&self.blocked),
             },
             tiers: Some(unplaced(self.tiers().map(tier).collect())),
             actions: Some(

@@ -139,7 +139,7 @@ impl Ceiling {
             let counts = table.counts(key, &rule.shape, time);
             (window.in_node, window.room) = (sum(&counts), room);
             // A count that saturated could not be given back truly.
-            let can_fit = window.in_node.saturating_add(cost) <= MAX_QUOTA;
+            let can_fit = window.in_node.saturating_add(cost) <= MAX_QUOTA as u32;
             let held_in = (question.charges && can_fit && room != Room::Plenty).then(|| {
                 table.charge(key, rule, time, cost);
                 time / rule.shape.tick_millis()

@@ -100,7 +100,11 @@ impl StepAnswer {
                 draft.hear(charge.rule, state.answer);
             }
         });
-        let report = draft.finish(address_step, self.grant.map(|grant| grant.standing));
+        let report = draft.finish(
+            address_step,
+            self.grant.map(|grant| grant.standing),
+            request.policy().styles(),
+        );
         match self.grant {
             Some(_) => {
                 let spend = self.record.spend.unwrap_or_default();

@@ -13,7 +13,11 @@ use crate::{
         clock::StoreClock,
         names::{self, Names},
     },
-    value::{period::Period, terms::Terms, usage::LayerAnswer},
+    value::{
+        period::Period,
+        terms::Terms,
+        usage::{LayerAnswer, bounded_cost},
+    },
 };
 use quick_cache::sync::Cache;
 use sha2::{Digest, Sha256};
@@ -137,7 +141,7 @@ impl WindowRule {
     ) -> String {
         let limit_of = |plan: &Plan| match self.in_policy {
             RuleId::Limit(at) => plan.limit_of(policy.limits()[at as usize].name()),
-            RuleId::Account => plan.requests_per_minute(),
+            RuleId::Account => plan.requests_per_minute().map(u64::from),
             RuleId::Address | RuleId::Action(_) => None,
         };
         let entry = |plan: &Plan| Some(format!(" {}={}", plan.name(), limit_of(plan)?));
@@ -252,7 +256,13 @@ impl StorePolicy {
             let suffix = names::limit_suffix(limit.name(), identity);
             let rule = WindowRule {
                 has_parts: limit.keys().iter().any(|part| *part != By::Account),
-                ..WindowRule::new(RuleId::Limit(at), shape, owner, suffix, limit.limit())
+                ..WindowRule::new(
+                    RuleId::Limit(at),
+                    shape,
+                    owner,
+                    suffix,
+                    limit.limit() as u32,
+                )
             };
             rule.with_plans(&policy)
         };
@@ -288,7 +298,7 @@ impl StorePolicy {
             RuleId::Action(at) => &self.actions[at as usize],
             RuleId::Limit(at) => &self.limits[at as usize],
         };
-        let cost = charge.amount;
+        let cost = bounded_cost(charge.amount);
         WindowCharge {
             part,
             ..rule.charge(cost)
@@ -347,7 +357,7 @@ impl StorePolicy {
     /// As `decide.lua` finds it. A window that is not met has no limit.
     pub(crate) fn limit_of(&self, rule: &WindowRule, grant: Option<Grant>) -> u32 {
         match rule.in_policy {
-            RuleId::Limit(at) => self.policy.value_of(at as usize, grant),
+            RuleId::Limit(at) => self.policy.value_of(at as usize, grant) as u32,
             RuleId::Account => grant
                 .and_then(|it| it.requests_per_minute)
                 .unwrap_or(u32::MAX),

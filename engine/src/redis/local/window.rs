@@ -202,7 +202,7 @@ impl LocalWindow {
         let (confirmed, _) = view.confirmed.at(present);
         let share = u64::from(limit / 20);
         let room = u64::from(limit - limit / 10).saturating_sub(in_store);
-        let allowed = (confirmed + share.min(room)).min(MAX_QUOTA.into()) as u32;
+        let allowed = (confirmed + share.min(room)).min(MAX_QUOTA) as u32;
         let own = self.own.charge(WindowRequest {
             limit: allowed,
             cost,
@@ -218,8 +218,8 @@ impl LocalWindow {
 
         // The ticks of a minute are seconds, so this gives the reset in ticks.
         let usage = own.in_seconds(Period::MINUTE, 0).usage;
-        let unconfirmed = u64::from(usage.used()).saturating_sub(confirmed);
-        let own_oldest = (own.tick() + usage.reset()).saturating_sub(present.span);
+        let unconfirmed = usage.used().saturating_sub(confirmed);
+        let own_oldest = (own.tick() + usage.reset).saturating_sub(present.span);
         let (now, oldest) = (
             self.tick(tick),
             self.tick(oldest.unwrap_or(tick).min(own_oldest)),

@@ -19,7 +19,7 @@ fn limiter(quotas: &[Quota]) -> (KeyedLimiter, ManualClock) {
     with_ceiling(quotas, 1000)
 }
 
-fn used(limiter: &KeyedLimiter, key: &str) -> Vec<u32> {
+fn used(limiter: &KeyedLimiter, key: &str) -> Vec<u64> {
     limiter.usages(key).iter().map(Usage::used).collect()
 }
 
@@ -156,7 +156,9 @@ fn each_of_many_keys_has_its_own_limit_until_that_is_removed() {
     let (limiter, _) = limiter(&[Quota::per_minute(7)]);
     for key in 0..5000_u32 {
         limiter.set_key_quota(&key, Quota::per_minute(1)).unwrap();
-        limiter.set_key_quota(&key, Quota::per_minute(key)).unwrap();
+        limiter
+            .set_key_quota(&key, Quota::per_minute(key.into()))
+            .unwrap();
     }
     limiter.set_quotas([Quota::per_minute(8)]).unwrap();
     for key in (0..5000_u32).filter(|key| key % 3 > 0) {
@@ -164,7 +166,7 @@ fn each_of_many_keys_has_its_own_limit_until_that_is_removed() {
     }
     for key in 0..5000_u32 {
         let limit = if key % 3 > 0 { 8 } else { key };
-        assert_eq!(limiter.usage(&key).limit(), limit);
+        assert_eq!(limiter.usage(&key).limit(), u64::from(limit));
     }
     let other_period = limiter.set_key_quota("a", Quota::per_hour(1));
     assert_eq!(other_period.unwrap_err().kind(), ErrorKind::Conflict);
@@ -191,7 +193,7 @@ fn quotas_out_of_range_are_refused_and_change_nothing() {
         let builder = (quotas.iter()).fold(KeyedLimiter::builder(), |all, &one| all.quota(one));
         assert!(builder.build().is_err(), "{quotas:?}");
     }
-    assert!(limiter.check_n("a", MAX_QUOTA.into()).is_ok() && limiter.check("a").is_err());
+    assert!(limiter.check_n("a", MAX_QUOTA).is_ok() && limiter.check("a").is_err());
 }
 
 #[test]
@@ -220,7 +222,7 @@ fn a_count_saturates_and_never_wraps() {
     }
     assert_eq!(limiter.check("a").unwrap_err().wait(), Some(MINUTE));
     clock.advance(MINUTE);
-    assert!(limiter.check_n("a", MAX_QUOTA.into()).is_ok());
+    assert!(limiter.check_n("a", MAX_QUOTA).is_ok());
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn ten_thousand_waiters_finish_in_order_at_the_limit_s_rate_with_linear_work() {
 #[test]
 fn on_the_system_s_clock_ten_thousand_waiters_wake_by_themselves_and_never_too_soon() {
     const LIMIT: usize = 4000;
-    let limiter = KeyedLimiter::new(Quota::per_second(LIMIT as u32).strict()).unwrap();
+    let limiter = KeyedLimiter::new(Quota::per_second(LIMIT as u64).strict()).unwrap();
     let mut executor = Executor::new((0..10_000).map(|_| limiter.until_ready(&())));
     // The times before and after the poll in which each was admitted.
     let mut times = Vec::new();

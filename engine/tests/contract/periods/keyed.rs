@@ -11,7 +11,7 @@ use std::{cmp::Reverse, time::Duration};
 pub struct Keyed(KeyedLimiter);
 
 pub fn quota(period: Period, limit: u32) -> Quota {
-    let quota = Quota::new(limit, period.length());
+    let quota = Quota::new(limit.into(), period.length());
     if period.1 { quota.strict() } else { quota }
 }
 

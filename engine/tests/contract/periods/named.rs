@@ -22,7 +22,7 @@ fn name(counted: &Counted) -> String {
 fn policy(model: &Quotas) -> Policy {
     let limit = |it: &Counted| {
         let by = if is_by_account(it) { "account" } else { "user" };
-        let limit = Limit::new(&name(it), it.limit, it.period.length());
+        let limit = Limit::new(&name(it), it.limit.into(), it.period.length());
         limit.by([by]).counts("tokens").max_keys(1)
     };
     let policy = Policy::builder().strict(model.all[0].period.1);

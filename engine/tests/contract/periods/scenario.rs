@@ -34,10 +34,10 @@ pub trait Subject {
 
 pub fn plain(usage: ringlimit::Usage) -> Usage {
     Usage {
-        limit: usage.limit().into(),
-        used: usage.used().into(),
-        remaining: usage.remaining().into(),
-        reset: usage.reset().into(),
+        limit: usage.limit(),
+        used: usage.used(),
+        remaining: usage.remaining(),
+        reset: usage.reset(),
     }
 }
 
@@ -79,7 +79,7 @@ pub fn any_period() -> impl Strategy<Value = Period> {
 
 fn limit(unit: u32) -> impl Strategy<Value = u32> + Clone {
     let units = prop_oneof![1 => 0..4_u32, 6 => 4..40_u32, 6 => 40..400_u32, 1 => Just(!0)];
-    units.prop_map(move |units| units.saturating_mul(unit).min(MAX_QUOTA))
+    units.prop_map(move |units| units.saturating_mul(unit).min(MAX_QUOTA as u32))
 }
 
 fn steps(unit: u32) -> impl Strategy<Value = Vec<Step>> {

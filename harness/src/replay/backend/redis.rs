@@ -55,7 +55,7 @@ impl Redis {
         let custom = (status.source() == Some(Source::Custom)).then(|| status.usage().limit());
         Caller::named(name)
             .with_spend(status.spend())
-            .with_override(custom)
+            .with_override(custom.map(|it| it as u32))
             .with_plan(status.plan())
     }
 }

@@ -245,8 +245,8 @@ impl Study {
         // longer here, or as long and this limit comes first.
         let rank = |name| rank_on_a_tie(name, played.player.policy());
         let wins_ties = outcomes.denied > 0 && rank(name) < rank(outcomes.denied_by);
-        let retry = (outcomes.retry_after).map(|wait| wait - u32::from(wins_ties));
-        let retry = retry.map(|wait| self.tick_at(played.t + Duration::from_secs(wait.into())));
+        let retry = (outcomes.retry_after).map(|wait| wait - u64::from(wins_ties));
+        let retry = retry.map(|wait| self.tick_at(played.t + Duration::from_secs(wait)));
 
         let now = self.tick_at(played.t);
         let window = self.window(key, now);
@@ -309,7 +309,7 @@ fn limit_for(limit: &Limit, played: &Played<'_>, names: &Names) -> u32 {
         .account
         .and_then(|account| played.player.granted(account, names).plan);
     let own = plan.and_then(|plan| played.player.policy().plan(plan)?.limit_of(limit.name()));
-    own.unwrap_or(limit.limit())
+    own.unwrap_or(limit.limit()) as u32
 }
 
 fn label(limit: &Limit, played: &Played<'_>, names: &Names) -> String {

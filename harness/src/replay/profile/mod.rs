@@ -106,7 +106,7 @@ impl LimitProfile {
 
     /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the limit.
     pub fn lowest_limit_text(&self) -> Option<String> {
-        (self.requests > 0).then(|| limit_text(self.lowest_limit, MAX_QUOTA))
+        (self.requests > 0).then(|| limit_text(self.lowest_limit, MAX_QUOTA as u32))
     }
 }
 

@@ -44,7 +44,7 @@ fn by_user(source: &str) -> RateLimitLayer {
     known_keys(&still_limiter(&format!("{BY_USER}attributes.user = '{source}'")).0)
 }
 
-fn tokens_used(limiter: &Limiter) -> u32 {
+fn tokens_used(limiter: &Limiter) -> u64 {
     let usage = limiter.account("acme").limit_usage("tokens");
     usage.unwrap().used()
 }

@@ -24,7 +24,7 @@ headers = true
 "#;
 
 /// Gives what the account has used, and clears it.
-fn take_used(limiter: &Limiter) -> u32 {
+fn take_used(limiter: &Limiter) -> u64 {
     let acme = limiter.account("acme");
     let used = acme.limit_usage("tokens").unwrap().used();
     acme.clear().unwrap();
@@ -65,7 +65,7 @@ fn an_answer_settles_by_its_header_or_else_by_its_status_and_shows_what_remains(
         let reply = request.header("X-Used", header).to(host.at);
         let case = format!("{path} {status} {header}");
         assert_eq!(take_used(&limiter), used, "{case}");
-        let remaining = 10_000u32.saturating_sub(used).to_string();
+        let remaining = 10_000u32.saturating_sub(used as u32).to_string();
         for name in ["X-RateLimit-Remaining-tokens", "X-RateLimit-Remaining"] {
             assert_eq!(reply.header(name), Some(&*remaining), "{case}");
         }

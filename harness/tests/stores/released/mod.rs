@@ -45,7 +45,7 @@ fn money(text: &str) -> Money {
 }
 
 fn standing(status: AccountStatus) -> (Money, u32, u32) {
-    (status.spend(), status.tier(), status.usage().limit())
+    (status.spend(), status.tier(), status.usage().limit() as u32)
 }
 
 /// The checks that hold for both stores. The last argument is `.await` for Redis.

@@ -34,7 +34,7 @@ fn policy_with_retired(folder: &Folder) -> Policy {
 }
 
 fn terms(status: AccountStatus) -> (Option<&'static str>, u32) {
-    (status.plan(), status.usage().limit())
+    (status.plan(), status.usage().limit() as u32)
 }
 
 fn assert_acmes_ledger(entries: &[RecordedEntry]) {

@@ -117,7 +117,7 @@ struct Fleet<'a> {
 }
 
 pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
-    let tokens = Limit::new("tokens", TOKENS, Duration::from_secs(10));
+    let tokens = Limit::new("tokens", TOKENS.into(), Duration::from_secs(10));
     let policy = Policy::builder()
         .tiers([(Money::default(), RPM)])
         .limit(tokens.by(["account"]).counts("tokens"));
