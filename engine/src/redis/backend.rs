@@ -271,7 +271,7 @@ impl Shared {
 
     /// Asks Redis, and lets later local decisions build on what it says.
     pub(super) async fn ask_and_learn(&self, question: Question<'_>) -> Result<Reply, StoreError> {
-        let Some(batch_sender) = &self.batch_sender else {
+        let Some(batch_sender) = self.batch_sender.get() else {
             return self.ask(question).await;
         };
         let (local, question) = (

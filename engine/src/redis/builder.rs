@@ -5,8 +5,8 @@ use super::{
     ceiling::Ceiling,
     clock::StoreClock,
     counting::{batch::Batches, plans::SeenPlans, rules::StorePolicy},
+    join::Joining,
     link::Link,
-    local::BatchSender,
     names::Names,
     outage::Standby,
     seen::SeenKeys,
@@ -21,7 +21,7 @@ use redis::{
 use std::{
     fmt,
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -43,6 +43,7 @@ pub struct RedisStoreBuilder {
     certificates: TlsCertificates,
     listener: Option<Listener>,
     joins_fleet: bool,
+    joins_later: bool,
 }
 
 impl RedisStoreBuilder {
@@ -62,6 +63,7 @@ impl RedisStoreBuilder {
             },
             listener: None,
             joins_fleet: true,
+            joins_later: false,
         }
     }
 
@@ -125,6 +127,14 @@ impl RedisStoreBuilder {
         self
     }
 
+    /// Lets [`connect`](Self::connect) succeed while Redis is down. The store then begins in an
+    /// [outage](Self::on_outage), and joins when it can. A server that answers and refuses the
+    /// store, say for its password, is still an error.
+    pub fn join_later(mut self, joins_later: bool) -> Self {
+        self.joins_later = joins_later;
+        self
+    }
+
     /// The authorities to trust for a `rediss://` URL, as PEM, in place of the system's.
     pub fn root_certificates(mut self, pem: &[u8]) -> Self {
         self.certificates.root_cert = Some(pem.to_vec());
@@ -145,7 +155,7 @@ impl RedisStoreBuilder {
     /// # Errors
     /// If a setting is invalid, the server cannot be reached or refuses the password, it is older
     /// than Redis 6.2, its data has a newer format, or running nodes have another `strict` or
-    /// `ipv6_prefix`. The outage mode does not apply yet.
+    /// `ipv6_prefix`. See also [`join_later`](Self::join_later).
     pub async fn connect(self) -> Result<RedisStore, StoreError> {
         if !(Duration::from_millis(1)..=LONGEST_DEADLINE).contains(&self.deadline) {
             return Err(StoreError::invalid("a deadline is from 1 ms to an hour"));
@@ -174,15 +184,7 @@ impl RedisStoreBuilder {
         };
         let client = client(&self.url, self.certificates)?;
         let rules = StorePolicy::new(self.policy);
-        let link = Arc::new(Link::open(client, Warnings::new(self.listener), self.clock).await?);
-        let batch_sender = match self.counting {
-            Counting::Exact => None,
-            Counting::LocalFirst => Some(BatchSender::new(
-                link.clone(),
-                names.clone(),
-                self.deadline,
-            )?),
-        };
+        let link = Arc::new(Link::new(client, Warnings::new(self.listener), self.clock));
         let store = Arc::new(Shared {
             batches: Batches::new(link.clone(), self.deadline),
             link,
@@ -198,14 +200,17 @@ impl RedisStoreBuilder {
             counts: Default::default(),
             ceiling: Ceiling::new(self.max_addresses),
             standby,
-            batch_sender,
+            batch_sender: OnceLock::new(),
         });
-        store.check_format().await?;
-        if self.joins_fleet {
-            store.join_fleet().await?;
-        }
-        if let Some(batch_sender) = &store.batch_sender {
-            batch_sender.start(Arc::downgrade(&store)).await;
+        let joining = Joining {
+            counting: self.counting,
+            decides: self.joins_fleet,
+        };
+        match store.try_to_join(joining).await {
+            Err(error) if self.joins_later && error.may_pass() => {
+                store.join_in_background(joining, error);
+            }
+            joined => joined?,
         }
         Ok(RedisStore(store))
     }

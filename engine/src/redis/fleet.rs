@@ -2,7 +2,7 @@
 
 use super::{
     Shared,
-    link::PATIENT,
+    link::{Link, PATIENT},
     script::{Call, JOIN},
 };
 use crate::store::StoreError;
@@ -15,9 +15,9 @@ const SETTINGS_SECONDS: u64 = 64;
 const RENEWAL: Duration = Duration::from_secs(SETTINGS_SECONDS / 3);
 
 impl Shared {
-    pub(super) async fn check_format(&self) -> Result<(), StoreError> {
+    pub(super) async fn check_format(&self, link: &Link) -> Result<(), StoreError> {
         let key = self.names.format();
-        let format: Option<String> = self.link.call(&Call::plain("GET", &key), PATIENT).await?;
+        let format: Option<String> = link.call(&Call::plain("GET", &key), PATIENT).await?;
         match format {
             Some(format) if !FORMATS.contains(&&*format) => Err(StoreError::unavailable(format!(
                 "the data in Redis has format {format:?}, from a newer ringlimit; \
@@ -29,9 +29,9 @@ impl Shared {
     }
 
     /// Refuses settings that other nodes contradict, and keeps them on record while this one runs.
-    pub(super) async fn join_fleet(self: &Arc<Self>) -> Result<(), StoreError> {
+    pub(super) async fn join_fleet(self: &Arc<Self>, link: &Link) -> Result<(), StoreError> {
         // A server that cannot be written to now is an outage, which a node may start in.
-        if let Ok(Some(mismatch)) = self.mismatch().await {
+        if let Ok(Some(mismatch)) = self.mismatch(link).await {
             return Err(StoreError::conflict(mismatch));
         }
         let store = Arc::downgrade(self);
@@ -39,7 +39,7 @@ impl Shared {
             loop {
                 tokio::time::sleep(RENEWAL).await;
                 let Some(store) = store.upgrade() else { return };
-                if let Ok(Some(mismatch)) = store.mismatch().await {
+                if let Ok(Some(mismatch)) = store.mismatch(&store.link).await {
                     store.link.warnings.give(&mismatch);
                 }
             }
@@ -47,13 +47,13 @@ impl Shared {
         Ok(())
     }
 
-    async fn mismatch(&self) -> Result<Option<String>, StoreError> {
+    async fn mismatch(&self, link: &Link) -> Result<Option<String>, StoreError> {
         let (key, rules) = (self.names.settings(), self.rules.load_full());
         let (strict, prefix) = (rules.policy.is_strict(), rules.policy.ipv6_prefix());
         let own = format!("strict = {strict}, ipv6_prefix = {prefix}");
         let mut call = Call::script(&JOIN, &[&key]);
         call.command.arg((&own, SETTINGS_SECONDS));
-        let fleet: String = self.link.call(&call, PATIENT).await?;
+        let fleet: String = link.call(&call, PATIENT).await?;
         Ok((fleet != own).then(|| {
             format!(
                 "the other nodes on this Redis have {fleet}, and this one has {own}. To change \

@@ -10,7 +10,12 @@ use super::{
 };
 use crate::store::StoreError;
 use redis::{Client, Cmd, FromRedisValue, RedisError, Value};
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 /// The deadline of calls that no request waits for.
 pub(super) const PATIENT: Duration = Duration::from_secs(30);
@@ -22,7 +27,8 @@ const MOVING_PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Link {
     seed: Arc<Node>,
-    cluster: Option<Arc<Cluster>>,
+    /// Set when the link opens. Until then every call fails at once.
+    cluster: OnceLock<Option<Arc<Cluster>>>,
     pub(super) warnings: Warnings,
     pub(super) clock: StoreClock,
 }
@@ -30,6 +36,10 @@ pub(super) struct Link {
 fn unavailable(node: &Node, cause: impl fmt::Display) -> StoreError {
     let address = &node.endpoint;
     StoreError::unavailable(format!("Redis at {address}: {cause}"))
+}
+
+fn failed(node: &Node, failure: Failure) -> StoreError {
+    unavailable(node, &failure).passing(failure.may_pass())
 }
 
 pub(super) fn unreadable() -> StoreError {
@@ -47,17 +57,22 @@ pub(super) async fn ask<T: FromRedisValue>(
     deadline: Duration,
 ) -> Result<T, StoreError> {
     let reply = node.send(&[], command, Deadline::after(deadline)).await;
-    parse(reply.map_err(|failure| unavailable(node, failure))?)
+    parse(reply.map_err(|failure| failed(node, failure))?)
 }
 
 impl Link {
-    /// Connects, and finds out whether the server is part of a cluster.
-    pub(super) async fn open(
-        client: Client,
-        warnings: Warnings,
-        clock: StoreClock,
-    ) -> Result<Link, StoreError> {
-        let seed = Node::new(Endpoint::of_url(client));
+    pub(super) fn new(client: Client, warnings: Warnings, clock: StoreClock) -> Link {
+        Link {
+            seed: Node::new(Endpoint::of_url(client)),
+            cluster: OnceLock::new(),
+            warnings,
+            clock,
+        }
+    }
+
+    /// Connects, finds out whether the server is part of a cluster, and gives an open link to it.
+    pub(super) async fn explore(&self) -> Result<Link, StoreError> {
+        let seed = self.seed.clone();
         let hello: HashMap<String, Value> =
             ask(&seed, redis::cmd("HELLO").arg(3), FIRST_CONTACT).await?;
         let version: String = parse(hello.get("version").cloned().ok_or_else(unreadable)?)?;
@@ -75,7 +90,7 @@ impl Link {
         let cluster = match mode.transpose()?.as_deref() {
             Some("cluster") => {
                 let found = Cluster::discover(seed.clone()).await;
-                Some(found.map_err(|failure| unavailable(&seed, failure))?)
+                Some(found.map_err(|failure| failed(&seed, failure))?)
             }
             Some("sentinel") => {
                 return Err(unavailable(&seed, "this is a Sentinel; name the master"));
@@ -84,14 +99,27 @@ impl Link {
         };
         Ok(Link {
             seed,
-            cluster,
-            warnings,
-            clock,
+            cluster: cluster.into(),
+            warnings: Warnings::new(None),
+            clock: self.clock.clone(),
         })
     }
 
+    /// Opens it, with what another has [found](Self::explore).
+    pub(super) fn open_like(&self, trial: Link) {
+        self.cluster.get_or_init(|| trial.cluster().cloned());
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.cluster.get().is_some()
+    }
+
+    fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.cluster.get()?.as_ref()
+    }
+
     pub(super) fn is_cluster(&self) -> bool {
-        self.cluster.is_some()
+        self.cluster().is_some()
     }
 
     /// The error of a request to a single server whose deadline has passed.
@@ -115,7 +143,7 @@ impl Link {
 
     /// Each master, with one of its slots.
     pub(super) fn masters(&self) -> Vec<(u16, Arc<Node>)> {
-        match &self.cluster {
+        match self.cluster() {
             Some(cluster) => cluster.masters(),
             None => vec![(0, self.seed.clone())],
         }
@@ -123,13 +151,13 @@ impl Link {
 
     /// Begins to find out whether other nodes have become masters.
     fn refresh(&self) {
-        if let Some(cluster) = &self.cluster {
+        if let Some(cluster) = self.cluster() {
             cluster.refresh();
         }
     }
 
     fn master_of(&self, key: &str) -> Arc<Node> {
-        match &self.cluster {
+        match self.cluster() {
             Some(cluster) => cluster.master_of(key),
             None => self.seed.clone(),
         }
@@ -162,6 +190,9 @@ impl Link {
         deadline: Duration,
         waits_for_split: bool,
     ) -> Result<Option<Value>, StoreError> {
+        if !self.is_open() {
+            return Err(unavailable(&self.seed, "this node has not joined it yet"));
+        }
         let deadline = Deadline::after(deadline);
         let mut route = Route {
             node: self.master_of(call.key),
@@ -185,7 +216,7 @@ impl Link {
             // Boxed, to keep the future of every request small.
             let reroute = Box::pin(self.reroute(&mut route, call, &failure, deadline));
             if !reroute.await || tries == MAX_TRIES || deadline.has_passed() {
-                return Err(self.warn_of(unavailable(&route.node, failure)));
+                return Err(self.warn_of(failed(&route.node, failure)));
             }
         }
     }
@@ -198,9 +229,9 @@ impl Link {
         failure: &Failure,
         deadline: Deadline,
     ) -> bool {
-        let (error, cluster) = match (failure, &self.cluster) {
+        let (error, cluster) = match (failure, self.cluster()) {
             (Failure::Refused(error), cluster) => (error, cluster),
-            (Failure::Unsent(_), Some(cluster)) => {
+            (Failure::Unsent(_) | Failure::Rejected(_), Some(cluster)) => {
                 cluster.refresh();
                 cluster.refreshed(deadline).await;
                 let failed = std::mem::replace(&mut route.node, cluster.master_of(call.key));

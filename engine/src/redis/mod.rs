@@ -29,6 +29,7 @@ mod endpoint;
 mod fleet;
 mod health;
 mod import;
+mod join;
 mod keys;
 mod link;
 mod lists;
@@ -55,7 +56,7 @@ use futures_util::future::try_join_all;
 use script::Call;
 use std::{
     fmt,
-    sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex, OnceLock, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -88,21 +89,21 @@ struct Shared {
     counts: counters::LiveCounters,
     ceiling: ceiling::Ceiling,
     standby: Option<outage::Standby>,
-    /// Only under [`Counting::LocalFirst`].
-    batch_sender: Option<Arc<local::BatchSender>>,
+    /// Only under [`Counting::LocalFirst`], once the store has joined.
+    batch_sender: OnceLock<Arc<local::BatchSender>>,
 }
 
 impl Shared {
     fn local(&self) -> Option<&local::Local> {
         self.batch_sender
-            .as_ref()
+            .get()
             .map(|batch_sender| &batch_sender.local)
     }
 
     /// The clock of local decisions, which exact counting does not read.
     fn now(&self) -> u64 {
         self.batch_sender
-            .as_ref()
+            .get()
             .map_or(0, |batch_sender| batch_sender.now())
     }
 }
@@ -145,7 +146,7 @@ impl RedisStore {
     pub async fn flush(&self) -> Result<(), StoreError> {
         let sent = async {
             self.0.settling.closed().await;
-            if let Some(batch_sender) = &self.0.batch_sender {
+            if let Some(batch_sender) = self.0.batch_sender.get() {
                 batch_sender.flush().await;
             }
         };

@@ -50,19 +50,51 @@ impl Deadline {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Failure {
     /// There is no connection, so the command has not run.
     Unsent(String),
+    /// As `Unsent`, because of a setting: the password, a certificate or the server's version.
+    Rejected(String),
     /// The command may or may not have run.
     Lost(String),
     /// The server answered with an error.
     Refused(RedisError),
 }
 
+impl Failure {
+    /// Whether waiting may help.
+    pub(super) fn may_pass(&self) -> bool {
+        match self {
+            Failure::Unsent(_) | Failure::Lost(_) => true,
+            Failure::Rejected(_) => false,
+            Failure::Refused(error) => is_not_ready(error),
+        }
+    }
+
+    fn to_connect(error: &RedisError) -> Failure {
+        // TLS reports a certificate that it refuses as an error of I/O.
+        let is_down = error.is_io_error() && !error.to_string().contains("certificate");
+        match is_down || is_not_ready(error) {
+            true => Failure::Unsent(explain(error)),
+            false => Failure::Rejected(explain(error)),
+        }
+    }
+}
+
+fn is_not_ready(error: &RedisError) -> bool {
+    matches!(
+        error.code(),
+        Some("LOADING" | "BUSY" | "CLUSTERDOWN" | "MASTERDOWN" | "TRYAGAIN")
+    )
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Failure::Unsent(cause) | Failure::Lost(cause) => f.write_str(cause),
+            Failure::Unsent(cause) | Failure::Rejected(cause) | Failure::Lost(cause) => {
+                f.write_str(cause)
+            }
             Failure::Refused(error) => f.write_str(&explain(error)),
         }
     }
@@ -82,7 +114,7 @@ fn explain(error: &RedisError) -> String {
 /// A connection, from the attempt to make it. Its atomics are hints, and publish nothing.
 struct ConnectionAttempt {
     started: Instant,
-    connection: SetOnce<Result<MultiplexedConnection, String>>,
+    connection: SetOnce<Result<MultiplexedConnection, Failure>>,
     dead: AtomicBool,
     replies: AtomicU64,
 }
@@ -121,7 +153,7 @@ impl Node {
             made => made,
         };
         let connection = connection.ok_or_else(|| Failure::Unsent(SILENT.into()))?;
-        let connection = connection.clone().map_err(Failure::Unsent)?;
+        let connection = connection.clone()?;
         let replies = line.replies.load(Relaxed);
         match timeout_at(deadline.at, exchange(connection, before, command)).await {
             Ok(Ok(reply)) => {
@@ -199,7 +231,9 @@ async fn connect(endpoint: Endpoint, line: Arc<ConnectionAttempt>) {
         .set_pipeline_buffer_size(1024)
         .set_push_sender(on_push);
     let connection = endpoint.connect(config);
-    let connection = connection.await.map_err(|error| explain(&error));
+    let connection = connection
+        .await
+        .map_err(|error| Failure::to_connect(&error));
     line.dead.fetch_or(connection.is_err(), Relaxed);
     let _ = line.connection.set(connection);
 }

@@ -166,7 +166,7 @@ impl RemoteReservation for Reserved {
         let sending = store.runtime.spawn(async move {
             let send = |(change, window)| sender.send_settlement(window, change);
             let mut confirmed = join_all(to_send.into_iter().map(send).collect::<Vec<_>>()).await;
-            if let Some(batch_sender) = &sender.batch_sender {
+            if let Some(batch_sender) = sender.batch_sender.get() {
                 confirmed.push(batch_sender.deliver(batched).await);
             }
             drop(under_way);

@@ -9,6 +9,7 @@ pub struct StoreError {
     kind: StoreErrorKind,
     message: String,
     row: Option<usize>,
+    may_pass: bool,
 }
 
 /// Why a [`StoreError`] came about.
@@ -32,6 +33,7 @@ impl StoreError {
             kind,
             message: message.into(),
             row: None,
+            may_pass: false,
         }
     }
 
@@ -67,6 +69,17 @@ impl StoreError {
     pub(crate) fn in_row(self, row: usize) -> Self {
         let row = Some(row);
         Self { row, ..self }
+    }
+
+    /// Marks a failure that needs no change of settings to end, such as a server that is down.
+    #[cfg(feature = "redis")]
+    pub(crate) fn passing(self, may_pass: bool) -> Self {
+        Self { may_pass, ..self }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn may_pass(&self) -> bool {
+        self.may_pass
     }
 
     /// The kind of cause, for a program to act on.

@@ -1,10 +1,14 @@
 //! Passwords, TLS, prefixes, and what start-up refuses or warns of.
 
 use crate::{
-    node, patient, remaining,
+    by_name, eventually, node, patient, remaining,
     servers::{Redis, free_port},
 };
-use ringlimit::store::StoreErrorKind::{Invalid, Unavailable};
+use ringlimit::{
+    Caller,
+    redis::{Counting, OnOutage},
+    store::StoreErrorKind::{Invalid, Unavailable},
+};
 use std::{fs, path::Path, process::Command};
 
 #[tokio::test]
@@ -27,7 +31,7 @@ async fn a_password_reaches_every_master_and_no_message() {
     let without = patient(&url("")).connect().await.unwrap_err().to_string();
     assert!(without.contains("it wants a password"), "{without}");
     for wrong in [url(""), url("api:s3cr@"), url("api:s3cr/t@")] {
-        let builder = patient(&wrong);
+        let builder = patient(&wrong).join_later(true);
         let said = format!(
             "{builder:?} {}",
             builder.clone().connect().await.unwrap_err()
@@ -76,7 +80,7 @@ async fn a_cluster_that_announces_addresses_is_checked_against_the_name_in_the_u
     redis.wait_for_cluster();
 
     let connect = async |host| {
-        let builder = patient(&format!("rediss://{host}:{port}"));
+        let builder = patient(&format!("rediss://{host}:{port}")).join_later(true);
         builder
             .root_certificates(&fs::read(certificate).unwrap())
             .connect()
@@ -166,4 +170,28 @@ async fn prefixes_share_nothing_and_a_newer_format_is_refused() {
     let error = under("staging").await.unwrap_err();
     assert_eq!(error.kind(), Unavailable);
     assert!(error.to_string().contains("newer"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_store_that_starts_in_an_outage_follows_its_mode_and_then_joins() {
+    for mut redis in [Redis::single(), Redis::cluster()] {
+        redis.stop();
+        assert!(patient(&redis.url()).connect().await.is_err());
+        let builder = patient(&redis.url()).join_later(true);
+        let refusing = builder.clone().connect().await.unwrap();
+        let builder = builder.counting(Counting::LocalFirst);
+        let local = builder.on_outage(OnOutage::Local).connect().await.unwrap();
+        let ask = async |store| by_name(store, Caller::named("acme"), None).await;
+        assert_eq!(ask(&refusing).await.unwrap_err().kind(), Unavailable);
+        assert!(ask(&local).await.unwrap().is_admitted());
+        assert!(!local.has_joined());
+
+        redis.start();
+        eventually(async || refusing.add_key("acme", "key").await).await;
+        eventually(async || local.status("acme").await).await;
+        assert!(ask(&local).await.unwrap().is_admitted());
+        local.flush().await.unwrap();
+        assert_eq!(remaining(&refusing, "key").await, Some(118));
+    }
 }
