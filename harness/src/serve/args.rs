@@ -35,12 +35,15 @@ pub struct Args {
     /// Where clients connect
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub(super) listen: String,
-    /// Where the admin routes, /metrics and /healthz are served
+    /// Where the admin routes, /metrics, /healthz and /livez are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
     pub(super) admin: String,
     /// The policy, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
+    /// Load the policy when its file is replaced, by a rename or a swapped link
+    #[arg(long)]
+    pub(super) watch_policy: bool,
     /// The SQLite file for accounts, keys and the ledger
     #[arg(long, value_name = "FILE", default_value = "ringlimit.db")]
     pub(super) db: PathBuf,
@@ -79,6 +82,9 @@ pub struct Args {
     /// How long its answers are kept [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = parse_time_or_zero, requires = "auth_url")]
     pub(super) auth_cache: Option<Duration>,
+    /// How much longer known keys work while that service is down [default: 0s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time_or_zero, requires = "auth_url")]
+    pub(super) auth_stale: Option<Duration>,
     /// The header in which a trusted proxy names the account, having checked the key
     #[arg(long, value_name = "NAME")]
     pub(super) account_header: Option<HeaderName>,
@@ -118,6 +124,9 @@ pub struct Args {
     /// How long a client, the upstream or the key service may keep the server waiting
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_time)]
     pub(super) timeout: Duration,
+    /// How long to go on serving after SIGTERM, while /healthz fails
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_time_or_zero)]
+    pub(super) drain: Duration,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -146,6 +155,10 @@ impl Args {
         let trusts_nobody = self.trusted_proxy.is_empty();
         let headers = [self.key_header.as_ref(), self.account_header.as_ref()];
         let faults = [
+            (
+                self.watch_policy && self.policy.is_none(),
+                "--watch-policy needs --policy, which names the file to watch",
+            ),
             (
                 self.log_all && self.log.is_none(),
                 "--log-all needs --log, which says where to write",

@@ -11,9 +11,6 @@ use super::{
 use anyhow::Result;
 use http::HeaderName;
 use ringlimit::{Caller, http::RateLimitLayer};
-use std::time::Duration;
-
-const USUAL_AUTH_CACHE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(super) struct Layers {
@@ -54,10 +51,9 @@ impl Layers {
                 None => layer,
             }
         };
-        let kept_for = args.auth_cache.unwrap_or(USUAL_AUTH_CACHE);
         let log = observer.log.as_ref();
         let key_service = (args.auth_url.as_ref())
-            .map(|url| KeyService::new(url, kept_for, args.timeout, store.clone(), memory, log));
+            .map(|url| KeyService::new(url, args, store.clone(), memory, log));
         let key_service = key_service.transpose()?;
         let by_key = match key_service {
             Some(service) => RateLimitLayer::new_async(store.windows(), |call| {

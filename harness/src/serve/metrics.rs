@@ -1,20 +1,18 @@
 //! What `/metrics` shows. Labels come from the code and the policy, never from a client.
 
-use super::{connection::Capacity, layers::Layers, report::Observer, stderr, store::Store};
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, prometheus_text},
-    metrics::{
-        counter::{ConstCounter, Counter},
-        gauge::ConstGauge,
-    },
-    registry::Registry,
+use super::{
+    connection::Capacity,
+    layers::Layers,
+    metrics_page::{Page, by, one},
+    report::Observer,
+    stderr,
+    store::Store,
 };
+use prometheus_client::metrics::{counter::Counter, gauge::ConstGauge};
 use ringlimit::{Layer, Limiter, http::Counters, redis};
 use std::{
     collections::BTreeMap,
-    fmt,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 pub(super) struct Metrics {
@@ -25,13 +23,16 @@ pub(super) struct Metrics {
     shadow: bool,
     reloads: Counter,
     failed_reloads: Counter,
-    /// It publishes nothing else, so it is Relaxed.
-    is_policy_stale: AtomicBool,
+    policy: Mutex<LoadedPolicy>,
     pub(super) upstream_errors: Counter,
     pub(super) upstream_timeouts: Counter,
 }
 
-type Labels = Vec<(&'static str, &'static str)>;
+struct LoadedPolicy {
+    hash: String,
+    /// A later one has been refused.
+    is_stale: bool,
+}
 
 impl Metrics {
     pub(super) fn new(
@@ -40,6 +41,7 @@ impl Metrics {
         capacity: &'static Capacity,
         observer: &'static Observer,
         shadow: bool,
+        policy_hash: String,
     ) -> Metrics {
         Metrics {
             layers,
@@ -47,7 +49,10 @@ impl Metrics {
             capacity,
             observer,
             shadow,
-            is_policy_stale: AtomicBool::new(false),
+            policy: Mutex::new(LoadedPolicy {
+                hash: policy_hash,
+                is_stale: false,
+            }),
             reloads: Counter::default(),
             failed_reloads: Counter::default(),
             upstream_errors: Counter::default(),
@@ -55,26 +60,35 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count_reload(&self, has_worked: bool) {
-        self.is_policy_stale.store(!has_worked, Relaxed);
-        match has_worked {
-            true => self.reloads.inc(),
-            false => self.failed_reloads.inc(),
+    /// `hash` is that of the new policy, or `None` if it was refused.
+    pub(super) fn count_reload(&self, hash: Option<String>) {
+        let mut policy = self.policy();
+        policy.is_stale = hash.is_none();
+        match hash {
+            Some(hash) => {
+                policy.hash = hash;
+                self.reloads.inc()
+            }
+            None => self.failed_reloads.inc(),
         };
     }
 
+    fn policy(&self) -> MutexGuard<'_, LoadedPolicy> {
+        self.policy.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// This reads whole tables of windows, which takes milliseconds.
-    pub(super) fn render(&self) -> String {
-        let mut page = Page(Registry::with_prefix("ringlimit"));
+    pub(super) fn render(&self, is_store_up: bool) -> String {
+        let mut page = Page::new();
         self.add_requests(&mut page);
         self.add_windows(&mut page);
         self.add_server(&mut page);
         if let Store::Redis(store) = &self.store {
             add_fleet(&mut page, store.counters());
+            let help = "1 if Redis can decide requests now.";
+            page.gauge("redis_up", help, one(u64::from(is_store_up)));
         }
-        let mut text = String::new();
-        prometheus_text::encode(&mut text, &page.0).expect("a string grows");
-        text
+        page.into_text()
     }
 
     fn add_requests(&self, page: &mut Page) {
@@ -96,8 +110,12 @@ impl Metrics {
             *admitted_by.entry(limit.name()).or_default() += limit.admitted();
             *denied_by.entry(limit.name()).or_default() += limit.denied();
         }
-        let denied = (denied.into_iter().chain(denied_by))
-            .map(|(name, count)| (vec![("outcome", "denied"), ("layer", name)], count));
+        let denied = (denied.into_iter().chain(denied_by)).map(|(name, count)| {
+            (
+                vec![("outcome", "denied".into()), ("layer", name.into())],
+                count,
+            )
+        });
         page.counter(
             "requests",
             "Requests by what became of them, or in shadow mode would have.",
@@ -205,18 +223,23 @@ impl Metrics {
         );
         page.counter(
             "policy_reloads",
-            "Policies put in force by SIGHUP.",
+            "Policies put in force by a reload.",
             one(self.reloads.get()),
         );
         page.counter(
             "policy_reload_failures",
-            "Policies refused on SIGHUP.",
+            "Policies refused in a reload.",
             one(self.failed_reloads.get()),
         );
         page.gauge(
             "policy_stale",
             "1 if the last policy was refused, so that an older one is in force.",
-            one(u64::from(self.is_policy_stale.load(Relaxed))),
+            one(u64::from(self.policy().is_stale)),
+        );
+        page.gauge(
+            "policy_info",
+            "The SHA-256 of the policy file that is in force.",
+            by("sha256", [(self.policy().hash.clone(), 1)]),
         );
         let log = self.observer.log.iter();
         let log = log.map(|log| ("log", log.lines.dropped()));
@@ -254,79 +277,4 @@ fn add_fleet(page: &mut Page, counters: redis::Counters) {
         one(counters.oldest_unsent().as_secs_f64()),
         ConstGauge::new,
     );
-}
-
-fn one<T>(value: T) -> [(Labels, T); 1] {
-    [(Labels::new(), value)]
-}
-
-fn by<T>(
-    label: &'static str,
-    values: impl IntoIterator<Item = (&'static str, T)>,
-) -> impl Iterator<Item = (Labels, T)> {
-    (values.into_iter()).map(move |(name, value)| (vec![(label, name)], value))
-}
-
-struct Page(Registry);
-
-impl Page {
-    /// Its name gains `_total`.
-    fn counter(
-        &mut self,
-        name: &'static str,
-        help: &'static str,
-        values: impl IntoIterator<Item = (Labels, u64)>,
-    ) {
-        self.add(name, help, values, ConstCounter::new);
-    }
-
-    fn gauge(
-        &mut self,
-        name: &'static str,
-        help: &'static str,
-        values: impl IntoIterator<Item = (Labels, u64)>,
-    ) {
-        self.add(name, help, values, ConstGauge::new);
-    }
-
-    fn add<T, M>(
-        &mut self,
-        name: &'static str,
-        help: &'static str,
-        values: impl IntoIterator<Item = (Labels, T)>,
-        metric: fn(T) -> M,
-    ) where
-        M: EncodeMetric + fmt::Debug + Send + Sync + 'static,
-    {
-        let series = values
-            .into_iter()
-            .map(|(labels, value)| (labels, metric(value)));
-        let series = series.collect();
-        self.0
-            .register_collector(Box::new(Family { name, help, series }));
-    }
-}
-
-#[derive(Debug)]
-struct Family<M> {
-    name: &'static str,
-    help: &'static str,
-    series: Vec<(Labels, M)>,
-}
-
-impl<M: EncodeMetric + fmt::Debug + Send + Sync + 'static> Collector for Family<M> {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let Some((_, first)) = self.series.first() else {
-            return Ok(());
-        };
-        let mut encoder =
-            encoder.encode_descriptor(self.name, self.help, None, first.metric_type())?;
-        if let [(labels, only)] = &self.series[..]
-            && labels.is_empty()
-        {
-            return only.encode(encoder);
-        }
-        (self.series.iter())
-            .try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
-    }
 }

@@ -15,8 +15,11 @@ mod key_service;
 mod layers;
 mod lines;
 mod metrics;
+mod metrics_page;
 mod policy;
+mod policy_watch;
 mod proxy;
+mod readiness;
 mod report;
 mod signals;
 mod stderr;
@@ -30,7 +33,9 @@ use connection::{Capacity, Listener, Workers, raise_file_limit};
 use front::Front;
 use layers::Layers;
 use metrics::Metrics;
+use policy_watch::PolicyWatch;
 use proxy::Proxy;
+use readiness::Readiness;
 use report::{Observer, warn_of_overflow};
 use signals::{Signal, Signals};
 use std::{
@@ -61,7 +66,8 @@ impl Args {
 
 async fn serve(args: Arc<Args>) -> Result<()> {
     let mut signals = Signals::new()?;
-    let policy = policy::load(&args)?;
+    let mut policy_watch = PolicyWatch::new(args.policy.clone().filter(|_| args.watch_policy));
+    let (policy, policy_hash) = policy::load(&args)?;
     let capacity = client_capacity(&args);
     let proxy = (args.upstream.as_ref()).map(|url| Proxy::new(url, capacity, args.timeout));
     let proxy = proxy.transpose()?;
@@ -91,10 +97,19 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         capacity,
         observer,
         args.shadow,
+        policy_hash,
     ));
     tokio::spawn(report::warn_of_unreadable_settlements(layers.clone()));
     let front = Front::new(&args, layers, proxy, metrics.clone());
-    let admin = admin::routes(&args, store.clone(), metrics.clone(), observer);
+    let readiness = Readiness::new(&args, store.clone(), capacity);
+    let admin = admin::routes(
+        &args,
+        store.clone(),
+        metrics.clone(),
+        observer,
+        readiness,
+        workers.clone(),
+    );
     tokio::spawn(warn_of_overflow(store.clone()));
     if args.shadow {
         stderr::warn("in shadow mode every request is passed on, those with unknown keys too");
@@ -105,15 +120,27 @@ async fn serve(args: Arc<Args>) -> Result<()> {
     let admin_capacity = Capacity::new(ADMIN_CONNECTIONS, ADMIN_BYTES, 0, args.timeout);
     clients.serve(front, capacity, &workers, stopping.clone())?;
     operators.serve(admin, admin_capacity, &Workers::here(), stopping)?;
-    while signals.next().await == Signal::Reload {
+    loop {
+        let log = tokio::select! {
+            signal = signals.next() => match signal {
+                Signal::Reload => observer.log.as_ref(),
+                Signal::Stop => break,
+            },
+            () = policy_watch.replaced() => None,
+        };
         let (args, store, metrics) = (args.clone(), store.clone(), metrics.clone());
         let reload = move || {
-            if let Some(log) = &observer.log {
+            if let Some(log) = log {
                 log.open_again();
             }
             policy::reload(&args, &store, &metrics);
         };
         spawn_blocking(reload).await?;
+    }
+    capacity.begin_to_drain();
+    if !args.drain.is_zero() {
+        stderr::note(&format!("draining for {:?}", args.drain));
+        let _ = tokio::time::timeout(args.drain, signals.stop()).await;
     }
     stderr::note("stopping once running requests have finished");
     stop.send_replace(());

@@ -1,16 +1,20 @@
-//! The policy file, at start-up and on SIGHUP, and whether it suits the flags.
+//! The policy file, at start-up and in a reload, and whether it suits the flags.
 
 use super::{Args, metrics::Metrics, stderr, store::Store};
 use crate::files;
 use anyhow::{Context, Result, ensure};
 use ringlimit::{AttributeSource, Policy};
+use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, path::Path};
 
-pub(super) fn load(args: &Args) -> Result<Policy> {
-    let policy =
-        (args.policy.as_deref()).map_or_else(|| Ok(Policy::default()), |it| read(it, args))?;
+/// With the hash of its text.
+pub(super) fn load(args: &Args) -> Result<(Policy, String)> {
+    let (policy, hash) = match &args.policy {
+        Some(path) => read(path, args)?,
+        None => (Policy::default(), hash(&Policy::default().to_toml())),
+    };
     warn_of_misfits(args, &policy);
-    Ok(policy)
+    Ok((policy, hash))
 }
 
 pub(super) fn reload(args: &Args, store: &Store, metrics: &Metrics) {
@@ -21,23 +25,50 @@ pub(super) fn reload(args: &Args, store: &Store, metrics: &Metrics) {
         return;
     };
     match swap(path, args, store) {
-        Ok(()) => {
+        Ok(hash) => {
             stderr::note(&format!("the policy in {} is in force", path.display()));
             warn_of_misfits(args, &store.policy());
-            metrics.count_reload(true);
+            metrics.count_reload(Some(hash));
         }
         Err(error) => {
             stderr::warn(&format!("the old policy stays: {error:#}"));
-            metrics.count_reload(false);
+            metrics.count_reload(None);
         }
     }
 }
 
-fn swap(path: &Path, args: &Args, store: &Store) -> Result<()> {
-    (store.set_policy(read(path, args)?)).with_context(|| files::source_name(path))
+fn swap(path: &Path, args: &Args, store: &Store) -> Result<String> {
+    let ((policy, hash), previous) = (read(path, args)?, store.policy());
+    (store.set_policy(policy.clone())).with_context(|| files::source_name(path))?;
+    warn_of_dormant(identities(&previous), &policy);
+    Ok(hash)
 }
 
-fn read(path: &Path, args: &Args) -> Result<Policy> {
+fn identities(policy: &Policy) -> impl Iterator<Item = &str> {
+    (0..policy.limits().len()).map(|at| policy.identity(at))
+}
+
+/// Names the limits, among those with these identities, whose usage `policy` does not count.
+pub(super) fn warn_of_dormant<'a>(earlier: impl IntoIterator<Item = &'a str>, policy: &Policy) {
+    for identity in earlier {
+        if identities(policy).any(|in_force| in_force == identity) {
+            continue;
+        }
+        let name = identity.split('/').next().unwrap_or_default();
+        let change = match policy.limits().iter().any(|limit| limit.name() == name) {
+            true => {
+                "has another kind, period, time zone, `by`, `counts` or `ignore_case` than \
+                 before, so its usage from before no longer counts"
+            }
+            false => "is no longer in the policy, so its usage no longer counts",
+        };
+        stderr::warn(&format!(
+            "the limit {name:?} {change}; undo that, and what has not expired comes back"
+        ));
+    }
+}
+
+fn read(path: &Path, args: &Args) -> Result<(Policy, String)> {
     let (policy, text) = files::load_policy_and_text(Some(path))?;
     let name = || files::source_name(path);
     // A file that is being written is often empty, which would mean the built-in limits.
@@ -48,7 +79,16 @@ fn read(path: &Path, args: &Args) -> Result<Policy> {
         name()
     );
     (policy.check_supplied(!args.headers_only)).with_context(name)?;
-    Ok(policy)
+    Ok((policy, hash(&text)))
+}
+
+/// As `sha256sum` prints it.
+fn hash(text: &str) -> String {
+    String::from_iter(
+        Sha256::digest(text)
+            .iter()
+            .map(|byte| format!("{byte:02x}")),
+    )
 }
 
 /// Names what the policy limits, but this server cannot see.

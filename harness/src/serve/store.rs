@@ -14,7 +14,7 @@ use ringlimit::{
     sqlite::SqliteStore,
     store::{KeyId, LedgerEntry, Page, RecordedEntry, StoreError},
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 #[derive(Clone)]
@@ -90,6 +90,21 @@ macro_rules! on_either {
     };
 }
 
+async fn warn_of_redis(store: &RedisStore) {
+    for warning in store.warnings().await {
+        stderr::warn(&warning);
+    }
+}
+
+async fn tell_of_joining(store: RedisStore) {
+    stderr::warn("starting without Redis, so --on-outage holds until it answers");
+    while !store.has_joined() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    stderr::note("Redis has answered, and this node has joined its fleet");
+    warn_of_redis(&store).await;
+}
+
 impl Store {
     pub(super) async fn open(args: Arc<Args>, policy: Policy) -> Result<Store> {
         let Some(url) = &args.redis else {
@@ -104,6 +119,7 @@ impl Store {
                 Counting::Exact => redis::Counting::Exact,
                 Counting::LocalFirst => redis::Counting::LocalFirst,
             })
+            .join_later(true)
             .on_warning(stderr::warn)
             .on_outage(match args.on_outage {
                 OnOutage::Refuse => redis::OnOutage::Refuse,
@@ -113,8 +129,9 @@ impl Store {
             builder = builder.prefix(prefix);
         }
         let store = builder.connect().await?;
-        for warning in store.warnings().await {
-            stderr::warn(&warning);
+        match store.has_joined() {
+            true => warn_of_redis(&store).await,
+            false => drop(tokio::spawn(tell_of_joining(store.clone()))),
         }
         Ok(Store::Redis(store))
     }

@@ -6,9 +6,9 @@ mod input;
 use super::{
     Args,
     answer::Failure,
-    args::OnOutage,
-    connection::{App, Receiving},
+    connection::{App, Receiving, Workers},
     metrics::Metrics,
+    readiness::Readiness,
     report::Observer,
     stderr::{self, Throttle},
     store::Store,
@@ -44,8 +44,8 @@ struct Admin {
     token: Option<[u8; 32]>,
     timeout: Duration,
     failures: Throttle,
-    /// In an outage this node still decides, so a load balancer should keep it.
-    outlasts_outage: bool,
+    readiness: Readiness,
+    workers: Workers,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -55,6 +55,8 @@ pub(super) fn routes(
     store: Store,
     metrics: Arc<Metrics>,
     observer: &'static Observer,
+    readiness: Readiness,
+    workers: Workers,
 ) -> Router {
     let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
     // A secret read from a file often ends in a line feed, which no header could carry.
@@ -71,7 +73,8 @@ pub(super) fn routes(
         token: (!token.is_empty()).then(|| Sha256::digest(token).into()),
         timeout: args.timeout,
         failures: Throttle::default(),
-        outlasts_outage: args.shadow || matches!(args.on_outage, OnOutage::Local),
+        readiness,
+        workers,
     });
     accounts::routes()
         .route("/policy", get(show_policy))
@@ -79,6 +82,7 @@ pub(super) fn routes(
         .route_layer(middleware::from_fn_with_state(admin.clone(), guard))
         .route("/metrics", get(show_metrics))
         .route("/healthz", get(show_health))
+        .route("/livez", get(show_life))
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such admin route"))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(admin)
@@ -127,19 +131,26 @@ async fn show_refusals(State(admin): Shared) -> Json<Value> {
 }
 
 async fn show_metrics(State(admin): Shared) -> impl IntoResponse {
-    let text = spawn_blocking(move || admin.metrics.render()).await;
+    let is_store_up = admin.store.ping().await.is_ok();
+    let text = spawn_blocking(move || admin.metrics.render(is_store_up)).await;
     let text = text.expect("it is not cancelled, and does not panic");
     ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text)
 }
 
 /// It needs no token, so it does not tell why the store failed.
 async fn show_health(State(admin): Shared) -> Result<Json<Value>, Failure> {
-    let is_up = admin.logged(admin.store.ping().await).is_ok();
-    if !is_up && !admin.outlasts_outage {
-        let message = "the store cannot decide requests";
-        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
+    let health = admin.readiness.check().await;
+    let is_up = admin.logged(health.store).is_ok();
+    if let Some(fault) = health.fault {
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, fault));
     }
     Ok(Json(
         json!({"ok": true, "store": if is_up { "up" } else { "down" }}),
     ))
+}
+
+/// It asks nothing of the store, since a restart would not bring that back.
+async fn show_life(State(admin): Shared) -> Json<Value> {
+    admin.workers.roll_call().await;
+    Json(json!({"ok": true}))
 }

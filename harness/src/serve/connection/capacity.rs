@@ -4,7 +4,7 @@ use super::{Lease, Memory, weight};
 use crate::serve::{answer::Failure, stderr::Throttle};
 use http::HeaderMap;
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 use tokio::{
@@ -32,6 +32,8 @@ pub(in crate::serve) struct Capacity {
     max_connections: usize,
     /// Only read for metrics, so Relaxed.
     shed: AtomicU64,
+    /// It publishes nothing else, so it is Relaxed.
+    is_draining: AtomicBool,
     pub(super) warnings: Throttle,
 }
 
@@ -53,6 +55,7 @@ impl Capacity {
             seats: Semaphore::new(max_connections),
             max_connections,
             shed: AtomicU64::new(0),
+            is_draining: AtomicBool::new(false),
             warnings: Throttle::default(),
         }))
     }
@@ -73,6 +76,16 @@ impl Capacity {
     /// Connections and requests that were closed or refused for want of room.
     pub(in crate::serve) fn shed(&self) -> u64 {
         self.shed.load(Relaxed)
+    }
+
+    /// From now on each answer over HTTP/1 ends its connection. A client then moves to another
+    /// node by itself, and sends no request just as an idle connection is closed.
+    pub(in crate::serve) fn begin_to_drain(&self) {
+        self.is_draining.store(true, Relaxed);
+    }
+
+    pub(in crate::serve) fn is_draining(&self) -> bool {
+        self.is_draining.load(Relaxed)
     }
 
     pub(super) fn count_shed(&self, flag: &str) {

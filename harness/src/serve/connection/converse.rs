@@ -13,7 +13,7 @@ use axum::{
     body::{Body, Bytes},
     response::{IntoResponse, Response},
 };
-use http::Request;
+use http::{HeaderValue, Request, StatusCode, header::CONNECTION};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use std::{
@@ -223,12 +223,15 @@ impl<A: App> Conversation<A> {
         let (mut head, body) = request.into_parts();
         let (body, unanswered) = activity.begin(body);
         head.extensions.insert(self.peer);
-        let app = self.app;
+        let (app, capacity) = (self.app, self.capacity);
         async move {
-            let (response, lease) = match lease {
+            let (mut response, lease) = match lease {
                 Ok(lease) => (app.answer(Request::from_parts(head, body)).await, lease),
                 Err(failure) => (failure.into_response(), None),
             };
+            if capacity.is_draining() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             Ok(response.map(|body| unanswered.answer(body, lease)))
         }
     }

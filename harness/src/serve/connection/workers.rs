@@ -30,6 +30,13 @@ impl Workers {
         &self.0[0]
     }
 
+    /// Ends once each thread has run a task, which one that is stuck does not.
+    pub(in crate::serve) async fn roll_call(&self) {
+        for worker in &self.0 {
+            let _ = worker.spawn(async {}).await;
+        }
+    }
+
     pub(super) fn in_turn(&self) -> impl Iterator<Item = &Handle> {
         self.0.iter().cycle()
     }

@@ -1,17 +1,18 @@
 //! `--auth-url`: keys that live in the operator's own service.
 
 mod answer;
+mod cache;
 
 pub(super) use answer::MAX_ACCOUNT_BYTES;
 
-use super::{connection::Memory, report::Log, stderr::Throttle, store::Store};
+use super::{Args, connection::Memory, report::Log, stderr::Throttle, store::Store};
 use crate::net::{self, Client, Protocol};
 use answer::Answer;
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
+use cache::Answers;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
-use quick_cache::sync::Cache;
 use ringlimit::{Caller, store::KeyId};
 use serde_json::Value;
 use std::{
@@ -29,9 +30,7 @@ use tokio::{
     time::timeout,
 };
 
-const KNOWN_KEYS: usize = 100_000;
-const UNKNOWN_KEYS: usize = 10_000;
-const LONGEST_UNKNOWN: Duration = Duration::from_secs(5);
+const USUAL_CACHE: Duration = Duration::from_secs(60);
 /// Questions that the service gets at once, and that may wait for their turn.
 const MAX_ASKING: usize = 256;
 const MAX_WAITING: usize = 4096;
@@ -42,6 +41,8 @@ const LANES: u64 = 1024;
 /// its others give up after this long.
 const ALWAYS_WAITING: usize = 16;
 const PATIENCE: Duration = Duration::from_millis(500);
+/// A service that is silent for this long counts as down, for a key that `--auth-stale` covers.
+const SILENCE: Duration = Duration::from_secs(1);
 const MAX_KEY_BYTES: usize = 4096;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -49,13 +50,9 @@ pub(super) struct KeyService {
     url: Uri,
     client: Client<Empty<Bytes>>,
     timeout: Duration,
-    kept_for: Duration,
-    /// Answers and when they expire. Guessed keys have a cache of their own, so that they cannot
-    /// push good ones out.
-    known: Cache<KeyId, (Caller, Instant)>,
-    unknown: Cache<KeyId, Instant>,
+    answers: Answers,
     /// Questions under way. Everyone with the same key waits for the same answer.
-    pending: Mutex<HashMap<KeyId, watch::Receiver<Option<Caller>>>>,
+    pending: Mutex<HashMap<KeyId, Awaited>>,
     turns: Semaphore,
     lanes: Vec<Lane>,
     lane_hasher: RandomState,
@@ -70,6 +67,9 @@ pub(super) struct KeyService {
     memory: &'static Memory,
     log: Option<&'static Log>,
 }
+
+/// Where an answer will come. Its sender is dropped if the service fails.
+type Awaited = watch::Receiver<Option<Caller>>;
 
 struct Lane {
     turns: Semaphore,
@@ -90,8 +90,7 @@ impl KeyService {
     /// It lasts until the process ends.
     pub(super) fn new(
         url: &Uri,
-        kept_for: Duration,
-        timeout: Duration,
+        args: &Args,
         store: Store,
         memory: &'static Memory,
         log: Option<&'static Log>,
@@ -104,10 +103,11 @@ impl KeyService {
         Ok(Box::leak(Box::new(KeyService {
             url: url.clone(),
             client: net::client(url, Protocol::Http1)?,
-            timeout,
-            kept_for,
-            known: Cache::new(KNOWN_KEYS),
-            unknown: Cache::new(UNKNOWN_KEYS),
+            timeout: args.timeout,
+            answers: Answers::new(
+                args.auth_cache.unwrap_or(USUAL_CACHE),
+                args.auth_stale.unwrap_or_default(),
+            ),
             pending: Mutex::default(),
             turns: Semaphore::new(MAX_ASKING),
             lanes: (0..LANES).map(lane).collect(),
@@ -143,23 +143,29 @@ impl KeyService {
         async move {
             match found {
                 Ok(caller) => caller,
-                Err(answer) => {
-                    let caller = Box::pin(self.wait_for(answer, client)).await;
+                Err((id, answer)) => {
+                    let caller = Box::pin(self.wait_for(id, answer, client)).await;
+                    let caller = caller.or_else(|| self.answers.fall_back(id));
                     caller.unwrap_or_else(Caller::unavailable)
                 }
             }
         }
     }
 
-    async fn wait_for(
-        &self,
-        mut answer: watch::Receiver<Option<Caller>>,
-        client: IpAddr,
-    ) -> Option<Caller> {
+    async fn wait_for(&self, id: KeyId, mut answer: Awaited, client: IpAddr) -> Option<Caller> {
+        if let Some(caller) = self.answers.while_failing(id) {
+            return Some(caller);
+        }
+        let began = Instant::now();
         let may_stay = self.lane_of(client).waiters.try_acquire();
         loop {
             if let Ok(answer) = timeout(PATIENCE, answer.wait_for(Option::is_some)).await {
                 return answer.ok()?.clone();
+            }
+            if began.elapsed() >= SILENCE
+                && let Some(caller) = self.answers.fall_back(id)
+            {
+                return Some(caller);
             }
             if may_stay.is_err() && self.memory.is_tight() {
                 (self.failures).warn(|| "too many requests wait for the key service".into());
@@ -169,13 +175,9 @@ impl KeyService {
     }
 
     /// The answer, or where it will come.
-    fn find(
-        &'static self,
-        key: &str,
-        client: IpAddr,
-    ) -> Result<Caller, watch::Receiver<Option<Caller>>> {
+    fn find(&'static self, key: &str, client: IpAddr) -> Result<Caller, (KeyId, Awaited)> {
         let id = KeyId::of(key);
-        if let Some(caller) = self.cached(id) {
+        if let Some(caller) = self.answers.fresh(id) {
             return Ok(caller);
         }
         // The service would see another key if this one did not fit a header as it is.
@@ -188,15 +190,15 @@ impl KeyService {
         };
         let mut pending = lock(&self.pending);
         if let Some(answer) = pending.get(&id) {
-            return Err(answer.clone());
-        } else if let Some(caller) = self.cached(id) {
+            return Err((id, answer.clone()));
+        } else if let Some(caller) = self.answers.fresh(id) {
             return Ok(caller);
         }
         let lane = self.lane_of(client);
         let place = lane.places.try_acquire().ok();
         let Some(place) = place.filter(|_| pending.len() < MAX_WAITING) else {
             (self.failures).warn(|| "too many keys wait for the key service".into());
-            return Ok(Caller::unavailable());
+            return Ok((self.answers.fall_back(id)).unwrap_or_else(Caller::unavailable));
         };
         let (tell, answer) = watch::channel(None);
         pending.insert(id, answer.clone());
@@ -205,9 +207,9 @@ impl KeyService {
             let caller = self.learn(id, key, lane).await;
             drop(place);
             lock(&self.pending).remove(&id);
-            tell.send_replace(Some(caller));
+            tell.send_replace(caller);
         });
-        Err(answer)
+        Err((id, answer))
     }
 
     fn lane_of(&self, client: IpAddr) -> &Lane {
@@ -218,28 +220,20 @@ impl KeyService {
         &self.lanes[(self.lane_hasher.hash_one(network) % LANES) as usize]
     }
 
-    fn cached(&self, id: KeyId) -> Option<Caller> {
-        let now = Instant::now();
-        let known = self.known.get(&id).filter(|(_, expiry)| now < *expiry);
-        let unknown = || self.unknown.get(&id).filter(|expiry| now < *expiry);
-        (known.map(|(caller, _)| caller)).or_else(|| unknown().map(|_| Caller::unknown()))
-    }
-
-    async fn learn(&self, id: KeyId, key: HeaderValue, lane: &Lane) -> Caller {
+    async fn learn(&self, id: KeyId, key: HeaderValue, lane: &Lane) -> Option<Caller> {
         let answer = timeout(self.timeout, self.ask(key, lane)).await;
         let (column, caller) = match answer.context("it did not answer in time").flatten() {
             Ok(Some(caller)) => {
-                (self.known).insert(id, (caller.clone(), Instant::now() + self.kept_for));
-                (0, caller)
+                self.answers.add_known(id, caller.clone());
+                (0, Some(caller))
             }
             Ok(None) => {
-                self.known.remove(&id);
-                (self.unknown).insert(id, Instant::now() + self.kept_for.min(LONGEST_UNKNOWN));
-                (1, Caller::unknown())
+                self.answers.add_unknown(id);
+                (1, Some(Caller::unknown()))
             }
             Err(error) => {
                 (self.failures).warn(|| format!("the key service failed: {error:#}"));
-                (2, Caller::unavailable())
+                (2, None)
             }
         };
         self.questions[column].fetch_add(1, Relaxed);

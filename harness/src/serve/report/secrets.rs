@@ -66,7 +66,18 @@ impl<'a> Secrets<'a> {
     }
 }
 
-/// Values are compared without case.
+/// Two texts that differ only in letter case have hashes that do too. So a replay counts the
+/// hashes as it would the texts, under a limit that ignores case and under one that does not.
 fn hash(text: &str) -> String {
-    KeyId::of(text.to_ascii_lowercase()).to_string()
+    let lower = text.to_ascii_lowercase();
+    let hash = KeyId::of(&lower).to_string();
+    if lower == text {
+        return hash;
+    }
+    let pattern = KeyId::of(text).to_string();
+    let spell = |(digit, pattern): (char, u8)| match pattern < b'8' {
+        true => digit.to_ascii_uppercase(),
+        false => digit,
+    };
+    hash.chars().zip(pattern.bytes()).map(spell).collect()
 }

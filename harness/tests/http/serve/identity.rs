@@ -9,6 +9,9 @@ use std::{
     time::Duration,
 };
 
+/// In place of a status: the service says nothing.
+const SILENT: u16 = 0;
+
 /// An operator's key service. A key that it has no answer for is unknown, and `silent` gets none.
 pub struct Keys {
     pub host: Host,
@@ -28,7 +31,9 @@ impl Keys {
         let answer = async move |headers: HeaderMap| {
             let key = headers["x-api-key"].to_str().unwrap().to_owned();
             shared.lock().unwrap().asked.push(key.clone());
-            let pause = if key == "silent" { 600_000 } else { 20 };
+            let status = shared.lock().unwrap().answers.get(&key).map(|it| it.0);
+            let is_silent = key == "silent" || status == Some(SILENT);
+            let pause = if is_silent { 600_000 } else { 20 };
             tokio::time::sleep(Duration::from_millis(pause)).await;
             let found = shared.lock().unwrap().answers.get(&key).cloned();
             let (status, body) = found.unwrap_or((404, String::new()));
@@ -161,6 +166,46 @@ fn answers_expire_and_what_is_no_longer_given_is_cleared() {
     wait_until("the key is revoked", || ask("k1").status == 401);
     keys.set("k1", 200, r#"{"account": "new"}"#);
     wait_until("the key works again", || ask("k1").status == 200);
+}
+
+#[test]
+fn known_keys_outlast_an_outage_of_the_service_for_as_long_as_is_allowed() {
+    let keys = Keys::start(&[]);
+    let start = |stale| {
+        let flags = [
+            "--auth-cache",
+            "0",
+            "--auth-stale",
+            stale,
+            "--auth-url",
+            &keys.url(),
+        ];
+        Server::with_policy("tiers = []\n[ip]\nlimit = 100000", &flags)
+    };
+    let (long, short) = (start("1h"), start("200ms"));
+    let ask = |server: &Server, key| get("/").key(key).to(server.at).status;
+    for (key, outage) in [("k1", 500), ("k2", SILENT)] {
+        keys.set(key, 200, ACME);
+        assert_eq!(ask(&long, key), 200);
+        keys.set(key, outage, "");
+        assert_eq!([ask(&long, key), ask(&long, key)], [200, 200]);
+    }
+    keys.set("new", 500, "");
+    assert_eq!(ask(&long, "new"), 503);
+
+    keys.set("k1", 401, "");
+    wait_until("the key is revoked", || ask(&long, "k1") == 401);
+    keys.set("k1", 500, "");
+    assert_eq!(
+        ask(&long, "k1"),
+        503,
+        "an outage brings no revoked key back"
+    );
+
+    keys.set("k3", 200, ACME);
+    assert_eq!(ask(&short, "k3"), 200);
+    keys.set("k3", 500, "");
+    wait_until("the answer is too old", || ask(&short, "k3") == 503);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! `ringlimit serve`, as its own process.
 
 pub mod admin;
+#[cfg(unix)]
+mod containers;
 mod crashes;
 mod decide;
 #[cfg(target_os = "linux")]

@@ -130,6 +130,26 @@ fn no_key_reaches_the_log_wherever_it_stands() {
 }
 
 #[test]
+fn hashed_values_replay_alike_whether_or_not_their_case_counts() {
+    for (ignore_case, right) in [(true, [200, 429, 429]), (false, [200, 200, 429])] {
+        let policy = format!(
+            "attributes = {{ team = 'header:Team' }}\n\
+             limits = [{{ name = 'team', limit = 1, per = '1h', by = ['team'], ignore_case = {ignore_case} }}]"
+        );
+        let server = Server::with_policy(&policy, &LOG_ALL).with_key();
+        let ask = |team: &str| get("/").key("k1").header("Team", team.repeat(100));
+        let statuses = ["aBc9", "AbC9", "aBc9"].map(|team| ask(team).to(server.at).status);
+        assert_eq!(statuses, right);
+        assert!(
+            !Value::from(records(&server, "log.jsonl", 3))
+                .to_string()
+                .contains("aBc9")
+        );
+        assert_eq!(replayed(&server, "none"), right.map(|it| json!([it, null])));
+    }
+}
+
+#[test]
 fn a_log_on_standard_output_is_all_that_stands_there() {
     let home = TempDir::new().unwrap();
     let mut serve = command("serve");

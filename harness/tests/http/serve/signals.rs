@@ -52,6 +52,28 @@ fn sighup_swaps_the_policy_unless_it_is_bad() {
 }
 
 #[test]
+fn a_reload_names_each_limit_whose_usage_stops_counting() {
+    let policy = |limits: &[(&str, u32, &str)]| {
+        let limit = |(name, limit, per): &(_, _, _)| {
+            format!(
+                "[[limits]]\nname = '{name}'\nlimit = {limit}\nper = '{per}'\nby = ['account']\n"
+            )
+        };
+        String::from_iter(limits.iter().map(limit))
+    };
+    let before = [
+        ("kept", 5, "1d"),
+        ("changed", 5, "31d"),
+        ("dropped", 5, "1d"),
+    ];
+    let server = Server::with_policy(&policy(&before), &[]);
+    server.reload(&policy(&[("kept", 9, "1d"), ("changed", 5, "30d")]));
+    server.wait_for_warning(r#"the limit "changed" has another"#);
+    server.wait_for_warning(r#"the limit "dropped" is no longer"#);
+    assert!(!server.log().contains("kept"));
+}
+
+#[test]
 fn sigterm_lets_a_running_request_finish() {
     let (arrived, released) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
     let gates = (arrived.clone(), released.clone());
