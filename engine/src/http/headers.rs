@@ -26,11 +26,17 @@ static NUMERALS: &str = {
     }
 };
 
+/// `None` from 10,000 up.
 #[inline]
-pub(super) fn numeral(number: u64) -> HeaderValue {
+pub(super) fn short_numeral(number: u64) -> Option<&'static str> {
     let end = (number.min(10_000) as usize + 1) * 4;
     let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
-    (NUMERALS.get(end - digits..end)).map_or_else(|| long_numeral(number), HeaderValue::from_static)
+    NUMERALS.get(end - digits..end)
+}
+
+#[inline]
+pub(super) fn numeral(number: u64) -> HeaderValue {
+    short_numeral(number).map_or_else(|| long_numeral(number), HeaderValue::from_static)
 }
 
 /// Allocates once, where `HeaderValue::from` does twice.

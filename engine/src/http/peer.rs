@@ -49,6 +49,16 @@ impl Proxies {
                 .into_iter()
                 .map(HeaderValue::as_bytes)
         };
+        self.client_among(peer, lines)
+    }
+
+    /// `lines` gives those of the forwarding header, and is called only for a trusted peer.
+    #[inline]
+    pub(super) fn client_among<'a, Lines: DoubleEndedIterator<Item = &'a [u8]>>(
+        &self,
+        peer: IpAddr,
+        lines: impl FnOnce() -> Lines,
+    ) -> Client {
         let read_hop = match self.header == FORWARDED {
             true => forwarded::forwarded_for,
             false => forwarded::hop_address,

@@ -10,22 +10,43 @@ use http::{
     request::Parts,
 };
 use serde_json::json;
+use std::sync::Arc;
 
 /// Marks an answer whose limit headers an outer layer must leave as they are.
 #[derive(Clone, Copy)]
 pub(super) struct Reported;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
+pub(super) const NO_STORE: &str = "no-store";
+
+/// The content type of the host's refusals, and what writes them.
+pub(super) type RefusalBody = (HeaderValue, Arc<dyn Fn(&Refusal) -> String + Send + Sync>);
+
+/// The settings that shape an answer.
+#[derive(Clone, Copy)]
+pub(super) struct Replying<'a> {
+    pub(super) refusal_body: Option<&'a RefusalBody>,
+    pub(super) decide_only: bool,
+}
+
+impl Replying<'_> {
+    fn of(config: &Config) -> Replying<'_> {
+        Replying {
+            refusal_body: config.refusal_body.as_ref(),
+            decide_only: config.decide_only,
+        }
+    }
+}
 
 /// The answer to `HEAD` has the length and no body. A gateway asks with a method of its own.
 fn with_body<B>(
-    config: &Config,
+    replying: Replying<'_>,
     asked: &Parts,
     content_type: HeaderValue,
     body: String,
 ) -> Response<Body<B>> {
     let mut response = Response::new(Body::default());
-    if asked.method == Method::HEAD && !config.decide_only {
+    if asked.method == Method::HEAD && !replying.decide_only {
         response
             .headers_mut()
             .insert(CONTENT_LENGTH, body.len().into());
@@ -34,7 +55,7 @@ fn with_body<B>(
     }
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type);
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static(NO_STORE));
     response
 }
 
@@ -52,7 +73,12 @@ pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Resp
         remaining: usage.map(|usage| usage.remaining()),
         plan: decision.plan(),
     };
-    let mut response = with_body(config, asked, JSON, object.to_json().to_string());
+    let mut response = with_body(
+        Replying::of(config),
+        asked,
+        JSON,
+        object.to_json().to_string(),
+    );
     report.write_headers(response.headers_mut());
     response
 }
@@ -63,28 +89,9 @@ pub(super) fn refuse<B>(
     refusal: &Refusal,
     decided: &Decided,
 ) -> Response<Body<B>> {
-    // gRPC refuses with a 200, which a gateway would take for an admission.
-    let is_grpc = |content_type: &&HeaderValue| {
-        !config.decide_only
-            && strip_prefix_ignoring_case(content_type.as_bytes(), "application/grpc").is_some()
-    };
-    let mut response = if let Some(content_type) = asked.headers.get(CONTENT_TYPE).filter(is_grpc) {
-        grpc(content_type.clone(), refusal)
-    } else {
-        let (content_type, body) = match &config.refusal_body {
-            Some((content_type, write)) => (content_type.clone(), write(refusal)),
-            None => (JSON, json_of(refusal)),
-        };
-        let mut response = with_body(config, asked, content_type, body);
-        *response.status_mut() = refusal.status();
-        response
-    };
+    let mut response = self::refusal(Replying::of(config), asked, refusal);
     let headers = response.headers_mut();
-    refusal.decision.write_headers(headers);
     decided.report.write_own_headers(headers);
-    if let Some(seconds) = refusal.retry_after() {
-        headers.insert(RETRY_AFTER, numeral(seconds));
-    }
     if refusal.status() == StatusCode::UNAUTHORIZED {
         // RFC 6750 §3 wants a parameter, and an error only where there was a token.
         let challenge = match decided.has_key {
@@ -94,6 +101,41 @@ pub(super) fn refuse<B>(
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     response
+}
+
+/// A refusal with the headers of its decision.
+pub(super) fn refusal<B>(
+    replying: Replying<'_>,
+    asked: &Parts,
+    refusal: &Refusal,
+) -> Response<Body<B>> {
+    // gRPC refuses with a 200, which a gateway would take for an admission.
+    let is_grpc = |content_type: &&HeaderValue| {
+        !replying.decide_only
+            && strip_prefix_ignoring_case(content_type.as_bytes(), "application/grpc").is_some()
+    };
+    let mut response = if let Some(content_type) = asked.headers.get(CONTENT_TYPE).filter(is_grpc) {
+        grpc(content_type.clone(), refusal)
+    } else {
+        let (content_type, body) = refusal_text(replying.refusal_body, refusal);
+        let mut response = with_body(replying, asked, content_type, body);
+        *response.status_mut() = refusal.status();
+        response
+    };
+    let headers = response.headers_mut();
+    refusal.decision.write_headers(headers);
+    if let Some(seconds) = refusal.retry_after() {
+        headers.insert(RETRY_AFTER, numeral(seconds));
+    }
+    response
+}
+
+/// A refusal's content type and body.
+pub(super) fn refusal_text(own: Option<&RefusalBody>, refusal: &Refusal) -> (HeaderValue, String) {
+    match own {
+        Some((content_type, write)) => (content_type.clone(), write(refusal)),
+        None => (JSON, json_of(refusal)),
+    }
 }
 
 /// A flood is mostly refusals, so this builds no tree. Its texts need no escaping.
