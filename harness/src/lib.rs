@@ -44,6 +44,7 @@ mod manual {
         policy: "docs/policy.md",
         quotas: "docs/quotas.md",
         stores: "docs/stores.md",
+        tokens: "docs/tokens.md",
     }
 }
 

@@ -89,6 +89,12 @@ impl Report {
         self.applied_limits().iter().map(|limit| limit.name)
     }
 
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn would_deny_ids(&self) -> &[Name] {
+        self.applied.get().map_or(&[], |it| &it.would_deny)
+    }
+
     /// Makes a limit's figures what they would be, had the true amount been charged.
     #[cfg(feature = "tower")]
     pub(crate) fn show_settled(&mut self, limit: Name, reserved: u64, amount: u64) {

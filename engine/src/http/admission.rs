@@ -1,7 +1,7 @@
 //! What the layer tells the handler.
 
-use super::{Refusal, settle::Unsettled};
-use crate::{Reservation, decide::AccountName};
+use super::{Refusal, places::SharedPlaces, settle::Unsettled};
+use crate::{Places, Reservation, decide::AccountName};
 use std::{net::IpAddr, sync::Arc};
 
 /// Who made a request. It is among the extensions of every request that the layer passes on.
@@ -22,6 +22,7 @@ pub struct Admission {
     pub(super) account: Option<AccountName>,
     pub(super) shadowed: Option<Refusal>,
     pub(super) unsettled: Option<Arc<Unsettled>>,
+    pub(super) places: Option<SharedPlaces>,
 }
 
 impl Admission {
@@ -48,10 +49,23 @@ impl Admission {
         self.unsettled.as_ref()?.take()
     }
 
+    /// Whether some limit has counted one of its amounts, so that there is something to settle.
+    #[inline]
+    pub fn has_reserved(&self) -> bool {
+        self.unsettled.is_some()
+    }
+
+    /// Takes the request's places in flight, for work that outlasts the answer's body, such as a
+    /// WebSocket. `None` if no such limit applied, or if they have been taken or freed.
+    pub fn take_places(&self) -> Option<Places> {
+        self.places.as_ref()?.take()
+    }
+
     /// Keeps what an outer layer found, where this one found nothing.
     pub(super) fn inherit(&mut self, outer: Admission) {
         self.account = self.account.take().or(outer.account);
         self.shadowed = outer.shadowed.or(self.shadowed);
         self.unsettled = self.unsettled.take().or(outer.unsettled);
+        self.places = self.places.take().or(outer.places);
     }
 }

@@ -1,22 +1,32 @@
-//! A body whose beginning may already be in memory.
+//! A body whose beginning may already be in memory, and whose end may be waited for.
 
-use super::{Refusal, budget::Buffer};
+use super::{
+    Refusal,
+    budget::Buffer,
+    ending::Ending,
+    settle::{self, Deferred},
+};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Frame, SizeHint};
+use smallvec::SmallVec;
 use std::{
     fmt,
     future::poll_fn,
-    mem,
+    ops::Range,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 pin_project_lite::pin_project! {
-    /// A request or response body that has passed the layer, byte for byte as it came.
+    /// A request or response body that has passed the layer. It is byte for byte as it came, unless
+    /// its route's `usage` has OpenAI's asked for.
     pub struct Body<B> {
         held: Option<Box<Held>>,
+        ending: Option<Box<Ending>>,
+        // Whether it is an answer on its way to the client, who must not see a settlement.
+        strips: bool,
         #[pin]
         rest: Option<B>,
     }
@@ -24,26 +34,31 @@ pin_project_lite::pin_project! {
 
 /// What is in memory. It is boxed, because most bodies have none and all are moved about.
 #[derive(Default)]
-struct Held {
-    data: Bytes,
-    /// The frame that a limit kept out of `data`.
-    excess: Bytes,
-    trailers: Option<HeaderMap>,
+pub(super) struct Held {
+    /// None is empty.
+    pieces: SmallVec<[Bytes; 2]>,
+    pub(super) trailers: Option<HeaderMap>,
 }
 
 impl Held {
-    fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.excess.is_empty() && self.trailers.is_none()
+    pub(super) fn is_empty(&self) -> bool {
+        self.pieces.is_empty() && self.trailers.is_none()
     }
 
-    fn next_frame(&mut self) -> Option<Frame<Bytes>> {
-        if self.data.is_empty() {
-            self.data = mem::take(&mut self.excess);
+    fn length(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.len() as u64).sum()
+    }
+
+    pub(super) fn push(&mut self, piece: Bytes) {
+        if !piece.is_empty() {
+            self.pieces.push(piece);
         }
-        if self.data.is_empty() {
-            self.trailers.take().map(Frame::trailers)
-        } else {
-            Some(Frame::data(mem::take(&mut self.data)))
+    }
+
+    pub(super) fn next_frame(&mut self) -> Option<Frame<Bytes>> {
+        match self.pieces.is_empty() {
+            true => self.trailers.take().map(Frame::trailers),
+            false => Some(Frame::data(self.pieces.remove(0))),
         }
     }
 }
@@ -53,17 +68,50 @@ impl<B> Body<B> {
     pub(super) fn streaming(body: B) -> Self {
         Body {
             held: None,
+            ending: None,
+            strips: false,
             rest: Some(body),
         }
     }
 
     pub(super) fn full(bytes: impl Into<Bytes>) -> Self {
-        Body {
-            held: Some(Box::new(Held {
-                data: bytes.into(),
-                ..Held::default()
-            })),
-            rest: None,
+        let mut body = Body::default();
+        body.held.get_or_insert_default().push(bytes.into());
+        body
+    }
+
+    /// Keeps `X-RateLimit-Settle` out of its trailers.
+    #[inline]
+    pub(super) fn strip_settlement(&mut self) {
+        self.strips = true;
+    }
+
+    /// Drops `guard` just before the last frame is given, or else with the body.
+    pub(super) fn hold(&mut self, guard: impl Send + Sync + 'static) {
+        self.ending.get_or_insert_default().guard = Some(Box::new(guard));
+    }
+
+    pub(super) fn settle_later(&mut self, deferred: Deferred) {
+        self.ending.get_or_insert_default().deferred = Some(deferred);
+    }
+
+    /// All of its data, if that has been buffered.
+    pub(super) fn whole(&self) -> Option<&Bytes> {
+        let first = self.held.as_ref()?.pieces.first();
+        first.filter(|_| self.rest.is_none())
+    }
+
+    /// Replaces a part of [`whole`](Self::whole), and copies nothing.
+    pub(super) fn splice(&mut self, place: Range<usize>, text: &'static str) {
+        if let Some(held) = &mut self.held
+            && let Some(whole) = held.pieces.pop()
+        {
+            let pieces = [
+                whole.slice(..place.start),
+                text.into(),
+                whole.slice(place.end..),
+            ];
+            pieces.into_iter().for_each(|piece| held.push(piece));
         }
     }
 }
@@ -79,9 +127,12 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
     ) -> Result<&[u8], Refusal> {
         let read = tokio::time::timeout(time, self.read_into(&mut buffer, max)).await;
         let held = self.held.get_or_insert_default();
-        held.data = Bytes::from_owner(buffer);
+        if !buffer.as_ref().is_empty() {
+            // Before the frame that a limit has kept out of it.
+            held.pieces.insert(0, Bytes::from_owner(buffer));
+        }
         read.unwrap_or(Err(Refusal::SLOW_BODY))?;
-        Ok(&held.data)
+        Ok(held.pieces.first().map_or(&[], |whole| whole))
     }
 
     async fn read_into(&mut self, buffer: &mut Buffer, max: usize) -> Result<(), Refusal> {
@@ -100,7 +151,7 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
                     Ok(data) => {
                         let is_large = length + data.len() > max;
                         if is_large || !buffer.append(&data, least, most) {
-                            self.held.get_or_insert_default().excess = data;
+                            self.held.get_or_insert_default().push(data);
                             return Err(if is_large {
                                 Refusal::LARGE_BODY
                             } else {
@@ -131,7 +182,16 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
         if let Some(frame) = this.held.as_deref_mut().and_then(Held::next_frame) {
             Poll::Ready(Some(Ok(frame)))
         } else if let Some(rest) = this.rest.as_pin_mut() {
-            rest.poll_frame(cx)
+            if let Some(ending) = this.ending {
+                return ending.poll_frame(rest, *this.strips, cx);
+            }
+            Poll::Ready(match ready!(rest.poll_frame(cx)) {
+                Some(Ok(frame)) if frame.is_trailers() && *this.strips => {
+                    let trailers = frame.into_trailers().ok().and_then(settle::strip_trailers);
+                    trailers.map(|trailers| Ok(Frame::trailers(trailers)))
+                }
+                other => other,
+            })
         } else {
             Poll::Ready(None)
         }
@@ -139,17 +199,22 @@ impl<B: http_body::Body<Data = Bytes>> http_body::Body for Body<B> {
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        self.held.as_deref().is_none_or(Held::is_empty)
-            && self.rest.as_ref().is_none_or(B::is_end_stream)
+        let has_ended = self.rest.as_ref().is_none_or(B::is_end_stream);
+        match &self.ending {
+            Some(ending) => ending.is_end_stream(has_ended),
+            None => has_ended && self.held.as_deref().is_none_or(Held::is_empty),
+        }
     }
 
     #[inline]
     fn size_hint(&self) -> SizeHint {
         let rest = (self.rest.as_ref()).map_or(SizeHint::with_exact(0), B::size_hint);
-        let Some(held) = &self.held else {
-            return rest;
+        let buffered = match (&self.held, &self.ending) {
+            (None, None) => return rest,
+            (_, Some(ending)) if ending.may_shorten() => return SizeHint::new(),
+            (_, Some(ending)) => ending.last.length(),
+            (Some(held), None) => held.length(),
         };
-        let buffered = (held.data.len() + held.excess.len()) as u64;
         let mut hint = SizeHint::new();
         hint.set_lower(rest.lower().saturating_add(buffered));
         if let Some(upper) = rest.upper() {
@@ -163,6 +228,8 @@ impl<B> Default for Body<B> {
     fn default() -> Self {
         Body {
             held: None,
+            ending: None,
+            strips: false,
             rest: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{
     BoxFuture, Call, Event, Refusal, Windows, budget::Budget, counters::Tally, peer::Proxies,
+    supply::Suited,
 };
 use crate::Caller;
 use http::{Extensions, HeaderName, HeaderValue};
@@ -32,6 +33,8 @@ pub(super) enum Parameters {
     None,
     /// Those that the policy's attributes name.
     Attributes,
+    /// `key` and `action` too, as far as a policy with routes needs them.
+    AsNeeded,
     /// `key` and `action` too.
     All,
 }
@@ -61,6 +64,7 @@ pub(super) struct Config {
     pub(super) decide_only: bool,
     pub(super) tally: Arc<Tally>,
     pub(super) budget: Arc<Budget>,
+    pub(super) suited: Suited,
 }
 
 impl Config {
@@ -89,12 +93,28 @@ impl Config {
             decide_only: false,
             tally: Arc::new(Tally::new()),
             budget: Arc::default(),
+            suited: Suited::default(),
         }
     }
 
     pub(super) fn max_buffered(&self) -> usize {
         let room_for_some = self.max_body.saturating_mul(16);
         self.max_buffered.unwrap_or(room_for_some.max(64 << 20))
+    }
+
+    /// Has the refusal of a large body name the limit.
+    pub(super) fn with_size(&self, refusal: Refusal) -> Refusal {
+        let message = || {
+            format!(
+                "{} of {} bytes, which --max-body or the layer's max_body sets",
+                refusal.message(),
+                self.max_body
+            )
+        };
+        match refusal == Refusal::LARGE_BODY {
+            true => refusal.saying(&message()),
+            false => refusal,
+        }
     }
 
     /// Whether the host's code has a say in what a request is.

@@ -22,6 +22,7 @@ use std::{
 enum Column {
     Admitted,
     Unauthorized,
+    Blocked,
     Ip,
     Account,
     Action,
@@ -46,6 +47,7 @@ impl Column {
         match (refusal.denied_by(), refusal.status()) {
             (Some(layer), _) => Column::of_layer(layer),
             (_, StatusCode::UNAUTHORIZED) => Column::Unauthorized,
+            (_, StatusCode::FORBIDDEN) => Column::Blocked,
             (_, status) if status.is_client_error() => Column::Invalid,
             _ => Column::Unavailable,
         }
@@ -77,11 +79,18 @@ impl<const N: usize> Rows<N> {
 
 pub(super) struct Tally {
     outcomes: Rows<COLUMNS>,
-    /// Admitted and denied.
-    limits: NameMap<Rows<2>>,
+    /// Admitted, denied, and admitted though a shadow would deny.
+    limits: NameMap<Rows<3>>,
     /// The names in `limits`. It is locked when one is first counted.
     names: Mutex<BTreeSet<Name>>,
-    pub(super) unreadable_settlements: Arc<AtomicU64>,
+    pub(super) lapses: Arc<Lapses>,
+}
+
+/// Answers that left an amount as reserved. The counts publish nothing else, so they are Relaxed.
+#[derive(Default)]
+pub(super) struct Lapses {
+    pub(super) unreadable: AtomicU64,
+    pub(super) untold: AtomicU64,
 }
 
 impl Tally {
@@ -91,7 +100,7 @@ impl Tally {
             outcomes: Rows::new((2 * threads).next_power_of_two()),
             limits: NameMap::new(),
             names: Mutex::default(),
-            unreadable_settlements: Arc::default(),
+            lapses: Arc::default(),
         }
     }
 
@@ -100,16 +109,17 @@ impl Tally {
         let column = refusal.map_or(Column::Admitted, Column::of_refusal);
         self.outcomes.count(column as usize);
         match column {
-            Column::Admitted => report
-                .limit_ids()
-                .for_each(|name| self.of_limit(name).count(0)),
+            Column::Admitted => {
+                (report.limit_ids()).for_each(|name| self.of_limit(name).count(0));
+                (report.would_deny_ids().iter()).for_each(|&name| self.of_limit(name).count(2));
+            }
             Column::Limit => (report.decision().limit_name().into_iter())
                 .for_each(|name| self.of_limit(name).count(1)),
             _ => {}
         }
     }
 
-    fn of_limit(&self, name: Name) -> &Rows<2> {
+    fn of_limit(&self, name: Name) -> &Rows<3> {
         self.limits.get_or_insert(name, || {
             self.names
                 .lock()
@@ -122,7 +132,8 @@ impl Tally {
     pub(super) fn read(&self) -> Counters {
         Counters {
             outcomes: self.outcomes.read(),
-            unreadable_settlements: self.unreadable_settlements.load(Relaxed),
+            unreadable_settlements: self.lapses.unreadable.load(Relaxed),
+            untold_usage: self.lapses.untold.load(Relaxed),
         }
     }
 
@@ -135,11 +146,12 @@ impl Tally {
             .clone();
         names.extend(in_force);
         let read = |name| {
-            let [admitted, denied] = self.limits.get(name).map_or([0; 2], Rows::read);
+            let [admitted, denied, would_deny] = self.limits.get(name).map_or([0; 3], Rows::read);
             LimitCounters {
                 name: name.as_str(),
                 admitted,
                 denied,
+                would_deny,
             }
         };
         let mut all = Vec::from_iter(names.into_iter().map(read));
@@ -154,6 +166,7 @@ pub struct LimitCounters {
     name: &'static str,
     admitted: u64,
     denied: u64,
+    would_deny: u64,
 }
 
 impl LimitCounters {
@@ -171,6 +184,11 @@ impl LimitCounters {
     pub fn denied(&self) -> u64 {
         self.denied
     }
+
+    /// Admitted, though this [shadow](crate::Limit::shadow) had no room. A shadow counts nothing else.
+    pub fn would_deny(&self) -> u64 {
+        self.would_deny
+    }
 }
 
 /// How many requests a layer and its clones have decided. Each is counted once; in shadow mode,
@@ -179,6 +197,7 @@ impl LimitCounters {
 pub struct Counters {
     outcomes: [u64; COLUMNS],
     unreadable_settlements: u64,
+    untold_usage: u64,
 }
 
 impl Counters {
@@ -192,6 +211,11 @@ impl Counters {
         self.outcomes[Column::Unauthorized as usize]
     }
 
+    /// Answered with a 403, because the policy blocks the address.
+    pub fn blocked(&self) -> u64 {
+        self.outcomes[Column::Blocked as usize]
+    }
+
     /// Answered with a 429 by this layer. [`Layer::Limit`] sums the named limits.
     pub fn denied(&self, layer: Layer) -> u64 {
         self.outcomes[Column::of_layer(layer) as usize]
@@ -202,7 +226,7 @@ impl Counters {
         self.outcomes[Column::Invalid as usize]
     }
 
-    /// Answered with a 503, or with a 500 for want of a peer address.
+    /// Answered with a 503, or with a 500 because the layer is set up wrongly.
     pub fn unavailable(&self) -> u64 {
         self.outcomes[Column::Unavailable as usize]
     }
@@ -211,5 +235,10 @@ impl Counters {
     /// item with another name or without a number.
     pub fn unreadable_settlements(&self) -> u64 {
         self.unreadable_settlements
+    }
+
+    /// Not requests, but answers on routes with `usage` that never told it, or were cut off first.
+    pub fn untold_usage(&self) -> u64 {
+        self.untold_usage
     }
 }

@@ -3,7 +3,8 @@
 use super::{
     Body, Event, Refusal,
     config::{Config, Resolver},
-    incoming::{Found, HttpRequest, Outline},
+    incoming::{Found, HttpRequest},
+    outline::Outline,
     settle::Unsettled,
     windows::InForce,
 };
@@ -62,7 +63,10 @@ impl Config {
             return None;
         }
         let request = &mut HttpRequest::new((self, &homed.policy), head, body, outline);
-        let Ok(decided) = decide_at_once(&limiter.under(homed), request);
+        let Ok(decided) = match self.misfit(&homed.policy) {
+            None => decide_at_once(&limiter.under(homed), request),
+            Some(refusal) => Ok(Err(refusal)),
+        };
         let named = (self.shadow && !request.was_identified)
             .then(|| without_waiting(self.name_in_shadow(request)));
         Some(self.conclude(&request.found, decided, named))
@@ -78,7 +82,9 @@ impl Config {
             return self.without_peer();
         };
         let request = &mut HttpRequest::new((self, in_force.policy()), head, body, outline);
+        let misfit = self.misfit(in_force.policy());
         let decided = match &in_force {
+            _ if misfit.is_some() => misfit.map(Err),
             InForce::Local(limiter, homed) => decide(&limiter.under(homed), request).await.ok(),
             #[cfg(feature = "redis")]
             InForce::Redis(store, rules) => decide(&store.under(rules), request).await.ok(),
@@ -148,7 +154,7 @@ impl Config {
         if let Some(hook) = &self.on_decision {
             hook(&Event {
                 found,
-                account: report.account(),
+                report: &report,
                 refusal: refusal.as_ref(),
                 id: unsettled.as_ref().map(|it| it.id),
             });

@@ -1,14 +1,14 @@
 //! What the layer tells a log or a metric about each request.
 
 use super::{Refusal, incoming::Found};
-use crate::Resolved;
+use crate::{Report, Resolved};
 use http::request::Parts;
-use std::{fmt, net::IpAddr};
+use std::{fmt, net::IpAddr, time::Duration};
 
 /// One request that has been decided. See [`RateLimitLayer::on_decision`](super::RateLimitLayer::on_decision).
 pub struct Event<'a> {
     pub(super) found: &'a Found<'a>,
-    pub(super) account: Option<&'a str>,
+    pub(super) report: &'a Report,
     pub(super) refusal: Option<&'a Refusal>,
     pub(super) id: Option<u64>,
 }
@@ -31,7 +31,18 @@ impl<'a> Event<'a> {
 
     /// The account's name.
     pub fn account(&self) -> Option<&'a str> {
-        self.account
+        self.report.account()
+    }
+
+    /// The decision, and each named limit that applied. For a request that was refused before it
+    /// could be decided, only [`refusal`](Self::refusal) tells.
+    pub fn report(&self) -> &'a Report {
+        self.report
+    }
+
+    /// The time since the layer began on the request, with any wait for its body, its key or Redis.
+    pub fn elapsed(&self) -> Duration {
+        (self.found.outline.began).map_or(Duration::ZERO, |began| began.elapsed())
     }
 
     /// Why it was refused or, in shadow mode, would have been.
@@ -63,7 +74,7 @@ impl fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Event")
             .field("address", &self.address())
-            .field("account", &self.account)
+            .field("account", &self.account())
             .field("refusal", &self.refusal)
             .finish_non_exhaustive()
     }

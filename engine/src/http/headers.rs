@@ -123,13 +123,20 @@ impl Report {
         self.write_own_headers(headers);
     }
 
+    /// Those that have a limit's name in theirs, and so replace none of another layer's.
     #[inline]
-    pub(super) fn write_own_headers(&self, headers: &mut HeaderMap) {
+    pub(super) fn write_limit_headers(&self, headers: &mut HeaderMap) {
         for (limit, figures) in self.own_headers() {
             for (name, figure) in own_names(limit).iter().zip(figures) {
                 set(headers, name.clone(), Value::Number(figure));
             }
         }
+    }
+
+    /// What the report has beside its decision.
+    #[inline]
+    pub(super) fn write_own_headers(&self, headers: &mut HeaderMap) {
+        self.write_limit_headers(headers);
         // Their lists replace those of the decision alone.
         if self.decision().styles().has(HeaderStyle::Ietf) && self.limits().len() > 0 {
             set_all(headers, self.other_headers());

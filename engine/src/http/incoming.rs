@@ -4,13 +4,14 @@ use super::{
     Body, Call, Refusal,
     budget::Buffer,
     config::{Config, Parameters, Resolver},
-    open,
+    outline::Outline,
     params::{self, Format},
+    usage,
 };
 use crate::{
-    Caller, Policy, Request,
+    Caller, Policy, Request, Route,
     decide::{Identified, Incoming, Payer},
-    policy::{Resolved, Routed},
+    policy::{Metering, Resolved, Routed},
     value::request::Attributes,
     wire::params::Params,
 };
@@ -19,62 +20,17 @@ use http::request::Parts;
 use smol_str::SmolStr;
 use std::net::IpAddr;
 
-/// What is known of a request before any of it has been read.
-pub(super) struct Outline {
-    pub(super) address: IpAddr,
-    pub(super) is_from_trusted_proxy: bool,
-    ends_at_address: bool,
-    /// Whether reading it may mean waiting for its body.
-    pub(super) may_search_body: bool,
-}
-
-impl Outline {
-    /// `None` if there is no peer address.
-    #[inline]
-    pub(super) fn of(
-        config: &Config,
-        policy: &Policy,
-        head: &Parts,
-        has_body: bool,
-    ) -> Option<Outline> {
-        let peer = match &config.peer {
-            Some(peer) => peer(&head.extensions),
-            None => super::peer::find(&head.extensions),
-        }?;
-        let client = config.proxies.client(peer, &head.headers);
-        let (address, has_limits) = (client.address(policy), !policy.limits().is_empty());
-        let ends_at_address = matches!(config.resolver, Resolver::Nobody) && !has_limits
-            || open::is_preflight(head, has_body)
-            || open::is_public(&config.public, head.uri.path());
-        let wants_parameters = match config.parameters {
-            Parameters::All => true,
-            Parameters::Attributes => policy.attributes().any(|(_, source)| source.is_param()),
-            Parameters::None => false,
-        };
-        Some(Outline {
-            address,
-            is_from_trusted_proxy: config.proxies.trusts(peer),
-            ends_at_address,
-            may_search_body: wants_parameters
-                && has_body
-                && !(ends_at_address || config.decide_only)
-                && params::may_search(&head.headers),
-        })
-    }
-}
-
 /// What has been found in a request so far.
 pub(super) struct Found<'a> {
     pub(super) config: &'a Config,
     pub(super) policy: &'a Policy,
     pub(super) head: &'a Parts,
-    pub(super) outline: Outline,
+    pub(super) outline: Outline<'a>,
     routed: Routed,
     params: Params<'a>,
     /// What the host's hook said, if there is one.
     action: Option<SmolStr>,
     cost: u64,
-    amounts: Vec<(&'a str, u64)>,
 }
 
 impl<'a> Found<'a> {
@@ -99,9 +55,9 @@ impl<'a> Found<'a> {
             action: self.call().action,
             cost: self.cost,
             method: self.head.method.as_str(),
-            path: Some(self.head.uri.path()),
+            path: Some(self.outline.path),
             attributes: Attributes::Read(&self.params.attributes),
-            amounts: &self.amounts,
+            amounts: &self.params.amounts,
         }
     }
 
@@ -109,11 +65,20 @@ impl<'a> Found<'a> {
     #[inline]
     pub(super) fn asks_for_status(&self) -> bool {
         let is_status = |action: &str| action.eq_ignore_ascii_case("account_status");
-        let by_route = (self.routed.index())
-            .and_then(|_| self.with_resolved(|it| it.action_of_route().map(is_status)));
+        let by_route = self.route().and_then(Route::action_name).map(is_status);
         by_route.unwrap_or_else(|| {
-            self.config.parameters == Parameters::All && self.call().action.is_some_and(is_status)
+            self.params.reads_action && self.call().action.is_some_and(is_status)
         })
+    }
+
+    #[inline]
+    pub(super) fn route(&self) -> Option<&'a Route> {
+        self.policy.routes().get(self.routed.index()?)
+    }
+
+    #[inline]
+    fn metering(&self) -> Option<&'a Metering> {
+        Some(self.route()?.metering()?)
     }
 
     /// Runs `read` on the request after the policy's routes.
@@ -125,18 +90,27 @@ impl<'a> Found<'a> {
     #[inline]
     fn read_head(&mut self, needs_key: bool) -> Result<(), Refusal> {
         let Found { config, head, .. } = *self;
-        let params = &mut self.params;
-        params.reads_action = config.parameters == Parameters::All;
-        params.reads_key = params.reads_action && needs_key && config.key_parameter;
-        params.sources = self.policy.attribute_sources();
+        let (route, metering, params) = (self.route(), self.metering(), &mut self.params);
         if needs_key {
             params::read_key(&head.headers, config.key_header.as_ref(), params)?;
         }
-        if params.sources.is_some() {
+        let may_read_key = needs_key && config.key_parameter;
+        (params.reads_key, params.reads_action) = match self.outline.parameters {
+            Parameters::All => (may_read_key, true),
+            Parameters::AsNeeded => (
+                may_read_key && params.key().is_none(),
+                self.policy.needs().action[usize::from(needs_key)]
+                    && route.and_then(Route::action_name).is_none(),
+            ),
+            Parameters::Attributes | Parameters::None => (false, false),
+        };
+        params.attribute_sources = self.policy.attribute_sources();
+        params.amount_sources = metering.map_or(&[], |it| &it.from);
+        if params.has_sources() {
             params::read_attributes(&head.headers, params)?;
         }
         let reads_query = config.parameters != Parameters::None
-            && (params.reads_action || params.sources.is_some());
+            && (params.reads_action || params.reads_key || params.has_sources());
         if let Some(query) = head.uri.query().filter(|_| reads_query) {
             params.offer_query(query)?;
         }
@@ -166,21 +140,24 @@ impl<'a> Found<'a> {
         }
         for (name, hook) in &config.amounts {
             let amount = hook(self.call());
-            self.amounts.extend(amount.map(|amount| (&**name, amount)));
+            self.params.amounts.retain(|(known, _)| known != name);
+            (self.params.amounts).extend(amount.map(|amount| (&**name, amount)));
         }
     }
 
-    /// Whether a limit that is for this request's action takes an attribute from a parameter.
-    fn has_limit_by_parameter(&self) -> bool {
+    /// Whether something that is in force for this request can be in its body.
+    fn needs_body(&self, needs_key: bool) -> bool {
         let is_param = |name: &str| {
-            self.policy
-                .attribute_source(name)
-                .is_some_and(|it| it.is_param())
+            (self.policy.attribute_source(name)).is_some_and(|source| source.is_param())
+                && !self.route().is_some_and(|route| route.sets_attribute(name))
         };
-        self.with_resolved(|it| {
-            it.limits_for_action()
-                .any(|limit| limit.attributes().any(is_param))
-        })
+        let is_metered = |it: &Metering| it.has_param() || usage::may_change_body(it, self.head);
+        self.params.reads_action
+            || self.params.reads_key
+            || self.metering().is_some_and(is_metered)
+            || self.with_resolved(|it| {
+                (it.limits_for_action(needs_key)).any(|limit| limit.attributes().any(is_param))
+            })
     }
 
     #[inline]
@@ -232,7 +209,7 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
         (config, policy): (&'a Config, &'a Policy),
         head: &'a Parts,
         body: &'a mut Body<B>,
-        outline: Outline,
+        outline: Outline<'a>,
     ) -> Self {
         HttpRequest {
             was_identified: outline.ends_at_address,
@@ -245,7 +222,6 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
                 params: Params::default(),
                 action: None,
                 cost: 1,
-                amounts: Vec::new(),
             },
             body,
             early_caller: None,
@@ -266,8 +242,9 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
         };
         let buffer = Buffer::new(config.budget.clone(), config.max_buffered(), has_good_key);
         let body = self.body.buffer(buffer, config.max_body, config.timeout);
-        params::read_body(&format, body.await?, &mut self.found.params)?;
-        if config.parameters == Parameters::All {
+        let body = body.await.map_err(|refusal| config.with_size(refusal))?;
+        params::read_body(&format, body, &mut self.found.params)?;
+        if self.found.params.reads_action {
             self.found.ask_for_action();
         }
         Ok(())
@@ -285,8 +262,10 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
 
     #[inline]
     fn target(&self) -> (&str, Option<&str>) {
-        let Parts { method, uri, .. } = self.found.head;
-        (method.as_str(), Some(uri.path()))
+        (
+            self.found.head.method.as_str(),
+            Some(self.found.outline.path),
+        )
     }
 
     #[inline]
@@ -315,10 +294,7 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
         }
         found.read_head(needs_key)?;
         found.ask_for_action();
-        if found.outline.may_search_body
-            && !routed.is_ambiguous
-            && (found.config.parameters == Parameters::All || found.has_limit_by_parameter())
-        {
+        if found.outline.may_search_body && !routed.is_ambiguous && found.needs_body(needs_key) {
             self.search_body(needs_key).await?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use super::{
     Call, Counters, Event, LimitCounters, RateLimit, Refusal, Windows,
     config::{Config, Parameters, Resolver},
 };
-use crate::{Caller, Limit, Network};
+use crate::{Caller, Error, Limit, Network, Policy};
 use http::{Extensions, HeaderName, HeaderValue};
 use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
@@ -84,8 +84,8 @@ impl RateLimitLayer {
         Self::assemble(windows.into(), resolver)
     }
 
-    /// A layer that reads no key. Requests meet the IP layer and the named limits that are not
-    /// by the account. To limit an action here, give the policy a limit by `address` for it.
+    /// A layer that reads no key. Requests meet the IP layer and the named limits. None of
+    /// those may be by the account. To limit an action here, write a limit by `address` for it.
     pub fn ip_only(windows: impl Into<Windows>) -> Self {
         Self::assemble(windows.into(), Resolver::Nobody)
     }
@@ -95,15 +95,17 @@ impl RateLimitLayer {
     }
 
     fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
-        change(Arc::make_mut(&mut self.0));
+        let config = Arc::make_mut(&mut self.0);
+        config.suited = Default::default();
+        change(config);
         self
     }
 
     /// Also reads the `key` and `action` parameters, from the query and from a form, JSON or
     /// multipart body, and answers `action=account_status` itself.
     ///
-    /// Unless this is set, only the policy's `param:` attributes are read, and a body is searched
-    /// only if a limit for the request's action needs one. With `false`, not even those are.
+    /// Unless this is set, only the parameters that the policy names are read, and a body is
+    /// searched only if a limit or the route needs one. With `false`, not even those are.
     ///
     /// | Searched | For |
     /// |---|---|
@@ -123,6 +125,14 @@ impl RateLimitLayer {
             Parameters::None
         };
         self.with(|config| config.parameters = parameters)
+    }
+
+    /// As [`parameters(true)`](Self::parameters) under a policy without routes. One with routes
+    /// describes a REST API, whose parameters are its own. Then `key` is read only if no header
+    /// holds a key, and `action` only if the policy [asks for it](Policy::reads_action_parameter)
+    /// and the request's route gives none. This is what `ringlimit serve` does.
+    pub fn parameters_as_needed(self) -> Self {
+        self.with(|config| config.parameters = Parameters::AsNeeded)
     }
 
     /// With `false`, a parameter named `key` belongs to the API and is no API key.
@@ -268,6 +278,7 @@ impl RateLimitLayer {
 
     /// For a service that a gateway asks about requests which it carries itself. No body is read,
     /// `account_status` is not answered, and each refusal has its HTTP status, for gRPC too.
+    /// The policy may have no `param:` attribute.
     pub fn decide_only(self, on: bool) -> Self {
         self.with(|config| config.decide_only = on)
     }
@@ -277,10 +288,30 @@ impl RateLimitLayer {
         self.with(|config| config.on_decision = Some(Arc::new(hook)))
     }
 
-    /// Is told of each settlement by header: the request's [`Event::id`], and the true amounts.
+    /// Is told of each settlement that the layer makes: the request's [`Event::id`], and the true amounts.
     /// It must not block.
     pub fn on_settlement(self, hook: impl Fn(u64, &[(&str, u64)]) + Send + Sync + 'static) -> Self {
         self.with(|config| config.on_settlement = Some(Arc::new(hook)))
+    }
+
+    /// Checks that this layer can give each limit of a policy its account, its attributes and its
+    /// amount. Under one that fails, every request gets a 500 with the same message. So call this
+    /// at start-up and before a swap, once all hooks are set.
+    ///
+    /// ```
+    /// use ringlimit::{Limit, Limiter, Policy, http::RateLimitLayer};
+    ///
+    /// let by_ip = Limit::new("burst", 5, std::time::Duration::from_secs(1)).by(["ip"]);
+    /// let policy = Policy::builder().limit(by_ip).build()?;
+    /// let error = RateLimitLayer::ip_only(Limiter::default()).check(&policy).unwrap_err();
+    /// assert!(error.to_string().contains(r#"The client is "address""#));
+    /// # Ok::<(), ringlimit::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first limit that could never apply, and how to mend it.
+    pub fn check(&self, policy: &Policy) -> Result<(), Error> {
+        self.0.check(policy)
     }
 
     /// The requests so far, by outcome.

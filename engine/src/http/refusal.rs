@@ -2,6 +2,7 @@
 
 use crate::{Decision, Layer, Outcome, wire::params::Conflict};
 use http::StatusCode;
+use std::sync::{Mutex, PoisonError};
 
 /// Why the layer answers a request itself. Nothing in it comes from the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +51,7 @@ refusals! {
     LARGE_BODY = PAYLOAD_TOO_LARGE, "body_too_large", "the form, JSON or multipart body is above the size limit";
     ENCODED_BODY = UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding", "a form, JSON or multipart body must not be compressed or encoded";
     FOREIGN_CHARSET = UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding", "the body's charset is not supported; send UTF-8";
+    UNSUPPLIED = INTERNAL_SERVER_ERROR, "unsupplied_limit", "a limit of the policy cannot apply";
     NO_PEER = INTERNAL_SERVER_ERROR, "no_peer_address",
         "the rate limiter finds no peer address. With axum, enable ringlimit's `axum` feature and \
          serve app.into_make_service_with_connect_info::<SocketAddr>(). With tonic, enable its \
@@ -78,23 +80,49 @@ impl Refusal {
         (!decision.is_admitted()).then(|| Refusal::of(decision))
     }
 
+    /// With a message that follows from the settings or the policy, and never from a request: each
+    /// is kept for good. It is changed so that neither JSON nor a header needs to escape it.
+    #[cold]
+    pub(super) fn saying(self, message: &str) -> Refusal {
+        static CAUSES: Mutex<Vec<&'static Cause>> = Mutex::new(Vec::new());
+        let plain = |letter| match letter {
+            '"' => '\'',
+            '\\' | '%' => '?',
+            ' '..='~' => letter,
+            _ => '?',
+        };
+        let message = String::from_iter(message.chars().map(plain));
+        let mut causes = CAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = causes.iter().copied().find(|it| it.message == message);
+        let cause = known.unwrap_or_else(|| {
+            let message = message.leak();
+            let cause = &*Box::leak(Box::new(Cause {
+                message,
+                ..*self.cause
+            }));
+            causes.push(cause);
+            cause
+        });
+        Refusal { cause, ..self }
+    }
+
     /// Without a peer the trial would count nothing, and half a body must not pass for a whole.
     pub(super) fn can_be_shadowed(&self) -> bool {
         ![Refusal::NO_PEER, Refusal::BROKEN_BODY].contains(self)
     }
 
-    /// The HTTP status: 429, 401 or 503; 400, 408, 413 or 415 where the request cannot be
-    /// read; 500 where there is no peer address.
+    /// The HTTP status: 429, 401, 403 or 503; 400, 408, 413 or 415 where the request cannot be
+    /// read; 500 where there is no peer address, or a limit cannot apply.
     ///
-    /// A gRPC call gets `RESOURCE_EXHAUSTED`, `UNAUTHENTICATED`, `UNAVAILABLE`,
+    /// A gRPC call gets `RESOURCE_EXHAUSTED`, `UNAUTHENTICATED`, `PERMISSION_DENIED`, `UNAVAILABLE`,
     /// `INVALID_ARGUMENT` or `INTERNAL` for these.
     pub fn status(&self) -> StatusCode {
         self.cause.status
     }
 
     /// A name for programs, and the `error` of the JSON body: `rate_limited`, `unauthorized`,
-    /// `unavailable`, `overloaded`, `bad_request`, `request_timeout`, `body_too_large`,
-    /// `unsupported_encoding` or `no_peer_address`.
+    /// `blocked`, `unavailable`, `overloaded`, `bad_request`, `request_timeout`, `body_too_large`,
+    /// `unsupported_encoding`, `no_peer_address` or `unsupplied_limit`.
     pub fn code(&self) -> &'static str {
         self.cause.code
     }

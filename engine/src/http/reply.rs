@@ -156,6 +156,7 @@ fn grpc<B>(content_type: HeaderValue, refusal: &Refusal) -> Response<Body<B>> {
     let code = match refusal.status() {
         StatusCode::TOO_MANY_REQUESTS => 8,      // RESOURCE_EXHAUSTED
         StatusCode::UNAUTHORIZED => 16,          // UNAUTHENTICATED
+        StatusCode::FORBIDDEN => 7,              // PERMISSION_DENIED
         StatusCode::SERVICE_UNAVAILABLE => 14,   // UNAVAILABLE
         status if status.is_client_error() => 3, // INVALID_ARGUMENT
         _ => 13,                                 // INTERNAL

@@ -4,12 +4,14 @@ use super::{
     Admission, Body, BoxFuture,
     config::Config,
     decide::Decided,
+    places::HeldPlaces,
     reply::{self, Reported},
     settle::{self, Unsettled},
+    usage,
 };
 use crate::{Decision, Report, Settling};
 use bytes::Bytes;
-use http::{Request, Response, request::Parts};
+use http::{Request, Response, header::CONTENT_LENGTH, request::Parts};
 use std::{
     fmt, mem,
     pin::Pin,
@@ -67,7 +69,7 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
     config: &Config,
     mut decided: Decided,
     mut head: Parts,
-    body: Body<In>,
+    mut body: Body<In>,
     inner: &mut S,
 ) -> State<S::Future, Out> {
     let answer = match &decided.refusal {
@@ -85,18 +87,26 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
         let response = Some(response);
         return State::Answered { response };
     }
+    let places = decided.report.take_places().map(HeldPlaces::new);
     let outer = head.extensions.insert(Admission {
         address: decided.address,
         account: decided.report.take_account(),
         shadowed: decided.refusal,
         unsettled: decided.unsettled.clone(),
+        places: places.as_ref().map(HeldPlaces::share),
     });
+    let metering = decided
+        .unsettled
+        .as_ref()
+        .and_then(|it| it.metering.as_ref());
     let owed = Owed {
+        hides_usage: metering.is_some_and(|it| usage::ask(it, &mut head, &mut body)),
         report: match config.shadow {
             true => Report::new(Decision::UNLIMITED),
             false => decided.report,
         },
         unsettled: decided.unsettled,
+        places,
         is_inner: outer.is_some(),
     };
     if let Some(outer) = outer
@@ -113,25 +123,50 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
 struct Owed {
     report: Report,
     unsettled: Option<Arc<Unsettled>>,
+    places: Option<HeldPlaces>,
     /// Whether another of these layers is around this one.
     is_inner: bool,
+    /// Whether the layer has asked for an event that the client did not.
+    hides_usage: bool,
 }
 
 impl Owed {
     /// Of nested layers, the innermost that refused or has an account is the one reported.
     #[inline]
-    fn finish<B>(&mut self, response: &mut Response<B>) -> Option<Settling> {
-        let settling = (self.unsettled.as_ref())
-            .and_then(|it| it.settle_by(response.status(), response.headers(), &mut self.report));
+    fn finish<B>(&mut self, response: &mut Response<Body<B>>) -> Option<Settling> {
+        let settling = self
+            .unsettled
+            .take()
+            .and_then(|it| self.settle(it, response));
+        if let Some(places) = self.places.take() {
+            response.body_mut().hold(places);
+        }
         if !self.is_inner {
+            response.body_mut().strip_settlement();
             settle::strip(response.headers_mut());
         }
         match response.extensions().get::<Reported>() {
-            Some(_) => self.report.write_own_headers(response.headers_mut()),
+            Some(_) => self.report.write_limit_headers(response.headers_mut()),
             None => self.report.write_headers(response.headers_mut()),
         }
         if self.is_inner && self.report.decision().standing().is_some() {
             response.extensions_mut().insert(Reported);
+        }
+        settling
+    }
+
+    fn settle<B>(
+        &mut self,
+        unsettled: Arc<Unsettled>,
+        response: &mut Response<Body<B>>,
+    ) -> Option<Settling> {
+        let head = (response.status(), response.headers());
+        let (settling, deferred) = unsettled.on_answer(head, self.hides_usage, &mut self.report);
+        if let Some(deferred) = deferred {
+            if deferred.may_shorten() {
+                response.headers_mut().remove(CONTENT_LENGTH);
+            }
+            response.body_mut().settle_later(deferred);
         }
         settling
     }
@@ -181,8 +216,9 @@ where
                 Projected::Handling { future, owed } => {
                     let unsettled = owed.unsettled.as_deref();
                     let answer = ready!(settle::guarded(unsettled, || future.poll(cx)));
-                    if let (Err(_), Some(unsettled)) = (&answer, unsettled) {
-                        unsettled.settle_failure();
+                    if answer.is_err() {
+                        unsettled.inspect(|it| it.settle_failure());
+                        owed.places = None;
                     }
                     let mut response = answer?.map(Body::streaming);
                     let Some(settling) = owed.finish(&mut response) else {

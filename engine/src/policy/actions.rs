@@ -13,6 +13,8 @@ pub(super) struct Actions {
     /// Trimmed lower-case names and their limits, in the order given.
     entries: Vec<(Box<str>, u32)>,
     index: HashTable<usize>,
+    /// Whether the policy names none, and so has `cancel`.
+    is_built_in: bool,
 }
 
 /// Only the operator adds names, so the hash needs no key. It samples the length and four bytes
@@ -48,9 +50,16 @@ pub(super) fn check_name(trimmed: &str) -> Result<(), Error> {
 
 impl Actions {
     pub(super) fn built_in() -> Self {
-        let mut actions = Self::default();
+        let mut actions = Self {
+            is_built_in: true,
+            ..Self::default()
+        };
         actions.push("cancel", 30);
         actions
+    }
+
+    pub(super) fn is_built_in(&self) -> bool {
+        self.is_built_in
     }
 
     pub(super) fn add(&mut self, name: &str, limit: impl Into<i128>) -> Result<(), Error> {
@@ -71,7 +80,7 @@ impl Actions {
     }
 
     pub(super) fn push(&mut self, name: &str, limit: u32) {
-        let Self { entries, index } = self;
+        let Self { entries, index, .. } = self;
         index.insert_unique(hash(name), entries.len(), |&at| hash(&entries[at].0));
         entries.push((name.to_ascii_lowercase().into(), limit));
     }

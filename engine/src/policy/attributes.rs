@@ -1,7 +1,7 @@
-//! Where HTTP requests hold attributes, and whether each limit can get what it names.
+//! Where HTTP requests hold attributes.
 
 use super::{
-    By, Policy, Route,
+    By, Policy,
     fault::{Fault, check_label, ensure, is_token},
 };
 use crate::Error;
@@ -20,20 +20,26 @@ pub(crate) type Sources = Arc<Vec<(SmolStr, AttributeSource)>>;
 pub enum AttributeSource {
     /// In the header of this name.
     Header(String),
-    /// In this parameter of the query, or of a form, JSON or multipart body.
+    /// In this parameter of the query, or of a form, JSON or multipart body. A name such as
+    /// `user[email]` or `user.email` also leads into nested JSON.
     Param(String),
+    /// In this parameter of the query. No body is read for it.
+    Query(String),
 }
 
 impl AttributeSource {
-    fn parse(text: &str) -> Option<AttributeSource> {
-        let (kind, name) = text.split_once(':')?;
+    pub(super) fn parse(text: &str) -> Result<AttributeSource, String> {
+        let (kind, name) = text.split_once(':').unwrap_or_default();
         let name = name.trim_ascii();
+        let is_parameter = (1..=MAX_PARAMETER_BYTES).contains(&name.len());
         match &*kind.trim_ascii().to_ascii_lowercase() {
-            "header" if is_token(name) => Some(AttributeSource::Header(name.into())),
-            "param" if (1..=MAX_PARAMETER_BYTES).contains(&name.len()) => {
-                Some(AttributeSource::Param(name.into()))
-            }
-            _ => None,
+            "header" if is_token(name) => Ok(AttributeSource::Header(name.into())),
+            "param" if is_parameter => Ok(AttributeSource::Param(name.into())),
+            "query" if is_parameter => Ok(AttributeSource::Query(name.into())),
+            _ => Err(format!(
+                "{text:?} is no source; write \"header:X-Tenant\", \"param:username\" or \
+                 \"query:page\", with your own name"
+            )),
         }
     }
 
@@ -48,6 +54,7 @@ impl fmt::Display for AttributeSource {
         match self {
             AttributeSource::Header(name) => write!(f, "header:{name}"),
             AttributeSource::Param(name) => write!(f, "param:{name}"),
+            AttributeSource::Query(name) => write!(f, "query:{name}"),
         }
     }
 }
@@ -58,56 +65,10 @@ impl Policy {
         (self.attributes.iter()).map(|(name, source)| (&**name, source))
     }
 
-    /// Checks that the policy itself supplies every attribute and amount that its limits name,
-    /// for a server that adds none in code. `param:` attributes count only if it
-    /// `reads_parameters`.
-    ///
-    /// # Errors
-    /// The first limit that could never get one, and how to supply it.
-    pub fn check_supplied(&self, reads_parameters: bool) -> Result<(), Error> {
-        for limit in self.limits() {
-            let attributes = (limit.attributes())
-                .try_for_each(|name| self.check_attribute(name, reads_parameters));
-            let amount = || {
-                limit
-                    .amount()
-                    .map_or(Ok(()), |name| self.check_amount(name))
-            };
-            let checked = attributes.and_then(|()| amount());
-            checked.map_err(|fault| fault.into_error("limit", limit.name()))?;
-        }
-        Ok(())
-    }
-
     /// Whether the policy reads this attribute from requests, so that clients choose its spelling.
     pub(super) fn reads_attribute(&self, name: &str) -> bool {
         self.attribute_source(name).is_some()
             || self.routes().iter().any(|route| route.sets_attribute(name))
-    }
-
-    fn check_attribute(&self, name: &str, reads_parameters: bool) -> Result<(), Fault> {
-        let is_set = |route: &Route| route.sets_attribute(name);
-        match self.attribute_source(name) {
-            _ if self.routes().iter().any(is_set) => Ok(()),
-            Some(source) => ensure(reads_parameters || !source.is_param(), "by", || {
-                format!("{name:?} comes from {source}, but only headers are read")
-            }),
-            None => Err(Fault::new(
-                "by",
-                format!(
-                    "nothing supplies the attribute {name:?}; add it to [attributes], or put \
-                     {{{name}}} in a route's path. The client is \"address\", and its account \
-                     \"account\""
-                ),
-            )),
-        }
-    }
-
-    fn check_amount(&self, name: &str) -> Result<(), Fault> {
-        let is_set = |route: &Route| route.amount_of(name).is_some();
-        ensure(self.routes().iter().any(is_set), "counts", || {
-            format!("nothing supplies the amount {name:?}; give a route amounts = {{ {name} = 1 }}")
-        })
     }
 
     pub(crate) fn attribute_source(&self, name: &str) -> Option<&AttributeSource> {
@@ -137,10 +98,7 @@ impl Policy {
         let Err(at) = (self.attributes).binary_search_by_key(&name, |(known, _)| known) else {
             return Err(Fault::new("name", "give each attribute only once"));
         };
-        let source = AttributeSource::parse(source).ok_or_else(|| {
-            let right = r#"write "header:X-Tenant" or "param:username", with your own name"#;
-            Fault::new("source", format!("{source:?} is no source; {right}"))
-        })?;
+        let source = AttributeSource::parse(source).map_err(|cause| Fault::new("source", cause))?;
         Arc::make_mut(&mut self.attributes).insert(at, (name.into(), source));
         Ok(())
     }

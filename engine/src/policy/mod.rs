@@ -9,12 +9,14 @@ mod fault;
 mod file;
 mod grant;
 mod limit;
+mod needs;
 mod networks;
 mod period;
 mod plan;
 mod resolved;
 mod route;
 mod rules;
+mod supply;
 mod window_key;
 
 pub use attributes::AttributeSource;
@@ -23,8 +25,6 @@ pub use by::By;
 pub use limit::Limit;
 pub use plan::Plan;
 pub use resolved::{Applying, Resolved};
-#[cfg(feature = "tower")]
-pub(crate) use route::Refunds;
 pub use route::Route;
 pub(crate) use {
     attributes::Sources,
@@ -32,6 +32,11 @@ pub(crate) use {
     limit::DEFAULT_CEILING,
     route::Routed,
     rules::{Charge, Rule, RuleId},
+};
+#[cfg(feature = "tower")]
+pub(crate) use {
+    route::{Metering, Refunds, UsageSource},
+    supply::{Sight, Supply},
 };
 
 use crate::{

@@ -131,8 +131,8 @@ impl<'a> Resolved<'a> {
 
     /// The limits that are for the request's action, whatever else they need.
     #[cfg(feature = "tower")]
-    pub(crate) fn limits_for_action(&self) -> impl Iterator<Item = &'a Limit> {
-        self.matched.action.limits[1]
+    pub(crate) fn limits_for_action(&self, has_account: bool) -> impl Iterator<Item = &'a Limit> {
+        self.matched.action.limits[usize::from(has_account)]
             .iter()
             .map(|&(at, _)| &self.policy().limits()[usize::from(at)])
     }
@@ -167,9 +167,10 @@ impl<'a> Resolved<'a> {
         }
         match rule.amount {
             None => Some(self.cost()),
-            Some(id) => self
-                .amount_of_route(id)
-                .or_else(|| self.amount_brought(index)),
+            Some(id) => match self.amount_of_route(id) {
+                Some(&(_, amount, false)) => Some(amount),
+                least => self.amount_brought(index).max(least.map(|it| it.1)),
+            },
         }
     }
 
@@ -244,19 +245,17 @@ impl<'a> Resolved<'a> {
             .map(|route| route.amounts.clone())
             .unwrap_or_default();
         for &(name, amount) in self.request.amounts {
-            all.entry(name.to_owned()).or_insert(amount.max(1));
+            let known = all.entry(name.to_owned()).or_insert(amount.max(1));
+            if self.matched_route().is_some_and(|it| it.can_raise(name)) {
+                *known = amount.max(*known);
+            }
         }
         all.into_iter().collect()
     }
 
     #[inline(always)]
-    fn amount_of_route(&self, id: u8) -> Option<u64> {
-        self.matched
-            .route?
-            .amounts
-            .iter()
-            .find(|it| it.0 == id)
-            .map(|it| it.1)
+    fn amount_of_route(&self, id: u8) -> Option<&(u8, u64, bool)> {
+        self.matched.route?.amounts.iter().find(|it| it.0 == id)
     }
 
     #[inline]

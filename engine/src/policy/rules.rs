@@ -1,7 +1,7 @@
 //! What a policy compiles to. The IP layer, the account, each action and each named limit is a
 //! rule, and whatever can be known of them before a request comes is worked out here.
 
-use super::{Actions, By, Limit, Policy, Route, grant::Plans};
+use super::{Actions, By, Limit, Policy, Route, grant::Plans, needs::Needs};
 use crate::{
     Layer,
     value::{caption::Caption, name::Name},
@@ -149,8 +149,8 @@ pub(super) struct KeyRule {
 pub(super) struct RouteRule {
     pub(super) action: Option<ActionRules>,
     pub(super) cost: Option<u64>,
-    /// By [`Rule::amount`].
-    pub(super) amounts: Box<[(u8, u64)]>,
+    /// By [`Rule::amount`], and whether a request's own holds where it is larger.
+    pub(super) amounts: Box<[(u8, u64, bool)]>,
 }
 
 #[derive(Clone, Default)]
@@ -162,6 +162,7 @@ pub(super) struct Rules {
     pub(super) keys: Box<[KeyRule]>,
     pub(super) routes: Box<[RouteRule]>,
     pub(super) plans: Plans,
+    pub(super) needs: Needs,
 }
 
 impl Rules {
@@ -183,6 +184,7 @@ impl Rules {
                 .map(|limit| KeyRule::new(limit, &mut is_read))
                 .collect(),
             plans: Plans::compile(policy),
+            needs: Needs::of(policy),
             ..Rules::default()
         };
         let mut named = HashMap::new();
@@ -222,7 +224,9 @@ impl Rules {
     }
 
     fn route_rule(&self, route: &Route, limits: &[Limit]) -> RouteRule {
-        let amount = |(name, &amount): (&String, _)| Some((first_counting(name, limits)?, amount));
+        let amount = |(name, &amount): (&String, _)| {
+            Some((first_counting(name, limits)?, amount, route.can_raise(name)))
+        };
         RouteRule {
             action: route
                 .action_name()

@@ -3,7 +3,11 @@
 //! Back ends differ in which spelling and which of two values they take. So every spelling that
 //! one of them might take is read here, and values that disagree are a conflict.
 
-use super::pairs::for_each_pair;
+use super::{
+    names::{self, bare},
+    pairs::for_each_pair,
+    syntax,
+};
 use crate::{AttributeSource, Error, Policy, policy::Sources};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -14,8 +18,8 @@ use std::borrow::Cow;
 pub(crate) enum Field {
     Key,
     Action,
-    /// By its place among the policy's attributes.
-    Attribute(usize),
+    /// An attribute or an amount, by its place in [`Params::sources`].
+    Source(usize),
 }
 
 /// What a request has two different values for. The first one stays.
@@ -43,10 +47,13 @@ pub struct Params<'a> {
     /// Whether the `key` and the `action` parameter are read.
     pub(crate) reads_key: bool,
     pub(crate) reads_action: bool,
-    pub(crate) sources: Option<Sources>,
+    pub(crate) attribute_sources: Option<Sources>,
+    /// The route's `amounts_from`.
+    pub(crate) amount_sources: &'a [(SmolStr, AttributeSource)],
     key: Option<Cow<'a, str>>,
     action: Option<Cow<'a, str>>,
     pub(crate) attributes: SmallVec<[(SmolStr, SmolStr); 2]>,
+    pub(crate) amounts: Vec<(&'a str, u64)>,
 }
 
 /// Shows no values, since one is a key.
@@ -63,7 +70,7 @@ impl<'a> Params<'a> {
         Params {
             reads_key: true,
             reads_action: true,
-            sources: policy.attribute_sources(),
+            attribute_sources: policy.attribute_sources(),
             ..Params::default()
         }
     }
@@ -106,14 +113,14 @@ impl<'a> Params<'a> {
     }
 
     pub(crate) fn offer_query(&mut self, query: &'a str) -> Result<(), Conflict> {
-        self.read_pairs(query.as_bytes(), query, |text| text)
+        self.read_pairs(query.as_bytes(), query, true, |text| text)
     }
 
     /// Reads all of a form.
     #[cfg(feature = "tower")]
     pub(crate) fn read_form(&mut self, form: &[u8]) -> Result<(), Conflict> {
         let text = str::from_utf8(form).unwrap_or_default();
-        self.read_pairs(form, text, |text| text.into_owned().into())
+        self.read_pairs(form, text, false, |text| text.into_owned().into())
     }
 
     #[inline(always)]
@@ -121,6 +128,7 @@ impl<'a> Params<'a> {
         &mut self,
         form: &'f [u8],
         text: &'f str,
+        is_query: bool,
         keep: impl Fn(Cow<'f, str>) -> Cow<'a, str>,
     ) -> Result<(), Conflict> {
         let mut read = Ok(());
@@ -134,8 +142,8 @@ impl<'a> Params<'a> {
                 Some(_) => self.offer_action(keep(pair.value.clone())),
                 None => Ok(()),
             });
-            if self.sources.is_some() {
-                for field in SmallVec::<[Field; 2]>::from_iter(self.attributes_from(name)) {
+            if self.has_sources() {
+                for field in SmallVec::<[Field; 2]>::from_iter(self.sources_in(name, is_query)) {
                     read = read.and(self.offer(field, &pair.value));
                 }
             }
@@ -143,14 +151,14 @@ impl<'a> Params<'a> {
         read
     }
 
-    /// What a parameter of this name gives.
+    /// What a parameter of this name gives in a body.
     #[cfg(feature = "tower")]
     pub(crate) fn fields(&self, name: &str) -> SmallVec<[Field; 2]> {
         let name = bare(name);
         (self
             .built_in(name)
             .into_iter()
-            .chain(self.attributes_from(name)))
+            .chain(self.sources_in(name, false)))
         .collect()
     }
 
@@ -162,31 +170,67 @@ impl<'a> Params<'a> {
         (self.reads_action && bare_name.eq_ignore_ascii_case("action")).then_some(Field::Action)
     }
 
-    fn attributes_from(&self, bare_name: &str) -> impl Iterator<Item = Field> {
-        let sources = self.sources().iter().enumerate();
-        sources.filter_map(move |(at, (_, source))| match source {
-            AttributeSource::Param(known) if bare_name.eq_ignore_ascii_case(bare(known)) => {
-                Some(Field::Attribute(at))
-            }
-            _ => None,
+    fn sources_in(&self, bare_name: &str, is_query: bool) -> impl Iterator<Item = Field> {
+        self.sources().filter_map(move |(field, source)| {
+            let known = match source {
+                AttributeSource::Param(known) => known,
+                AttributeSource::Query(known) if is_query => known,
+                _ => return None,
+            };
+            names::are_same(bare_name, bare(known)).then_some(field)
+        })
+    }
+
+    /// Whether a body's parameter of this name holds one that is looked for.
+    #[cfg(feature = "tower")]
+    pub(crate) fn looks_inside(&self, name: &str) -> bool {
+        self.sources().any(|(_, source)| {
+            matches!(source, AttributeSource::Param(known) if names::is_inside(known, name))
         })
     }
 
     #[inline]
-    pub(crate) fn sources(&self) -> &[(SmolStr, AttributeSource)] {
-        self.sources.as_deref().map_or(&[], Vec::as_slice)
+    pub(crate) fn has_sources(&self) -> bool {
+        self.attribute_sources.is_some() || !self.amount_sources.is_empty()
+    }
+
+    /// Those of attributes, and then those of amounts.
+    #[inline]
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (Field, &AttributeSource)> {
+        let attributes = self
+            .attribute_sources
+            .as_deref()
+            .map_or(&[][..], Vec::as_slice);
+        let all = attributes.iter().chain(self.amount_sources).enumerate();
+        all.map(|(at, (_, source))| (Field::Source(at), source))
     }
 
     pub(crate) fn offer(&mut self, field: Field, value: &str) -> Result<(), Conflict> {
         match field {
             Field::Key => self.offer_key(value.to_owned().into()),
             Field::Action => self.offer_action(value.to_owned().into()),
-            Field::Attribute(at) => self.offer_attribute(at, value.trim_ascii()),
+            Field::Source(at) => self.offer_source(at, value.trim_ascii()),
         }
     }
 
-    fn offer_attribute(&mut self, at: usize, value: &str) -> Result<(), Conflict> {
-        let (name, _) = &self.sources()[at];
+    /// Whichever of two amounts the back end takes, the larger one covers it.
+    fn offer_amount(&mut self, name: &'a str, value: &str) {
+        let amount = syntax::amount(value);
+        match self.amounts.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, known)) => *known = amount.unwrap_or(0).max(*known),
+            None => self.amounts.extend(amount.map(|amount| (name, amount))),
+        }
+    }
+
+    fn offer_source(&mut self, at: usize, value: &str) -> Result<(), Conflict> {
+        let attributes = self
+            .attribute_sources
+            .as_deref()
+            .map_or(&[][..], Vec::as_slice);
+        let Some((name, _)) = attributes.get(at) else {
+            self.offer_amount(&self.amount_sources[at - attributes.len()].0, value);
+            return Ok(());
+        };
         match self.attributes.iter().find(|(known, _)| known == name) {
             _ if value.is_empty() => {}
             None => self.attributes.push((name.clone(), value.into())),
@@ -216,16 +260,5 @@ impl<'a> Params<'a> {
             Some(_) => return Err(Conflict::Keys),
         }
         Ok(())
-    }
-}
-
-/// PHP ends a name at a NUL, and many frameworks read `action[]` or `action[0]` as `action`.
-#[inline(always)]
-fn bare(name: &str) -> &str {
-    let end = name.bytes().position(|byte| byte == 0);
-    let name = name[..end.unwrap_or(name.len())].trim_ascii();
-    match name.strip_suffix(']').and_then(|name| name.split_once('[')) {
-        Some((name, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => name,
-        _ => name,
     }
 }

@@ -1,4 +1,4 @@
-//! Lists and parameters in header values, where a quoted string may hold a separator.
+//! Numbers, and lists and parameters in header values, where a quoted string may hold a separator.
 
 use std::{borrow::Cow, iter};
 
@@ -52,4 +52,11 @@ pub(crate) fn strip_prefix_ignoring_case<'a>(text: &'a [u8], prefix: &str) -> Op
     start
         .eq_ignore_ascii_case(prefix.as_bytes())
         .then_some(rest)
+}
+
+/// Reads a number from 0 up, such as `50`, `49.2` or `1.2e4`. A fraction is rounded up.
+pub(crate) fn amount(text: &str) -> Option<u64> {
+    let rounded = || Some(text.parse::<f64>().ok()?.ceil() as u64);
+    let is_plain = text.starts_with(|first: char| first.is_ascii_digit());
+    text.parse().ok().or_else(|| is_plain.then(rounded)?)
 }

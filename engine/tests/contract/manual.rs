@@ -106,6 +106,28 @@ fn the_login_limit_stops_guesses_at_one_name_and_at_many() {
 }
 
 #[test]
+fn the_login_limit_for_gateways_needs_no_body() {
+    let text = between(
+        RECIPES,
+        "A login limit",
+        "by address there:\n\n```toml\n",
+        "```",
+    );
+    let policy = Policy::from_toml(text).unwrap();
+    policy.check_supplied_without_bodies().unwrap();
+    let rig = recipe("A login limit");
+    assert!(
+        rig.limiter
+            .policy()
+            .check_supplied_without_bodies()
+            .is_err()
+    );
+    rig.limiter.set_policy(policy).unwrap();
+    let login = |_| rig.anonymous(Request::new().address(ip("192.0.2.1")).path("/login"));
+    assert_eq!(until_refused(login), (20, "login-address"));
+}
+
+#[test]
 fn model_tokens_count_as_they_are_settled() {
     let rig = recipe("Model tokens");
     let chat = |_| {

@@ -94,9 +94,12 @@ pub struct Args {
     /// A web origin, or *, whose scripts may read refusals; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     pub(super) allow_origin: Vec<HeaderValue>,
-    /// For REST APIs: read no parameters and no body
+    /// Read no parameters and no body
     #[arg(long)]
     pub(super) headers_only: bool,
+    /// Read the key and action parameters of every request, even under a policy with routes
+    #[arg(long)]
+    pub(super) parameters: bool,
     /// Count and report, but pass every request on, those with unknown keys too
     #[arg(long)]
     pub(super) shadow: bool,
@@ -109,7 +112,7 @@ pub struct Args {
     /// How many addresses a minute have room for a window of their own
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     pub(super) max_addresses: usize,
-    /// The largest form, JSON or multipart body
+    /// The largest form, JSON or multipart body that is searched for parameters
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
     pub(super) max_body: usize,
     /// The most memory for requests under way, in MiB
@@ -155,6 +158,10 @@ impl Args {
         let trusts_nobody = self.trusted_proxy.is_empty();
         let headers = [self.key_header.as_ref(), self.account_header.as_ref()];
         let faults = [
+            (
+                self.parameters && self.headers_only,
+                "--parameters cannot be used with --headers-only, which reads none",
+            ),
             (
                 self.watch_policy && self.policy.is_none(),
                 "--watch-policy needs --policy, which names the file to watch",

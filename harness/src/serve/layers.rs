@@ -35,13 +35,16 @@ impl Layers {
                 .fold(layer, RateLimitLayer::public)
                 .trusted_proxies(args.trusted_proxy.iter().copied())
                 .client_header(args.client_header.clone())
-                .parameters(!args.headers_only)
                 .shadow(args.shadow)
                 .max_body(args.max_body)
                 .max_buffered(max_buffered)
                 .key_before_body(true)
                 .decide_only(args.decide.is_some())
                 .timeout(args.timeout);
+            let layer = match args.parameters || args.headers_only {
+                true => layer.parameters(args.parameters),
+                false => layer.parameters_as_needed(),
+            };
             let layer = match &observer.log {
                 Some(log) => layer.on_settlement(|id, amounts| log.settlement(id, amounts)),
                 None => layer,

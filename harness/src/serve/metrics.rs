@@ -132,6 +132,11 @@ impl Metrics {
             one(sum(&Counters::unreadable_settlements)),
         );
         page.counter(
+            "untold_usage",
+            "Answers on routes with `usage` that never told it, and so stay as reserved.",
+            one(sum(&Counters::untold_usage)),
+        );
+        page.counter(
             "upstream_failures",
             "Admitted requests that the upstream did not answer.",
             by(

@@ -3,7 +3,7 @@
 use super::{Args, metrics::Metrics, stderr, store::Store};
 use crate::files;
 use anyhow::{Context, Result, ensure};
-use ringlimit::{AttributeSource, Policy};
+use ringlimit::Policy;
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, path::Path};
 
@@ -78,7 +78,11 @@ fn read(path: &Path, args: &Args) -> Result<(Policy, String)> {
         "{}: it is empty; for the built-in policy, write `strict = false`",
         name()
     );
-    (policy.check_supplied(!args.headers_only)).with_context(name)?;
+    let supplied = match args.decide.is_some() && !args.headers_only {
+        true => policy.check_supplied_without_bodies(),
+        false => policy.check_supplied(!args.headers_only),
+    };
+    supplied.with_context(name)?;
     Ok((policy, hash(&text)))
 }
 
@@ -91,8 +95,33 @@ fn hash(text: &str) -> String {
     )
 }
 
+fn reads_action(args: &Args, policy: &Policy) -> bool {
+    args.parameters || policy.reads_action_parameter()
+}
+
+/// Under a policy with routes, that depends on the policy.
+fn tell_parameters(args: &Args, policy: &Policy) {
+    if args.headers_only || policy.routes().is_empty() {
+        return;
+    }
+    let key = match (args.key_header.is_some(), args.parameters) {
+        (true, _) => "not read",
+        (false, true) => "read",
+        (false, false) => "read only if no header holds a key",
+    };
+    let action = match (reads_action(args, policy), args.parameters) {
+        (false, _) => "not read",
+        (true, true) => "read",
+        (true, false) => "read unless a route gives the action",
+    };
+    stderr::note(&format!(
+        "the parameter key is {key}, and the parameter action is {action}"
+    ));
+}
+
 /// Names what the policy limits, but this server cannot see.
 fn warn_of_misfits(args: &Args, policy: &Policy) {
+    tell_parameters(args, policy);
     let warn = |names: &BTreeSet<&str>, message: &str| {
         if !names.is_empty() {
             let names = Vec::from_iter(names.iter().map(|name| format!("{name:?}")));
@@ -109,18 +138,25 @@ fn warn_of_misfits(args: &Args, policy: &Policy) {
         let message = "--headers-only reads no action parameter, and no route sets the action {}, \
                        so its limits never apply";
         warn(&unrouted, message);
+    } else if !reads_action(args, policy) {
+        let message = "no route sets the action {}, and the action parameter is not read, so its \
+                       built-in limit never applies; if your API has it, give it a route or pass \
+                       --parameters";
+        warn(&unrouted, message);
     } else if args.decide.is_some() {
         let message = "--decide sees no bodies, so the action {} is counted only where the query \
                        names it; give it a route";
         warn(&unrouted, message);
-        let is_parameter = |source: &_| matches!(source, AttributeSource::Param(_));
-        let parameters = policy.attributes().filter(|(_, it)| is_parameter(it));
-        let message = "--decide sees no bodies, so the attribute {} is found only in the query";
-        warn(&parameters.map(|(name, _)| name).collect(), message);
     }
     if args.decide.is_some() {
         let amounts = policy.limits().iter().filter_map(|limit| limit.amount());
         let message = "--decide sees no answers, so the amount {} stays as reserved";
         warn(&amounts.collect(), message);
+    }
+    if args.decide.is_some() || args.headers_only {
+        let metered = policy.routes().iter().filter(|route| route.is_metered());
+        let message = "no request's body is read, so on the route {} amounts_from finds nothing \
+                       there, and a stream's usage cannot be asked for";
+        warn(&metered.map(|route| route.pattern()).collect(), message);
     }
 }

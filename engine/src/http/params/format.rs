@@ -84,6 +84,10 @@ pub(in crate::http) fn may_search(headers: &HeaderMap) -> bool {
     media(headers).is_some()
 }
 
+pub(in crate::http) fn is_json(headers: &HeaderMap) -> bool {
+    matches!(media(headers), Some(Media::Json))
+}
+
 impl Format {
     /// `None` for a body that streams through.
     pub(in crate::http) fn of(headers: &HeaderMap) -> Result<Option<Format>, Refusal> {
@@ -100,7 +104,9 @@ impl Format {
         {
             return Err(Refusal::TWO_TYPES);
         }
-        check_codings(headers)?;
+        if is_encoded(headers) {
+            return Err(Refusal::ENCODED_BODY);
+        }
         check_charset(content_type)?;
         Ok(Some(match media {
             Media::Form => Format::Form,
@@ -112,17 +118,15 @@ impl Format {
     }
 }
 
-fn check_codings(headers: &HeaderMap) -> Result<(), Refusal> {
+pub(in crate::http) fn is_encoded(headers: &HeaderMap) -> bool {
     let lines = [CONTENT_ENCODING, TRANSFER_ENCODING].map(|name| headers.get_all(name));
     let is_plain = |coding: &[u8]| {
         let plain = ["", "identity", "chunked"].map(str::as_bytes);
         (plain.iter()).any(|plain| coding.trim_ascii().eq_ignore_ascii_case(plain))
     };
-    (lines.iter().flatten())
+    !(lines.iter().flatten())
         .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
         .all(is_plain)
-        .then_some(())
-        .ok_or(Refusal::ENCODED_BODY)
 }
 
 /// A back end that honours UTF-16 or EBCDIC would find names where none show here.

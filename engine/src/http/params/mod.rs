@@ -1,10 +1,11 @@
-//! Finds the key, the action and attributes in headers and bodies.
+//! Finds the key, the action, attributes and amounts in headers and bodies.
 
 mod format;
 mod json;
 mod multipart;
 
-pub(super) use format::{Format, may_search};
+pub(super) use format::{Format, is_encoded, is_json, may_search};
+pub(super) use json::for_each_member;
 
 use super::Refusal;
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     },
 };
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use smallvec::SmallVec;
 use std::borrow::Cow;
 
 pub(super) const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -53,19 +55,20 @@ pub(super) fn read_attributes(headers: &HeaderMap, params: &mut Params<'_>) -> R
             byte.to_ascii_lowercase()
         }
     };
-    for at in 0..params.sources().len() {
+    let mut found = SmallVec::<[_; 4]>::new();
+    for (field, source) in params.sources() {
+        let AttributeSource::Header(known) = source else {
+            continue;
+        };
         for (name, value) in headers {
             let name = name.as_str();
-            if let (_, AttributeSource::Header(known)) = &params.sources()[at]
-                && known.len() == name.len()
-                && known.bytes().map(fold).eq(name.bytes().map(fold))
-            {
-                params.offer(
-                    Field::Attribute(at),
-                    &String::from_utf8_lossy(value.as_bytes()),
-                )?;
+            if known.len() == name.len() && known.bytes().map(fold).eq(name.bytes().map(fold)) {
+                found.push((field, value));
             }
         }
+    }
+    for (field, value) in found {
+        params.offer(field, &String::from_utf8_lossy(value.as_bytes()))?;
     }
     Ok(())
 }

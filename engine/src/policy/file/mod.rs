@@ -230,11 +230,12 @@ impl Policy {
                 blocked: spell_networks(&self.blocked),
             },
             tiers: Some(unplaced(self.tiers().map(tier).collect())),
-            actions: Some(
+            // Beside routes, writing the built-in ones would have the `action` parameter read.
+            actions: (self.routes().is_empty() || !self.actions.is_built_in()).then(|| {
                 self.actions()
                     .map(|(name, rpm)| (name.into(), unplaced(rpm.into())))
-                    .collect(),
-            ),
+                    .collect()
+            }),
             limits: self.limits().iter().map(LimitTable::of).collect(),
             plans: (self.plans().iter())
                 .map(|plan| (unplaced(plan.name().into()), PlanTable::of(plan)))

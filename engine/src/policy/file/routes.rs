@@ -26,14 +26,31 @@ pub(super) struct RouteTable {
     public: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     amounts: Numbers,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    amounts_from: BTreeMap<String, Spanned<Sources>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    usage: BTreeMap<String, Spanned<String>>,
     refund_on: Option<Spanned<Vec<Value>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "write a source such as \"param:max_tokens\", or a list of them"
+)]
+enum Sources {
+    One(String),
+    Several(Vec<String>),
 }
 
 impl RouteTable {
     pub(super) fn add_to(&self, policy: &mut Policy) -> Result<(), Located> {
         let added = self.read().and_then(|route| policy.add_route(route));
         added.map_err(|fault| {
+            let entry = fault.entry.as_deref().unwrap_or_default();
             let span = match fault.field {
+                "amounts_from" => self.amounts_from.get(entry).map(Spanned::span),
+                "usage" => self.usage.get(entry).map(Spanned::span),
                 "methods" => span_of(&self.methods),
                 "action" => span_of(&self.action),
                 "cost" => span_of(&self.cost),
@@ -60,6 +77,18 @@ impl RouteTable {
             let amount = check_count("amounts", (*amount.get_ref()).into());
             route = route.amount(name, amount.map_err(|fault| fault.of_entry(name))?);
         }
+        for (name, sources) in &self.amounts_from {
+            let sources = match sources.get_ref() {
+                Sources::One(source) => std::slice::from_ref(source),
+                Sources::Several(sources) => sources,
+            };
+            for source in sources {
+                route = route.amount_from(name, source);
+            }
+        }
+        for (name, source) in &self.usage {
+            route = route.usage(name, source.get_ref());
+        }
         if let Some(list) = &self.refund_on {
             let ranges: Result<Vec<_>, _> = list.get_ref().iter().map(statuses).collect();
             route = route.refund_on(ranges?.into_iter().flatten());
@@ -69,6 +98,19 @@ impl RouteTable {
 
     pub(super) fn of(route: &Route) -> RouteTable {
         let entry = |(name, amount): (&String, &u64)| (name.clone(), unplaced(*amount as i64));
+        let metering = route.metering().cloned().unwrap_or_default();
+        let from = metering
+            .from
+            .chunk_by(|one, other| one.0 == other.0)
+            .map(|all| {
+                let sources = match all {
+                    [(_, source)] => Sources::One(source.to_string()),
+                    _ => Sources::Several(all.iter().map(|it| it.1.to_string()).collect()),
+                };
+                (all[0].0.to_string(), unplaced(sources))
+            });
+        let usage = metering.usage.iter();
+        let usage = usage.map(|(name, source)| (name.to_string(), unplaced(source.to_string())));
         RouteTable {
             methods: list(route.method_names()),
             path: unplaced(route.pattern().into()),
@@ -76,6 +118,8 @@ impl RouteTable {
             cost: route.cost.map(|cost| unplaced(cost as i64)),
             public: route.is_public(),
             amounts: route.amounts.iter().map(entry).collect(),
+            amounts_from: from.collect(),
+            usage: usage.collect(),
             refund_on: (route.refunds.named()).map(|it| unplaced(with_classes(it))),
         }
     }

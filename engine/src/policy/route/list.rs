@@ -122,6 +122,26 @@ impl Routes {
     }
 }
 
+#[cfg(feature = "axum")]
+impl crate::Policy {
+    /// Of the path that the client sent and the one inside a nested router, that which routes go by.
+    pub(crate) fn path_to_route<'a>(
+        &self,
+        method: &str,
+        sent: &'a str,
+        nested: &'a str,
+    ) -> &'a str {
+        let [by_sent, by_nested] = [sent, nested].map(|it| self.route(method, Some(it)).index());
+        // `/*`, or `/api/*` that sets nothing, takes only what other routes leave.
+        let gives_way = |at: usize| self.routes()[at].is_catch_all_for(&self.routes()[at]);
+        match (by_sent, by_nested) {
+            (None, Some(_)) => nested,
+            (Some(at), Some(earlier)) if earlier < at && gives_way(at) => nested,
+            _ => sent,
+        }
+    }
+}
+
 impl PartialEq for Routes {
     fn eq(&self, other: &Self) -> bool {
         self.list == other.list

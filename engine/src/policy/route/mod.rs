@@ -2,6 +2,8 @@
 
 mod edges;
 mod list;
+#[cfg_attr(not(feature = "tower"), allow(dead_code))]
+mod metering;
 mod method;
 mod path;
 mod pattern;
@@ -16,12 +18,15 @@ use super::{
     actions,
     fault::{Fault, check_label, ensure, is_token},
 };
+pub(crate) use metering::Metering;
+#[cfg(feature = "tower")]
+pub(crate) use metering::UsageSource;
 use pattern::Pattern;
 pub(crate) use pattern::Place;
 pub(crate) use refunds::Refunds;
 #[cfg(feature = "toml")]
 pub(super) use refunds::not_a_status;
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 const MAX_METHODS: usize = 64;
 const MAX_AMOUNTS: usize = 128;
@@ -60,6 +65,7 @@ pub struct Route {
     action: Option<String>,
     pub(super) cost: Option<u64>,
     pub(super) amounts: BTreeMap<String, u64>,
+    metering: Option<Arc<Metering>>,
     pub(crate) refunds: Refunds,
     public: bool,
 }
@@ -76,6 +82,7 @@ impl Route {
             action: None,
             cost: None,
             amounts: BTreeMap::new(),
+            metering: None,
             refunds: Refunds::default(),
             public: false,
         }
@@ -108,6 +115,35 @@ impl Route {
     pub fn amount(mut self, name: &str, amount: u64) -> Self {
         self.amounts.insert(name.into(), amount);
         self
+    }
+
+    /// Reserves the number at this source, such as `"param:max_tokens"`, where it is larger than
+    /// the route's [`amount`](Self::amount). Of several sources, the largest holds. So does a larger
+    /// amount that the host's code gives the request.
+    pub fn amount_from(mut self, name: &str, source: &str) -> Self {
+        Arc::make_mut(self.metering.get_or_insert_default()).add_from(name, source);
+        self
+    }
+
+    /// Has the layer settle one of the route's amounts from a JSON answer or from server-sent
+    /// events, as they pass. The source is `"openai"`, `"anthropic"`, or a path such as
+    /// `"meta.units"`.
+    ///
+    /// ```
+    /// let chat = ringlimit::Route::new("/v1/chat/completions")
+    ///     .amount("tokens", 4000)
+    ///     .amount_from("tokens", "param:max_tokens")
+    ///     .usage("tokens", "openai");
+    /// # ringlimit::Policy::builder().route(chat).build().unwrap();
+    /// ```
+    pub fn usage(mut self, name: &str, source: &str) -> Self {
+        Arc::make_mut(self.metering.get_or_insert_default()).set_usage(name, source);
+        self
+    }
+
+    /// Whether it has an [`amount_from`](Self::amount_from) or a [`usage`](Self::usage).
+    pub fn is_metered(&self) -> bool {
+        self.metering.is_some()
     }
 
     /// The statuses on which the layer gives back the request's amounts, unless the answer settles
@@ -162,13 +198,23 @@ impl Route {
         self.amounts.get(name).copied()
     }
 
+    #[inline]
+    pub(crate) fn metering(&self) -> Option<&Arc<Metering>> {
+        self.metering.as_ref()
+    }
+
+    /// Whether a request's own amount of this name holds where it is larger.
+    pub(super) fn can_raise(&self, name: &str) -> bool {
+        (self.metering.iter().flat_map(|it| &it.from)).any(|(known, _)| known == name)
+    }
+
     /// The name of each attribute that it sets, with its place in the path.
     #[inline]
     pub(super) fn attributes(&self) -> impl Iterator<Item = (Place, &str)> {
         self.pattern.iter().flat_map(Pattern::attributes)
     }
 
-    pub(super) fn sets_attribute(&self, name: &str) -> bool {
+    pub(crate) fn sets_attribute(&self, name: &str) -> bool {
         self.attributes().any(|(_, known)| known == name)
     }
 
@@ -221,6 +267,7 @@ impl Route {
             let checked = check_label("amounts", name).and(check_count("amounts", amount.into()));
             checked.map_err(|fault| fault.of_entry(name))?;
         }
+        (self.metering.iter()).try_for_each(|it| it.check(&self.amounts))?;
         self.refunds.check()?;
         Ok(pattern)
     }

@@ -26,7 +26,7 @@ use http_body::Body as _;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use pool::Pool;
-use ringlimit::http::Admission;
+use ringlimit::{Places, http::Admission};
 use std::{net::SocketAddr, time::Duration};
 use tokio::io::copy_bidirectional_with_sizes;
 
@@ -91,6 +91,8 @@ impl Proxy {
         if protocol == Protocol::Http1 {
             to_http1(&mut head, body.size_hint().exact().is_some());
         }
+        let admission: Option<Admission> =
+            websocket.as_ref().and_then(|_| head.extensions.remove());
         head.extensions.clear();
 
         let (body, mut progress) = Upload::new(body);
@@ -125,7 +127,12 @@ impl Proxy {
         };
         hop::remove_hop_by_hop(response.headers_mut());
         hop::set_websocket(response.headers_mut());
-        tokio::spawn(tunnel(client, hyper::upgrade::on(&mut response), lease));
+        let places = admission.and_then(|admission| admission.take_places());
+        tokio::spawn(tunnel(
+            client,
+            hyper::upgrade::on(&mut response),
+            (lease, places),
+        ));
         Ok(response.map(|_| Body::empty()))
     }
 
@@ -178,7 +185,7 @@ fn take_websocket(head: &mut Parts) -> Option<OnUpgrade> {
     is_asked.then(|| head.extensions.remove())?
 }
 
-async fn tunnel(client: OnUpgrade, upstream: OnUpgrade, _lease: Lease) {
+async fn tunnel(client: OnUpgrade, upstream: OnUpgrade, _held: (Lease, Option<Places>)) {
     const BUFFER: usize = 4 << 10;
     if let Ok((client, upstream)) = tokio::try_join!(client, upstream) {
         let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
@@ -200,7 +207,10 @@ fn is_grpc(head: &Parts) -> bool {
 
 fn rewrite_headers(head: &mut Parts, is_websocket: bool) {
     let headers = &mut head.headers;
-    let takes_trailers = hop::lists(headers, TE, "trailers");
+    let admission = head.extensions.get::<Admission>();
+    // The upstream may settle in one, whether or not the client takes them.
+    let takes_trailers =
+        hop::lists(headers, TE, "trailers") || admission.is_some_and(Admission::has_reserved);
     hop::remove_hop_by_hop(headers);
     hop::remove_forgeries(headers);
     // hyper has answered it, or will when the body is read.
@@ -214,7 +224,7 @@ fn rewrite_headers(head: &mut Parts, is_websocket: bool) {
     if let Some(peer) = head.extensions.get::<SocketAddr>() {
         hop::append_peer(headers, peer.ip());
     }
-    if let Some(account) = head.extensions.get().and_then(Admission::account) {
+    if let Some(account) = admission.and_then(Admission::account) {
         set_account(headers, account);
     }
 }

@@ -9,3 +9,5 @@ mod nesting;
 mod parameters;
 mod protocols;
 mod settling;
+mod supply;
+mod usage;

@@ -174,6 +174,11 @@ fn a_limit_that_nothing_supplies_stops_the_start() {
         (POLICY.replace("user = ", "name = "), &[][..], "\"user\""),
         (POLICY.replace("{ tokens", "{ words"), &[], "\"tokens\""),
         (POLICY.into(), &["--headers-only"], "only headers are read"),
+        (
+            POLICY.into(),
+            &["--decide", "nginx", "--trusted-proxy", "::1"],
+            "query:username",
+        ),
     ] {
         fs::write(home.path().join("policy.toml"), policy).unwrap();
         let mut serve = command("serve");
@@ -207,7 +212,6 @@ fn limits_that_the_flags_hide_draw_a_warning() {
             .contains("no route sets the action \"cancel\"")
     );
     assert!(warnings("strict = false", decide).contains("no bodies, so the action \"cancel\""));
-    assert!(warnings(POLICY, decide).contains("no bodies, so the attribute \"user\""));
     assert_eq!(warnings(routed, &["--headers-only"]), "");
-    assert_eq!(warnings(routed, decide), "");
+    assert!(!warnings(routed, decide).contains("warning"));
 }

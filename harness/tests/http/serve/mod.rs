@@ -20,6 +20,7 @@ pub mod manual;
 mod protocol;
 mod proxy;
 mod report;
+mod rest;
 #[cfg(unix)]
 mod restarts;
 mod settling;

@@ -46,7 +46,7 @@ pub fn replayed(server: &Server, header: &str) -> Vec<Value> {
 #[test]
 fn the_log_has_each_request_and_settlement() {
     let upstream = settling();
-    let server = limits::start(&upstream, &LOG_ALL);
+    let server = limits::start(&upstream, &[&LOG_ALL[..], &["--parameters"]].concat());
     let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     for request in [
         chat(2000),

@@ -36,7 +36,7 @@ fn a_clean_stop_gives_nobody_a_fresh_quota() {
         requests.map(|it| it.to(new.at).status),
         [200, 429, 429, 200]
     );
-    assert_eq!(new.log(), "");
+    assert!(!new.log().contains("warning"), "{}", new.log());
 }
 
 #[test]
@@ -61,7 +61,8 @@ fn what_expires_while_no_server_runs_is_gone() {
 
 #[test]
 fn a_waiting_process_gets_the_charges_that_the_old_one_made_while_it_drained() {
-    let mut old = Server::with_policy(POLICY, &[]).with_key();
+    // The flag has the server wait for the body.
+    let mut old = Server::with_policy(POLICY, &["--parameters"]).with_key();
     let mut client = Connection::open(old.at);
     let upload = post("/", "application/json", "{}").key("k1");
     let upload = upload.header("Expect", "100-continue").bytes();
