@@ -95,6 +95,13 @@ impl Report {
         self.applied.get().map_or(&[], |it| &it.would_deny)
     }
 
+    /// Gives it a reservation and places, after its own have been taken.
+    #[cfg(feature = "tower")]
+    pub(crate) fn put_back(&mut self, parts: (Option<Reservation>, Option<Places>)) {
+        let applied = self.applied.write();
+        (applied.reservation, applied.places) = parts;
+    }
+
     /// Makes a limit's figures what they would be, had the true amount been charged.
     #[cfg(feature = "tower")]
     pub(crate) fn show_settled(&mut self, limit: Name, reserved: u64, amount: u64) {

@@ -1,6 +1,6 @@
 //! What the layer tells the handler.
 
-use super::{Refusal, places::SharedPlaces, settle::Unsettled};
+use super::{Refusal, places::SharedPlaces, settle::Unsettled, tickets::Ticket};
 use crate::{Places, Reservation, decide::AccountName};
 use std::{net::IpAddr, sync::Arc};
 
@@ -23,6 +23,7 @@ pub struct Admission {
     pub(super) shadowed: Option<Refusal>,
     pub(super) unsettled: Option<Arc<Unsettled>>,
     pub(super) places: Option<SharedPlaces>,
+    pub(super) ticket: Option<Ticket>,
 }
 
 impl Admission {
@@ -61,11 +62,19 @@ impl Admission {
         self.places.as_ref()?.take()
     }
 
+    /// The request's ticket, for another program that is to settle it. `None` unless the layer has
+    /// [`tickets`](super::RateLimitLayer::tickets) and the request needs one.
+    #[inline]
+    pub fn ticket(&self) -> Option<&str> {
+        self.ticket.as_ref().map(Ticket::as_str)
+    }
+
     /// Keeps what an outer layer found, where this one found nothing.
     pub(super) fn inherit(&mut self, outer: Admission) {
         self.account = self.account.take().or(outer.account);
         self.shadowed = outer.shadowed.or(self.shadowed);
         self.unsettled = self.unsettled.take().or(outer.unsettled);
         self.places = self.places.take().or(outer.places);
+        self.ticket = self.ticket.take().or(outer.ticket);
     }
 }

@@ -1,8 +1,8 @@
 //! What is set on a layer.
 
 use super::{
-    BoxFuture, Call, Event, Refusal, Windows, budget::Budget, counters::Tally, peer::Proxies,
-    supply::Suited,
+    BoxFuture, Call, Event, Refusal, Tickets, Windows, budget::Budget, counters::Tally,
+    peer::Proxies, supply::Suited,
 };
 use crate::Caller;
 use http::{Extensions, HeaderName, HeaderValue};
@@ -25,6 +25,14 @@ pub(super) enum Resolver {
     /// The shared store holds the keys.
     #[cfg(feature = "redis")]
     Store(crate::redis::RedisStore),
+}
+
+impl Resolver {
+    /// Whether it runs the host's code, which the IP layer must guard.
+    #[inline]
+    pub(super) fn is_hosts(&self) -> bool {
+        matches!(self, Resolver::Sync(_) | Resolver::Async(_))
+    }
 }
 
 /// Which parameters are read from the query and the body.
@@ -60,6 +68,7 @@ pub(super) struct Config {
     pub(super) refusal_body: Option<(HeaderValue, RefusalHook)>,
     pub(super) on_decision: Option<DecisionHook>,
     pub(super) on_settlement: Option<SettlementHook>,
+    pub(super) tickets: Option<Tickets>,
     pub(super) shadow: bool,
     pub(super) decide_only: bool,
     pub(super) tally: Arc<Tally>,
@@ -89,11 +98,26 @@ impl Config {
             refusal_body: None,
             on_decision: None,
             on_settlement: None,
+            tickets: None,
             shadow: false,
             decide_only: false,
             tally: Arc::new(Tally::new()),
             budget: Arc::default(),
             suited: Suited::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) async fn resolve(&self, call: Call<'_>) -> Caller {
+        match &self.resolver {
+            Resolver::Nobody => Caller::anonymous(),
+            Resolver::Sync(resolve) => resolve(call),
+            Resolver::Async(resolve) => {
+                let answer = tokio::time::timeout(self.timeout, resolve(call));
+                answer.await.unwrap_or_else(|_| Caller::unavailable())
+            }
+            #[cfg(feature = "redis")]
+            Resolver::Store(_) => call.key.map_or_else(Caller::unknown, Caller::stored_key),
         }
     }
 

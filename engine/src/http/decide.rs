@@ -6,6 +6,7 @@ use super::{
     incoming::{Found, HttpRequest},
     outline::Outline,
     settle::Unsettled,
+    tickets::{Holder, Ticket},
     windows::InForce,
 };
 use crate::{
@@ -24,6 +25,7 @@ pub(super) struct Decided {
     pub(super) report: Report,
     pub(super) refusal: Option<Refusal>,
     pub(super) unsettled: Option<Arc<Unsettled>>,
+    pub(super) ticket: Option<Ticket>,
     pub(super) has_key: bool,
     /// Whether the layer is to answer with the status object.
     pub(super) wants_status: bool,
@@ -38,6 +40,7 @@ impl Config {
             report,
             refusal: Some(Refusal::NO_PEER),
             unsettled: None,
+            ticket: None,
             has_key: false,
             wants_status: false,
         }
@@ -118,18 +121,24 @@ impl Config {
                 _ => {}
             }
         }
-        Ok(
-            match (request.identify().await.ok().flatten(), &self.resolver) {
-                (Some(Payer::Known(known)), _) => Some(known.name),
-                #[cfg(feature = "redis")]
-                (Some(Payer::Key(_)), Resolver::Store(store)) => {
-                    let key = request.found.call().key.unwrap_or_default();
-                    let name = store.find_key(key).await.ok().flatten();
-                    name.map(|name| AccountName::Text(name.into()))
-                }
-                _ => None,
-            },
-        )
+        Ok(match request.identify().await.ok().flatten() {
+            Some(payer) => self.name_of(payer, request.found.call().key).await,
+            None => None,
+        })
+    }
+
+    #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
+    pub(super) async fn name_of(&self, payer: Payer, key: Option<&str>) -> Option<AccountName> {
+        match (payer, &self.resolver) {
+            (Payer::Known(known), _) => Some(known.name),
+            #[cfg(feature = "redis")]
+            (Payer::Key(_), Resolver::Store(store)) => {
+                let name = store.find_key(key?).await.ok().flatten();
+                name.map(|name| AccountName::Text(name.into()))
+            }
+            #[cfg(feature = "redis")]
+            (Payer::Key(_), _) => None,
+        }
     }
 
     /// `named` is what [`name_in_shadow`](Self::name_in_shadow) gave, if it was asked.
@@ -150,24 +159,41 @@ impl Config {
             _ => {}
         }
         self.tally.count(refusal.as_ref(), &report);
-        let unsettled = Unsettled::of(&mut report, found);
+        let wants_status = report.account().is_some()
+            && !(self.shadow || self.decide_only)
+            && found.asks_for_status();
+        let ticket = self.tickets.as_ref().and_then(|tickets| {
+            tickets.issue(Holder {
+                report: &mut report,
+                address: Some(found.outline.address),
+                is_handed_over: self.decide_only,
+            })
+        });
+        let id = ticket.as_ref().and_then(Ticket::id);
+        let unsettled = Unsettled::of(&mut report, found, id);
         if let Some(hook) = &self.on_decision {
             hook(&Event {
-                found,
+                head: found.head,
+                policy: found.policy,
+                request: found.request(),
+                routed: found.routed,
+                key: found.call().key,
+                began: found.outline.began,
+                untrusted_header: (!found.outline.is_from_trusted_proxy)
+                    .then_some(&self.proxies.header),
                 report: &report,
                 refusal: refusal.as_ref(),
-                id: unsettled.as_ref().map(|it| it.id),
+                id: id.or(unsettled.as_ref().map(|it| it.id)),
             });
         }
         Decided {
             address: found.outline.address,
             has_key: found.call().key.is_some(),
-            wants_status: report.account().is_some()
-                && !(self.shadow || self.decide_only)
-                && found.asks_for_status(),
+            wants_status,
             report,
             refusal,
             unsettled,
+            ticket,
         }
     }
 }

@@ -1,32 +1,59 @@
 //! What the layer tells a log or a metric about each request.
 
-use super::{Refusal, incoming::Found};
-use crate::{Report, Resolved};
-use http::request::Parts;
-use std::{fmt, net::IpAddr, time::Duration};
+use super::{Refusal, ask::without_query};
+use crate::{Policy, Report, Request, Resolved, policy::Routed, wire::forwarded::UNNAMED};
+use http::{HeaderName, request::Parts};
+use std::{
+    fmt,
+    net::IpAddr,
+    time::{Duration, Instant},
+};
 
 /// One request that has been decided. See [`RateLimitLayer::on_decision`](super::RateLimitLayer::on_decision).
 pub struct Event<'a> {
-    pub(super) found: &'a Found<'a>,
+    pub(super) head: &'a Parts,
+    pub(super) policy: &'a Policy,
+    pub(super) request: Request<'a>,
+    pub(super) routed: Routed,
+    pub(super) key: Option<&'a str>,
+    pub(super) began: Option<Instant>,
+    /// The forwarding header, if the peer is not trusted to send it.
+    pub(super) untrusted_header: Option<&'a HeaderName>,
     pub(super) report: &'a Report,
     pub(super) refusal: Option<&'a Refusal>,
     pub(super) id: Option<u64>,
 }
 
 impl<'a> Event<'a> {
-    /// The request's method, URI, headers and extensions. They may hold its key.
+    /// The request's method, URI, headers and extensions. They may hold its key. For a request
+    /// that the layer was [asked](super::RateLimitLayer::ask) about, they are the question's.
     pub fn head(&self) -> &'a Parts {
-        self.found.head
+        self.head
+    }
+
+    /// The method that routes go by.
+    pub fn method(&self) -> &'a str {
+        self.request.method
+    }
+
+    /// The path that routes go by, without its query. It is empty if a question gave none.
+    pub fn path(&self) -> &'a str {
+        self.request.path.map_or("", without_query)
     }
 
     /// The client's address, as found behind any trusted proxies.
     pub fn address(&self) -> IpAddr {
-        self.found.outline.address
+        self.client().unwrap_or(UNNAMED)
+    }
+
+    /// As [`address`](Self::address), but `None` if a question gave none.
+    pub fn client(&self) -> Option<IpAddr> {
+        self.request.address
     }
 
     /// The key as it was read, known or not, so that a log can keep it out.
     pub fn key(&self) -> Option<&'a str> {
-        self.found.call().key
+        self.key
     }
 
     /// The account's name.
@@ -42,7 +69,7 @@ impl<'a> Event<'a> {
 
     /// The time since the layer began on the request, with any wait for its body, its key or Redis.
     pub fn elapsed(&self) -> Duration {
-        (self.found.outline.began).map_or(Duration::ZERO, |began| began.elapsed())
+        (self.began).map_or(Duration::ZERO, |began| began.elapsed())
     }
 
     /// Why it was refused or, in shadow mode, would have been.
@@ -58,14 +85,13 @@ impl<'a> Event<'a> {
     /// Whether a peer that is no trusted proxy sent the forwarding header. That is often a proxy
     /// whose clients all share one window, because it was left out of the trusted ones.
     pub fn has_untrusted_forwarding(&self) -> bool {
-        !self.found.outline.is_from_trusted_proxy
-            && (self.head().headers).contains_key(&self.found.config.proxies.header)
+        (self.untrusted_header).is_some_and(|name| self.head.headers.contains_key(name))
     }
 
     /// Gives `read` the request after the policy's routes, as far as it was read: its action, its
     /// cost, its attributes and its amounts.
     pub fn resolved<T>(&self, read: impl FnOnce(Resolved<'_>) -> T) -> T {
-        self.found.with_resolved(read)
+        read((self.policy.match_routed(&self.request, self.routed)).of(&self.request))
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Found<'a> {
     pub(super) policy: &'a Policy,
     pub(super) head: &'a Parts,
     pub(super) outline: Outline<'a>,
-    routed: Routed,
+    pub(super) routed: Routed,
     params: Params<'a>,
     /// What the host's hook said, if there is one.
     action: Option<SmolStr>,
@@ -161,19 +161,8 @@ impl<'a> Found<'a> {
     }
 
     #[inline]
-    async fn resolve(&self) -> Caller {
-        match &self.config.resolver {
-            Resolver::Nobody => Caller::anonymous(),
-            Resolver::Sync(resolve) => resolve(self.call()),
-            Resolver::Async(resolve) => {
-                let answer = tokio::time::timeout(self.config.timeout, resolve(self.call()));
-                answer.await.unwrap_or_else(|_| Caller::unavailable())
-            }
-            #[cfg(feature = "redis")]
-            Resolver::Store(_) => {
-                (self.params.key()).map_or_else(Caller::unknown, Caller::stored_key)
-            }
-        }
+    fn resolve(&self) -> impl Future<Output = Caller> {
+        self.config.resolve(self.call())
     }
 
     /// Whether the caller is sure to have an account.
@@ -275,7 +264,7 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
 
     fn is_at_hand(&self) -> bool {
         let config = self.found.config;
-        !matches!(config.resolver, Resolver::Sync(_) | Resolver::Async(_))
+        !config.resolver.is_hosts()
             && !config.has_hooks()
             // Shadow mode names the account of a refused address, which merged steps do not.
             && !config.shadow

@@ -1,7 +1,7 @@
 //! The layer and its settings.
 
 use super::{
-    Call, Counters, Event, LimitCounters, RateLimit, Refusal, Windows,
+    Call, Counters, Event, LimitCounters, RateLimit, Refusal, Tickets, Windows,
     config::{Config, Parameters, Resolver},
 };
 use crate::{Caller, Error, Limit, Network, Policy};
@@ -92,6 +92,10 @@ impl RateLimitLayer {
 
     pub(super) fn assemble(windows: Windows, resolver: Resolver) -> Self {
         Self(Arc::new(Config::new(windows, resolver)))
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.0
     }
 
     fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
@@ -312,6 +316,13 @@ impl RateLimitLayer {
     /// The first limit that could never apply, and how to mend it.
     pub fn check(&self, policy: &Policy) -> Result<(), Error> {
         self.0.check(policy)
+    }
+
+    /// Gives a ticket to each request that reserves an amount or holds a place in flight. Under
+    /// [`decide_only`](Self::decide_only), its places are then held until the ticket is settled,
+    /// or for their limits' `max_hold`.
+    pub fn tickets(self, tickets: Tickets) -> Self {
+        self.with(|config| config.tickets = Some(tickets))
     }
 
     /// The requests so far, by outcome.

@@ -7,6 +7,7 @@
 //! | `tonic` | `tower`, and finds the peer in tonic's `TcpConnectInfo` |
 
 mod admission;
+mod ask;
 mod body;
 mod budget;
 mod call;
@@ -29,10 +30,12 @@ mod service;
 mod settle;
 mod status;
 mod supply;
+mod tickets;
 mod usage;
 mod windows;
 
 pub use admission::Admission;
+pub use ask::{Answer, Question};
 pub use body::Body;
 pub use call::Call;
 pub use counters::{Counters, LimitCounters};
@@ -42,6 +45,7 @@ pub use layer::RateLimitLayer;
 pub use refusal::Refusal;
 pub use service::{RateLimit, ResponseFuture};
 pub use status::status_json;
+pub use tickets::{Settled, Tickets};
 pub use windows::Windows;
 
 type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

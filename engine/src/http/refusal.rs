@@ -132,6 +132,11 @@ impl Refusal {
         self.cause.message
     }
 
+    /// The JSON body that the layer sends unless it is given another.
+    pub fn to_json(&self) -> String {
+        super::reply::json_of(self)
+    }
+
     /// The layer that refused, on a 429.
     pub fn denied_by(&self) -> Option<Layer> {
         self.decision.denied_by()

@@ -93,14 +93,18 @@ pub(super) fn refuse<B>(
     let headers = response.headers_mut();
     decided.report.write_own_headers(headers);
     if refusal.status() == StatusCode::UNAUTHORIZED {
-        // RFC 6750 §3 wants a parameter, and an error only where there was a token.
-        let challenge = match decided.has_key {
-            true => r#"Bearer realm="api", error="invalid_token""#,
-            false => r#"Bearer realm="api""#,
-        };
+        let challenge = challenge(decided.has_key);
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     response
+}
+
+/// RFC 6750 §3 wants a parameter, and an error only where there was a token.
+pub(super) fn challenge(has_key: bool) -> &'static str {
+    match has_key {
+        true => r#"Bearer realm="api", error="invalid_token""#,
+        false => r#"Bearer realm="api""#,
+    }
 }
 
 /// A refusal with the headers of its decision.
@@ -139,7 +143,7 @@ pub(super) fn refusal_text(own: Option<&RefusalBody>, refusal: &Refusal) -> (Hea
 }
 
 /// A flood is mostly refusals, so this builds no tree. Its texts need no escaping.
-fn json_of(refusal: &Refusal) -> String {
+pub(super) fn json_of(refusal: &Refusal) -> String {
     let (code, message) = (refusal.code(), refusal.message());
     let wait = json!(refusal.retry_after());
     match refusal.denied_by_name() {

@@ -94,6 +94,7 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
         shadowed: decided.refusal,
         unsettled: decided.unsettled.clone(),
         places: places.as_ref().map(HeldPlaces::share),
+        ticket: decided.ticket,
     });
     let metering = decided
         .unsettled

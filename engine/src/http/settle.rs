@@ -26,6 +26,13 @@ use std::{
 
 const SETTLE: &str = "x-ratelimit-settle";
 
+/// A number for a request that is to be settled.
+pub(super) fn next_id() -> u64 {
+    static IDS: AtomicU64 = AtomicU64::new(1);
+    // Relaxed: the number only has to be new.
+    IDS.fetch_add(1, Relaxed)
+}
+
 /// True amounts by name. Of two for one name, the first counts.
 type Amounts = SmallVec<[(SmolStr, u64); 2]>;
 
@@ -49,19 +56,28 @@ pub(super) struct Unsettled {
 }
 
 impl Unsettled {
-    /// Takes the report's reservation, if it has one.
+    /// Takes the report's reservation, if it has one. `id` is that of its ticket.
     #[inline]
-    pub(super) fn of(report: &mut Report, found: &Found<'_>) -> Option<Arc<Unsettled>> {
+    pub(super) fn of(
+        report: &mut Report,
+        found: &Found<'_>,
+        id: Option<u64>,
+    ) -> Option<Arc<Unsettled>> {
         let reservation = report.take_reservation()?;
         Some(Unsettled::new(
             reservation,
+            id.unwrap_or_else(next_id),
             report.account().is_some(),
             found,
         ))
     }
 
-    fn new(reservation: Reservation, has_account: bool, found: &Found<'_>) -> Arc<Unsettled> {
-        static IDS: AtomicU64 = AtomicU64::new(1);
+    fn new(
+        reservation: Reservation,
+        id: u64,
+        has_account: bool,
+        found: &Found<'_>,
+    ) -> Arc<Unsettled> {
         found.with_resolved(|request| {
             let reserved = request.limits(has_account).filter_map(|it| {
                 Some(Reserved {
@@ -74,8 +90,7 @@ impl Unsettled {
             let metering = route.and_then(|route| route.metering());
             let metering = metering.filter(|it| !(it.usage.is_empty() || found.config.decide_only));
             Arc::new(Unsettled {
-                // Relaxed: the number only has to be new.
-                id: IDS.fetch_add(1, Relaxed),
+                id,
                 reservation: Mutex::new(Some(reservation)),
                 reserved: reserved.collect(),
                 refunds: route.map(|it| it.refunds.clone()).unwrap_or_default(),

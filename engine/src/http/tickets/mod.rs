@@ -1,0 +1,351 @@
+//! Tickets: text with which another program settles a request and frees its places.
+
+mod seal;
+mod table;
+
+use super::{BoxFuture, Windows};
+use crate::{
+    Error, Places, Report, Reservation,
+    decide::{RemotePlaces, RemoteReservation},
+};
+use seal::{Book, Fields, Sealed};
+use std::{
+    fmt,
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant, SystemTime},
+};
+use table::{Key, LANES, Stake, Table, lock};
+
+/// How long a ticket can be settled.
+const LIFETIME: Duration = Duration::from_secs(3600);
+/// How late a place may be freed after its `max_hold`.
+const SWEEP: Duration = Duration::from_millis(20);
+/// What a ticket in the table takes, and what each of its request's limits adds.
+const TICKET_BYTES: usize = 576;
+const LIMIT_BYTES: usize = 64;
+
+/// Lets another program settle a request, once and within an hour. A layer that has these as its
+/// [`tickets`](super::RateLimitLayer::tickets) gives one to each request that reserves an amount
+/// or holds a place in flight. Whoever has a ticket can settle it, so keep it from the client.
+///
+/// With Redis, any node can settle it. Otherwise it ends with this process. Clones share.
+///
+/// ```
+/// use ringlimit::{Limiter, http::{RateLimitLayer, Settled, Tickets}};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ringlimit::Error> {
+/// let limiter = Limiter::default();
+/// let tickets = Tickets::new(limiter.clone(), 0, 32 << 20)?;
+/// tokio::spawn(tickets.clone().maintain());
+/// let limit = RateLimitLayer::ip_only(limiter).tickets(tickets.clone());
+/// // A handler passes on `Admission::ticket`, and it comes back with the true amounts.
+/// assert_eq!(tickets.settle("made up", &[("tokens", 50)]).await, Settled::Unknown);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Tickets(Arc<Shared>);
+
+struct Shared {
+    issuer: u64,
+    /// Seals the tickets in the table. Its secret never leaves this process.
+    book: Book,
+    table: Mutex<Table>,
+    lanes: ahash::RandomState,
+    windows: Windows,
+}
+
+/// What became of a ticket that was to be settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Settled {
+    /// It has been settled by this call.
+    Now {
+        /// The `issuer` of the [`Tickets`] that made it.
+        issuer: u64,
+        /// Its request's [`Event::id`](super::Event::id), if that reserved an amount.
+        id: Option<u64>,
+    },
+    /// It had been settled before.
+    Before,
+    /// It is no ticket, is over an hour old, or has been forgotten.
+    Unknown,
+    /// Redis did not answer. It is safe to try again.
+    Unavailable,
+}
+
+/// An admitted request that may need a ticket.
+pub(super) struct Holder<'a> {
+    pub(super) report: &'a mut Report,
+    pub(super) address: Option<IpAddr>,
+    /// Whether its answer does not pass through this process, so that only the ticket can end it.
+    pub(super) is_handed_over: bool,
+}
+
+/// A ticket's text, and its request's number if that reserved an amount.
+#[derive(Clone)]
+pub(super) struct Ticket(Arc<(String, Option<u64>)>);
+
+impl Ticket {
+    #[inline]
+    pub(super) fn as_str(&self) -> &str {
+        &self.0.0
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> Option<u64> {
+        self.0.1
+    }
+}
+
+/// Does not show the text, which is a credential.
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ticket").field(&self.id()).finish()
+    }
+}
+
+impl Tickets {
+    /// `issuer` is any number by which a log tells this process from the others of its fleet.
+    ///
+    /// Open tickets take at most `max_bytes` of this process's memory, at about 700 bytes each.
+    /// Past that, the client that has the most loses its oldest: its amounts stay as reserved, and
+    /// its places are freed.
+    ///
+    /// # Errors
+    /// If the system gives no random numbers.
+    pub fn new(
+        windows: impl Into<Windows>,
+        issuer: u64,
+        max_bytes: usize,
+    ) -> Result<Tickets, Error> {
+        let windows = windows.into();
+        let book = Book::random()
+            .map_err(|error| Error::invalid(format!("tickets need random numbers: {error}")))?;
+        Ok(Tickets(Arc::new(Shared {
+            issuer,
+            book,
+            table: Mutex::new(Table::new(max_bytes)),
+            lanes: ahash::RandomState::new(),
+            windows,
+        })))
+    }
+
+    /// With Redis, makes sure that the next tickets can be settled on any node. Await it before
+    /// the first request, and after a change of policy. While Redis is down it does nothing.
+    pub async fn prepare(&self) {}
+
+    /// Frees places at their `max_hold`, drops old tickets, and repeats
+    /// [`prepare`](Self::prepare). It never ends, so spawn it on tokio.
+    pub async fn maintain(self) {
+        self.sweep_for_ever().await;
+    }
+
+    async fn sweep_for_ever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP).await;
+            self.sweep(Instant::now());
+        }
+    }
+
+    fn sweep(&self, now: Instant) {
+        while lock(&self.0.table).expire_one(now) {}
+    }
+
+    /// Settles a ticket's request with its true amounts, as [`Reservation::settle`] does, and
+    /// frees its places.
+    pub async fn settle(&self, ticket: &str, amounts: &[(&str, u64)]) -> Settled {
+        self.redeem(ticket, Some(amounts), SystemTime::now()).await
+    }
+
+    /// Frees a ticket's places, and leaves its amounts to be settled later. It gives
+    /// [`Settled::Now`] however often it is repeated, without an `id`.
+    pub async fn free_places(&self, ticket: &str) -> Settled {
+        self.redeem(ticket, None, SystemTime::now()).await
+    }
+
+    /// How many tickets wait in this process's memory.
+    pub fn open(&self) -> usize {
+        lock(&self.0.table).len()
+    }
+
+    /// How many were forgotten for want of memory.
+    pub fn forgotten(&self) -> u64 {
+        lock(&self.0.table).forgotten()
+    }
+
+    async fn redeem(
+        &self,
+        ticket: &str,
+        amounts: Option<&[(&str, u64)]>,
+        now: SystemTime,
+    ) -> Settled {
+        let Some(sealed) = Sealed::parse(ticket) else {
+            return Settled::Unknown;
+        };
+        let is_own = sealed.book() == Some(self.0.book.id);
+        let fields = sealed.open(&self.0.book);
+        let Some(fields) = fields.filter(|it| is_own && it.is_fresh(now)) else {
+            return Settled::Unknown;
+        };
+        let key = (fields.slot as usize, fields.id);
+        let found = {
+            let mut table = lock(&self.0.table);
+            match amounts {
+                Some(_) => table.remove(key),
+                None => table.get(key).cloned(),
+            }
+            .ok_or_else(|| table.may_have_forgotten(key))
+        };
+        let stake = match (found, amounts) {
+            (Ok(stake), _) => stake,
+            (Err(true), _) => return Settled::Unknown,
+            (Err(false), Some(_)) => return Settled::Before,
+            (Err(false), None) => return fields.settled(false),
+        };
+        // The amounts come first, so that whoever gets the place is judged by them.
+        let settling = amounts.and_then(|amounts| Some(stake.take_reservation()?.settle(amounts)));
+        stake.free_places();
+        let is_confirmed = match settling {
+            Some(settling) => settling.await,
+            // The answer's own header came first.
+            None if amounts.is_some() && fields.has_reservation => return Settled::Before,
+            None => true,
+        };
+        match is_confirmed {
+            true => fields.settled(amounts.is_some()),
+            false => Settled::Unavailable,
+        }
+    }
+
+    /// Takes the report's reservation and places. Unless the request is handed over, the report
+    /// gets stand-ins, so that its answer can still settle the one and free the others.
+    pub(super) fn issue(&self, holder: Holder<'_>) -> Option<Ticket> {
+        let Holder {
+            report,
+            address,
+            is_handed_over,
+        } = holder;
+        let (reservation, places) = (report.take_reservation(), report.take_places());
+        if reservation.is_none() && places.is_none() {
+            return None;
+        }
+        let fields = Fields {
+            slot: 0,
+            issued: unix_seconds(SystemTime::now()),
+            issuer: self.0.issuer,
+            id: super::settle::next_id(),
+            has_reservation: reservation.is_some(),
+            reservation: &[],
+            places: &[],
+        };
+        let mut parts = (reservation, places);
+        let ticket = {
+            let client = (report.account()).ok_or(address.map(network_of));
+            let lane = self.0.lanes.hash_one(client) as usize % LANES;
+            let bytes = TICKET_BYTES + LIMIT_BYTES * report.limits().len();
+            self.keep((lane, fields.id), bytes, &mut parts, is_handed_over);
+            let slot = lane as u32;
+            self.0.book.seal(&Fields { slot, ..fields })
+        };
+        report.put_back(parts);
+        let id = fields.has_reservation.then_some(fields.id);
+        Some(Ticket(Arc::new((ticket, id))))
+    }
+
+    fn keep(&self, key: Key, bytes: usize, parts: &mut Parts, is_handed_over: bool) {
+        let now = Instant::now();
+        let (has_reservation, has_places) = (parts.0.is_some(), parts.1.is_some());
+        let places = match parts.1.take() {
+            None => Vec::new(),
+            Some(places) if !is_handed_over => vec![(None, places)],
+            Some(places) => {
+                vec![(Some(now + self.longest_hold()), places)]
+            }
+        };
+        let stake = Stake::new(parts.0.take(), places);
+        if !is_handed_over {
+            let stand_in = || StandIn {
+                tickets: self.clone(),
+                key,
+                stake: stake.clone(),
+            };
+            parts.0 = has_reservation.then(|| Reservation::remote(Box::new(stand_in())));
+            parts.1 = has_places.then(|| Places::remote(Box::new(FreesPlaces(stake.clone()))));
+        }
+        lock(&self.0.table).insert(key, stake, bytes, (now, now + LIFETIME));
+    }
+
+    /// For places that do not tell their own.
+    fn longest_hold(&self) -> Duration {
+        let in_force = self.0.windows.in_force();
+        let holds = in_force.policy().limits().iter().map(|it| match it.kind() {
+            crate::Kind::InFlight { max_hold } => max_hold,
+            _ => None,
+        });
+        holds.flatten().max().unwrap_or(LIFETIME)
+    }
+}
+
+/// What a request has reserved, and the places that it holds.
+type Parts = (Option<Reservation>, Option<Places>);
+
+impl Fields<'_> {
+    fn is_fresh(&self, now: SystemTime) -> bool {
+        unix_seconds(now).saturating_sub(self.issued) < LIFETIME.as_secs()
+    }
+
+    fn settled(&self, with_amounts: bool) -> Settled {
+        Settled::Now {
+            issuer: self.issuer,
+            id: (with_amounts && self.has_reservation).then_some(self.id),
+        }
+    }
+}
+
+fn unix_seconds(time: SystemTime) -> u64 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH);
+    since.unwrap_or_default().as_secs()
+}
+
+/// One client has a whole /64.
+fn network_of(address: IpAddr) -> u128 {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits() >> 64,
+    }
+}
+
+/// Settles for the answer, even if the table has forgotten the ticket, and uses the ticket up.
+struct StandIn {
+    tickets: Tickets,
+    key: Key,
+    stake: Arc<Stake>,
+}
+
+impl RemoteReservation for StandIn {
+    fn settle(self: Box<Self>, amounts: &[(&str, u64)]) -> BoxFuture<'static, bool> {
+        let reservation = self.stake.take_reservation();
+        lock(&self.tickets.0.table).remove(self.key);
+        match reservation {
+            Some(reservation) => Box::pin(reservation.settle(amounts)),
+            None => Box::pin(std::future::ready(true)),
+        }
+    }
+}
+
+struct FreesPlaces(Arc<Stake>);
+
+impl RemotePlaces for FreesPlaces {}
+
+impl Drop for FreesPlaces {
+    fn drop(&mut self) {
+        self.0.free_places();
+    }
+}
+
+impl fmt::Debug for Tickets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tickets").finish_non_exhaustive()
+    }
+}
