@@ -11,7 +11,7 @@ static_resources:
                 # Appends the client's address to X-Forwarded-For.
                 use_remote_address: true
                 route_config:
-                  response_headers_to_remove: [x-ratelimit-settle]
+                  response_headers_to_remove: [x-ratelimit-ticket, x-ratelimit-settle]
                   virtual_hosts:
                     - name: api
                       domains: ["*"]
@@ -19,13 +19,13 @@ static_resources:
                         - match: { prefix: / }
                           route: { cluster: api }
                 http_filters:
-                  - name: remove-account
+                  - name: remove-forgeries
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
                       mutations:
                         request_mutations:
                           - remove_on_match:
-                              key_matcher: { safe_regex: { regex: x.account.id } }
+                              key_matcher: { safe_regex: { regex: x.account.id|x.ratelimit.ticket } }
                   - name: ringlimit
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
@@ -36,9 +36,11 @@ static_resources:
                         server_uri: { uri: http://ringlimit, cluster: ringlimit, timeout: 35s }
                         authorization_response:
                           allowed_upstream_headers:
-                            patterns: [{ exact: x-account-id }]
+                            patterns: [{ exact: x-account-id }, { exact: x-ratelimit-ticket }]
                           allowed_client_headers_on_success:
-                            patterns: [{ prefix: x-ratelimit- }]
+                            # All of the limit headers, and not the ticket.
+                            patterns:
+                              - safe_regex: { regex: "x-ratelimit-(limit|remaining|reset)(-.+)?|x-ratelimit-(tier|source|plan)|ratelimit(-policy)?" }
                   - name: router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

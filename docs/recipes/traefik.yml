@@ -9,10 +9,11 @@ http:
       forwardAuth:
         address: http://127.0.0.1:8080
         trustForwardHeader: false
-        authResponseHeadersRegex: (?i)^X.Account.Id$
+        authResponseHeadersRegex: (?i)^X.(Account.Id|RateLimit.Ticket)$
     hide-settle:
       headers:
         customResponseHeaders:
+          X-RateLimit-Ticket: ""
           X-RateLimit-Settle: ""
   services:
     api:

@@ -7,6 +7,9 @@
 
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "envoy")]
+#[doc(hidden)]
+pub mod envoy;
 mod files;
 mod gate;
 #[doc(hidden)]

@@ -29,7 +29,7 @@ pub struct Args {
     /// The API to pass admitted requests to. Without it they get `200 {"ok": true}`
     #[arg(long, value_name = "URL", value_parser = parse_upstream)]
     pub(super) upstream: Option<Uri>,
-    /// Pass nothing on, and answer the questions of a gateway of this family
+    /// Pass nothing on, and answer the questions of a gateway or a program of this family
     #[arg(long, value_name = "FAMILY")]
     pub(super) decide: Option<Family>,
     /// Where clients connect
@@ -151,6 +151,11 @@ pub(super) enum OnOutage {
 impl Args {
     pub(super) fn logs_to_stdout(&self) -> bool {
         self.log.as_deref() == Some("-".as_ref())
+    }
+
+    /// Whether anything behind this server could get a ticket.
+    pub(super) fn gives_tickets(&self) -> bool {
+        self.upstream.is_some() || self.decide.is_some()
     }
 
     /// Refuses flags that cannot work together.

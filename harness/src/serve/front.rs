@@ -4,8 +4,8 @@ use super::{
     Args,
     answer::Failure,
     connection::{App, Receiving},
-    gateway::Gateway,
-    headers::{remove_where, resembles, set_account, settle_host},
+    gateway::{Gateway, is_from},
+    headers::{remove_where, resembles, set_account, set_ticket, settle_host},
     layers::Layers,
     metrics::Metrics,
     proxy::{Admitted, Proxy, Relayed},
@@ -25,7 +25,7 @@ use ringlimit::{
     HEADER_NAMES, Network,
     http::{Admission, RateLimitLayer},
 };
-use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 use tower::{Layer, Service, service_fn};
 
 pub(super) struct Front {
@@ -80,7 +80,7 @@ impl Front {
         Front {
             layers,
             proxy,
-            gateway: (args.decide).map(|family| Gateway::new(family, args.client_header.clone())),
+            gateway: (args.decide).map(|family| Gateway::new(family, args)),
             trusted: args.trusted_proxy.clone(),
             metrics,
             allowed_origins: args.allow_origin.clone(),
@@ -91,7 +91,7 @@ impl Front {
     /// Makes the head that of the request to decide, and finds the layer for it.
     fn prepare(&self, head: &mut Parts) -> Result<&RateLimitLayer, Failure> {
         match &self.gateway {
-            Some(gateway) => gateway.unwrap(head, self.trusts(head))?,
+            Some(gateway) => gateway.unwrap(head)?,
             None => settle_host(head)?,
         }
         // gRPC needs HTTP/2 or an upstream. Whoever asks without either would take a refusal in
@@ -104,7 +104,7 @@ impl Front {
             return Ok(&self.layers.by_key);
         };
         // The upstream may go by that header too, so only the proxy's own may reach it.
-        let is_trusted = self.trusts(head);
+        let is_trusted = is_from(&self.trusted, head);
         remove_where(&mut head.headers, |found| {
             resembles(found, name) && !(is_trusted && found == name)
         });
@@ -120,19 +120,16 @@ impl Front {
         })
     }
 
-    fn trusts(&self, head: &Parts) -> bool {
-        let peer = head.extensions.get().map(SocketAddr::ip);
-        peer.is_some_and(|peer| self.trusted.iter().any(|range| range.contains(peer)))
-    }
-
     async fn pass_on(&self, request: Admitted) -> Result<Response, Infallible> {
         let Some(proxy) = &self.proxy else {
             let mut response = match self.gateway {
                 Some(_) => Response::default(),
                 None => ([(CONTENT_TYPE, "application/json")], r#"{"ok": true}"#).into_response(),
             };
-            let account = request.extensions().get().and_then(Admission::account);
+            let admission = request.extensions().get();
+            let account = admission.and_then(Admission::account);
             set_account(response.headers_mut(), account.unwrap_or_default());
+            set_ticket(response.headers_mut(), admission);
             return Ok(response);
         };
         Ok(proxy.forward(request).await.unwrap_or_else(|failure| {

@@ -1,11 +1,12 @@
 //! `--decide`: a gateway asks about each request, and is answered 200 only to admit it.
 
-use super::{answer::Failure, stderr::Throttle};
+use super::{Args, answer::Failure, stderr::Throttle};
 use axum::{body::Body, response::Response};
 use clap::ValueEnum;
 use http::{HeaderName, Method, StatusCode, request::Parts, uri::PathAndQuery};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
-use std::borrow::Cow;
+use ringlimit::Network;
+use std::{borrow::Cow, net::SocketAddr};
 
 /// Only one family's headers are read, since a gateway lets a client's copy of the other's through.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -16,33 +17,76 @@ pub(super) enum Family {
     Nginx,
     /// Envoy's HTTP ext_authz
     Envoy,
+    /// Envoy's global rate limit filter, over gRPC
+    EnvoyRls,
+    /// Any program, by POST /decide and POST /settle
+    Api,
+}
+
+impl Family {
+    /// Whether a question names the action, the attributes and the amounts itself.
+    pub(super) fn describes_requests(self) -> bool {
+        matches!(self, Family::EnvoyRls | Family::Api)
+    }
+}
+
+/// Those who may ask for a decision.
+pub(super) struct Askers {
+    trusted: Vec<Network>,
+    mistakes: Throttle,
+}
+
+impl Askers {
+    pub(super) fn new(args: &Args) -> Askers {
+        Askers {
+            trusted: args.trusted_proxy.clone(),
+            mistakes: Throttle::default(),
+        }
+    }
+
+    pub(super) fn check(&self, head: &Parts) -> Result<(), Failure> {
+        if is_from(&self.trusted, head) {
+            return Ok(());
+        }
+        let message = "only a --trusted-proxy may ask for a decision";
+        Err(self.mistake(Failure::new(StatusCode::FORBIDDEN, message)))
+    }
+
+    /// Warns of it, since the asker may not show the answer to anyone.
+    pub(super) fn mistake(&self, failure: Failure) -> Failure {
+        self.mistakes.warn(|| failure.message.clone());
+        failure
+    }
+}
+
+/// Whether the request's peer is in one of the ranges.
+pub(super) fn is_from(ranges: &[Network], head: &Parts) -> bool {
+    let peer = head.extensions.get().map(SocketAddr::ip);
+    peer.is_some_and(|peer| ranges.iter().any(|range| range.contains(peer)))
 }
 
 pub(super) struct Gateway {
     family: Family,
     client_header: HeaderName,
-    mistakes: Throttle,
+    askers: Askers,
     nameless: Throttle,
 }
 
 impl Gateway {
-    pub(super) fn new(family: Family, client_header: HeaderName) -> Gateway {
+    pub(super) fn new(family: Family, args: &Args) -> Gateway {
         Gateway {
             family,
-            client_header,
-            mistakes: Throttle::default(),
+            client_header: args.client_header.clone(),
+            askers: Askers::new(args),
             nameless: Throttle::once_a_minute(),
         }
     }
 
     /// Turns the question into the request that it is about.
-    pub(super) fn unwrap(&self, head: &mut Parts, is_trusted: bool) -> Result<(), Failure> {
+    pub(super) fn unwrap(&self, head: &mut Parts) -> Result<(), Failure> {
         /// What gateways take in a target, and the `http` crate does not.
         const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
-        if !is_trusted {
-            let message = "only a --trusted-proxy may ask for a decision";
-            return Err(self.mistake(StatusCode::FORBIDDEN, message.into()));
-        }
+        self.askers.check(head)?;
         if !head.headers.contains_key(&self.client_header) {
             let header = &self.client_header;
             (self.nameless).warn(|| {
@@ -50,7 +94,7 @@ impl Gateway {
             });
         }
         let (method_header, target_header) = match self.family {
-            Family::Envoy => return Ok(()),
+            Family::Envoy | Family::EnvoyRls | Family::Api => return Ok(()),
             Family::Forwarded => ("X-Forwarded-Method", "X-Forwarded-Uri"),
             Family::Nginx => ("X-Original-Method", "X-Original-URI"),
         };
@@ -89,12 +133,6 @@ impl Gateway {
             (_, None) => "is missing; the gateway must set it",
             (_, Some(_)) => "is there twice; the gateway must replace a client's own",
         };
-        Err(self.mistake(StatusCode::BAD_REQUEST, format!("{name} {fault}")))
-    }
-
-    /// The gateway may not show the answer to anyone.
-    fn mistake(&self, status: StatusCode, message: String) -> Failure {
-        self.mistakes.warn(|| message.clone());
-        Failure::new(status, message)
+        Err((self.askers).mistake(Failure::bad_request(format!("{name} {fault}"))))
     }
 }

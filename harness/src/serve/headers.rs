@@ -5,15 +5,23 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Version, header::HOST, request::Parts, uri::Authority,
 };
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use ringlimit::http::Admission;
 use std::borrow::Cow;
 
 pub(super) const ACCOUNT: HeaderName = HeaderName::from_static("x-account-id");
+pub(super) const TICKET: HeaderName = HeaderName::from_static("x-ratelimit-ticket");
 
 /// Percent-encoded, so that every name arrives whole and no two arrive alike.
 pub(super) fn set_account(headers: &mut HeaderMap, account: &str) {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
     let encoded = HeaderValue::from_str(&Cow::from(utf8_percent_encode(account, ESCAPED)));
     headers.insert(ACCOUNT, encoded.expect("visible ASCII"));
+}
+
+pub(super) fn set_ticket(headers: &mut HeaderMap, admission: Option<&Admission>) {
+    if let Some(ticket) = admission.and_then(Admission::ticket) {
+        headers.insert(TICKET, ticket.try_into().expect("a ticket is base64"));
+    }
 }
 
 /// CGI and its heirs read `X_Account_Id` and `X.Account.Id` as `X-Account-Id`.

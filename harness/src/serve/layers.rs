@@ -7,6 +7,7 @@ use super::{
     key_service::{KeyService, MAX_ACCOUNT_BYTES},
     report::Observer,
     store::Store,
+    tickets::Desk,
 };
 use anyhow::Result;
 use http::HeaderName;
@@ -18,6 +19,7 @@ pub(super) struct Layers {
     /// For requests with this header from a trusted proxy.
     pub(super) by_name: Option<(HeaderName, RateLimitLayer)>,
     pub(super) key_service: Option<&'static KeyService>,
+    pub(super) desk: Desk,
 }
 
 impl Layers {
@@ -27,6 +29,7 @@ impl Layers {
         memory: &'static Memory,
         observer: &'static Observer,
     ) -> Result<Layers> {
+        let desk = Desk::new(args, store, observer)?;
         let layers = 1 + usize::from(args.account_header.is_some());
         // A stranger's large body gets room only in the first half.
         let max_buffered = (body_share(args) / layers).max(args.max_body.saturating_mul(2));
@@ -48,6 +51,10 @@ impl Layers {
             let layer = match &observer.log {
                 Some(log) => layer.on_settlement(|id, amounts| log.settlement(id, amounts)),
                 None => layer,
+            };
+            let layer = match args.gives_tickets() {
+                true => layer.tickets(desk.tickets.clone()),
+                false => layer,
             };
             match key_header {
                 Some(name) => layer.key_header(name.clone()).key_parameter(false),
@@ -79,6 +86,7 @@ impl Layers {
             by_key: configure(by_key, args.key_header.as_ref()),
             by_name,
             key_service,
+            desk,
         })
     }
 

@@ -83,6 +83,7 @@ impl Metrics {
         self.add_requests(&mut page);
         self.add_windows(&mut page);
         self.add_server(&mut page);
+        self.layers.desk.add_metrics(&mut page);
         if let Store::Redis(store) = &self.store {
             add_fleet(&mut page, store.counters());
             let help = "1 if Redis can decide requests now.";

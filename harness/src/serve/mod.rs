@@ -1,8 +1,9 @@
 //! `ringlimit serve`: the tower layer in a ready server.
 //!
 //! A request comes in through `connection`, is made ready by `front` and `gateway`, is decided by
-//! one of the `layers`, and goes out through `proxy`. Clients have threads of their own, so that
-//! nothing on the `admin` port holds them up.
+//! one of the `layers`, and goes out through `proxy`. `questions` takes the place of `front` where a
+//! request is only described. Clients have threads of their own, so that nothing on the `admin` port
+//! holds them up.
 
 mod admin;
 mod answer;
@@ -19,11 +20,13 @@ mod metrics_page;
 mod policy;
 mod policy_watch;
 mod proxy;
+mod questions;
 mod readiness;
 mod report;
 mod signals;
 mod stderr;
 mod store;
+mod tickets;
 mod window_file;
 
 pub use args::Args;
@@ -31,10 +34,12 @@ pub use args::Args;
 use anyhow::Result;
 use connection::{Capacity, Listener, Workers, raise_file_limit};
 use front::Front;
+use gateway::Family;
 use layers::Layers;
 use metrics::Metrics;
 use policy_watch::PolicyWatch;
 use proxy::Proxy;
+use questions::{Api, Questions, RateLimitService};
 use readiness::Readiness;
 use report::{Observer, warn_of_overflow};
 use signals::{Signal, Signals};
@@ -100,15 +105,20 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         policy_hash,
     ));
     tokio::spawn(report::warn_of_unreadable_settlements(layers.clone()));
-    let front = Front::new(&args, layers, proxy, metrics.clone());
+    let tickets = layers.desk.tickets.clone();
+    if args.gives_tickets() {
+        tickets.prepare().await;
+        tokio::spawn(tickets.maintain());
+    }
     let readiness = Readiness::new(&args, store.clone(), capacity);
     let admin = admin::routes(
         &args,
         store.clone(),
         metrics.clone(),
         observer,
-        readiness,
+        readiness.clone(),
         workers.clone(),
+        layers.desk.clone(),
     );
     tokio::spawn(warn_of_overflow(store.clone()));
     if args.shadow {
@@ -118,7 +128,18 @@ async fn serve(args: Arc<Args>) -> Result<()> {
 
     let (stop, stopping) = watch::channel(());
     let admin_capacity = Capacity::new(ADMIN_CONNECTIONS, ADMIN_BYTES, 0, args.timeout);
-    clients.serve(front, capacity, &workers, stopping.clone())?;
+    let questions = || Questions::new(&args, layers.clone(), capacity);
+    match args.decide {
+        Some(Family::Api) => clients.serve(Api(questions()), capacity, &workers, stopping.clone()),
+        Some(Family::EnvoyRls) => {
+            let service = RateLimitService::new(questions(), store.clone(), readiness);
+            clients.serve(service, capacity, &workers, stopping.clone())
+        }
+        _ => {
+            let front = Front::new(&args, layers, proxy, metrics.clone());
+            clients.serve(front, capacity, &workers, stopping.clone())
+        }
+    }?;
     operators.serve(admin, admin_capacity, &Workers::here(), stopping)?;
     loop {
         let log = tokio::select! {

@@ -1,9 +1,9 @@
 //! The policy file, at start-up and in a reload, and whether it suits the flags.
 
-use super::{Args, metrics::Metrics, stderr, store::Store};
+use super::{Args, gateway::Family, metrics::Metrics, stderr, store::Store};
 use crate::files;
 use anyhow::{Context, Result, ensure};
-use ringlimit::Policy;
+use ringlimit::{Kind, Policy};
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, path::Path};
 
@@ -78,12 +78,28 @@ fn read(path: &Path, args: &Args) -> Result<(Policy, String)> {
         "{}: it is empty; for the built-in policy, write `strict = false`",
         name()
     );
-    let supplied = match args.decide.is_some() && !args.headers_only {
-        true => policy.check_supplied_without_bodies(),
-        false => policy.check_supplied(!args.headers_only),
+    let supplied = match args.decide {
+        Some(family) if family.describes_requests() => Ok(()),
+        Some(_) if !args.headers_only => policy.check_supplied_without_bodies(),
+        _ => policy.check_supplied(!args.headers_only),
     };
     supplied.with_context(name)?;
+    if args.decide.is_some() {
+        check_holds(&policy).with_context(name)?;
+    }
     Ok((policy, hash(&text)))
+}
+
+fn check_holds(policy: &Policy) -> Result<()> {
+    for limit in policy.limits() {
+        ensure!(
+            !matches!(limit.kind(), Kind::InFlight { max_hold: None }),
+            "the limit {:?} needs a max_hold, such as max_hold = \"10m\": --decide cannot see a \
+             request end, so a place whose ticket is never settled would be held for ever",
+            limit.name()
+        );
+    }
+    Ok(())
 }
 
 /// As `sha256sum` prints it.
@@ -121,6 +137,9 @@ fn tell_parameters(args: &Args, policy: &Policy) {
 
 /// Names what the policy limits, but this server cannot see.
 fn warn_of_misfits(args: &Args, policy: &Policy) {
+    if args.decide.is_some_and(Family::describes_requests) {
+        return;
+    }
     tell_parameters(args, policy);
     let warn = |names: &BTreeSet<&str>, message: &str| {
         if !names.is_empty() {
@@ -150,7 +169,8 @@ fn warn_of_misfits(args: &Args, policy: &Policy) {
     }
     if args.decide.is_some() {
         let amounts = policy.limits().iter().filter_map(|limit| limit.amount());
-        let message = "--decide sees no answers, so the amount {} stays as reserved";
+        let message = "--decide sees no answers, so the amount {} stays as reserved unless your API \
+                       settles its X-RateLimit-Ticket";
         warn(&amounts.collect(), message);
     }
     if args.decide.is_some() || args.headers_only {

@@ -26,9 +26,13 @@ impl Readiness {
         }
     }
 
+    pub(super) fn is_draining(&self) -> bool {
+        self.clients.is_draining()
+    }
+
     pub(super) async fn check(&self) -> Health {
         let store = self.store.ping().await;
-        let fault = if self.clients.is_draining() {
+        let fault = if self.is_draining() {
             Some("the server is stopping")
         } else if store.is_err() && !self.outlasts_outage {
             Some("the store cannot decide requests")

@@ -15,7 +15,7 @@ use memchr::memmem::{find, rfind_iter};
 use ringlimit::{MAX_LIMIT, Money, Policy};
 use serde::de::IgnoredAny;
 use serde_json::from_slice;
-use std::io::BufRead;
+use std::{borrow::Cow, io::BufRead};
 
 /// The most attributes, and the most amounts, in one record.
 const MAX_MEMBERS: usize = 1000;
@@ -66,6 +66,26 @@ pub fn parse_line(line: &[u8]) -> Result<Record> {
     let t = fields.number("t")?.context("t is missing")?;
     let t = time::from_number(t, TimeUnit::S)?;
     Ok(Record { t, event })
+}
+
+/// Reads a request record that has no `t`. The fields in `beside` are let pass.
+pub fn parse_request<'a>(json: &'a str, beside: &[&str]) -> Result<Request<Cow<'a, str>>> {
+    let mut object = Object::parse(json)?;
+    object.0.retain(|(name, _)| !beside.contains(&&**name));
+    let fields = Fields(object);
+    for name in ["t", "op"] {
+        ensure!(fields.get(name).is_none(), "unknown field {}", quoted(name));
+    }
+    Ok(fields.request()?.map(|name| name.clone().into()))
+}
+
+/// Reads the text under `id_field`, and the true `amounts` if there are any.
+pub fn parse_settlement(json: &str, id_field: &str) -> Result<(String, Vec<(String, u64)>)> {
+    let fields = Fields(Object::parse(json)?);
+    fields.only(&[id_field, "amounts"])?;
+    let id = fields.text(id_field)?;
+    let id = id.with_context(|| format!("{id_field} is missing"))?;
+    Ok((id, fields.amounts(0)?))
 }
 
 struct Fields<'a>(Object<'a>);

@@ -12,13 +12,14 @@ use super::{
     report::Observer,
     stderr::{self, Throttle},
     store::Store,
+    tickets::Desk,
 };
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use http::{
     StatusCode,
@@ -26,7 +27,7 @@ use http::{
 };
 use prometheus_client::encoding::prometheus_text;
 use ringlimit::store::StoreError;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 use std::{sync::Arc, time::Duration};
 use subtle::ConstantTimeEq;
@@ -46,6 +47,7 @@ struct Admin {
     failures: Throttle,
     readiness: Readiness,
     workers: Workers,
+    desk: Desk,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -57,6 +59,7 @@ pub(super) fn routes(
     observer: &'static Observer,
     readiness: Readiness,
     workers: Workers,
+    desk: Desk,
 ) -> Router {
     let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
     // A secret read from a file often ends in a line feed, which no header could carry.
@@ -75,11 +78,13 @@ pub(super) fn routes(
         failures: Throttle::default(),
         readiness,
         workers,
+        desk,
     });
     accounts::routes()
         .route("/policy", get(show_policy))
         .route("/refusals", get(show_refusals))
         .route_layer(middleware::from_fn_with_state(admin.clone(), guard))
+        .route("/settle", post(settle))
         .route("/metrics", get(show_metrics))
         .route("/healthz", get(show_health))
         .route("/livez", get(show_life))
@@ -119,6 +124,14 @@ impl Admin {
         }
         result
     }
+}
+
+/// The ticket is its only credential.
+async fn settle(
+    State(admin): Shared,
+    input::Object(body): input::Object<Box<RawValue>>,
+) -> Result<StatusCode, Failure> {
+    admin.desk.settle_json(body.get()).await
 }
 
 async fn show_policy(State(admin): Shared) -> impl IntoResponse {

@@ -8,12 +8,12 @@ use serde_json::value::RawValue;
 
 pub(in crate::serve) const MAX_ACCOUNT_BYTES: usize = 1024;
 
-pub(super) struct Answer {
-    pub(super) account: String,
+pub(in crate::serve) struct Answer {
+    pub(in crate::serve) account: String,
     /// In lower case, as a policy's names are.
-    pub(super) plan: Option<String>,
-    pub(super) spend: Option<Money>,
-    pub(super) rpm: Option<u32>,
+    pub(in crate::serve) plan: Option<String>,
+    pub(in crate::serve) spend: Option<Money>,
+    pub(in crate::serve) rpm: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -25,17 +25,28 @@ struct Fields {
 }
 
 impl Answer {
-    /// No error repeats the answer, which may hold the key.
-    pub(super) fn parse(body: &[u8]) -> Result<Answer> {
-        let fields = serde_json::from_slice(body).ok();
-        let fields = fields.filter(|_| body.trim_ascii_start().starts_with(b"{"));
-        let wanted = r#"its answer is not like {"account": "acme", "plan": "pro", "spend": "12.5", "rpm": 600}"#;
-        let fields: Fields = fields.context(wanted)?;
-        let account = text(&fields.account).context(wanted)?;
+    /// An account of which nothing else is said.
+    pub(in crate::serve) fn named(account: &str) -> Result<Answer> {
         ensure!(
             (1..=MAX_ACCOUNT_BYTES).contains(&account.len()) && !account.contains(char::is_control),
             "its account must have 1 to {MAX_ACCOUNT_BYTES} bytes, and no control character"
         );
+        let (account, plan, spend, rpm) = (account.into(), None, None, None);
+        Ok(Answer {
+            account,
+            plan,
+            spend,
+            rpm,
+        })
+    }
+
+    /// No error repeats the answer, which may hold the key.
+    pub(in crate::serve) fn parse(body: &[u8]) -> Result<Answer> {
+        let fields = serde_json::from_slice(body).ok();
+        let fields = fields.filter(|_| body.trim_ascii_start().starts_with(b"{"));
+        let wanted = r#"its answer is not like {"account": "acme", "plan": "pro", "spend": "12.5", "rpm": 600}"#;
+        let fields: Fields = fields.context(wanted)?;
+        let account = Answer::named(&text(&fields.account).context(wanted)?)?.account;
         let plan = |plan: &RawValue| Some(text(plan)?.trim_ascii().to_ascii_lowercase());
         let plan = (fields.plan.as_deref()).map(|it| plan(it).context("its plan is no name"));
         let spend = (fields.spend.as_deref()).map(|it| spend(it).context("its spend is no amount"));

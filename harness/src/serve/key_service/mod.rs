@@ -3,11 +3,10 @@
 mod answer;
 mod cache;
 
-pub(super) use answer::MAX_ACCOUNT_BYTES;
+pub(super) use answer::{Answer, MAX_ACCOUNT_BYTES};
 
 use super::{Args, connection::Memory, report::Log, stderr::Throttle, store::Store};
 use crate::net::{self, Client, Protocol};
-use answer::Answer;
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
 use cache::Answers;

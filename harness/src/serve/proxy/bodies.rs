@@ -59,7 +59,10 @@ impl Body for Download {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = Pin::new(&mut self.body).poll_frame(cx);
-        let frame = ready!(self.stall.watch(cx, frame))?.transpose()?;
+        let mut frame = ready!(self.stall.watch(cx, frame))?.transpose()?;
+        if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
+            trailers.remove(crate::serve::headers::TICKET);
+        }
         if frame.as_ref().is_none_or(Frame::is_trailers) || self.body.is_end_stream() {
             self.end();
         }

@@ -1,6 +1,6 @@
 //! The headers that a proxy takes off and puts on.
 
-use crate::serve::headers::{ACCOUNT, remove_where, resembles};
+use crate::serve::headers::{ACCOUNT, TICKET, remove_where, resembles};
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{
@@ -74,6 +74,8 @@ fn is_hop_by_hop(name: &str) -> bool {
             | "proxy-authorization"
             | "te"
             | "upgrade"
+            // An upstream that echoes it must not give it to the client.
+            | "x-ratelimit-ticket"
     )
 }
 
@@ -82,10 +84,13 @@ pub(super) fn set_websocket(headers: &mut HeaderMap) {
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-/// Takes off `X-Account-Id`, and whatever a back end would mistake for it or for `X-Forwarded-For`.
+/// Takes off `X-Account-Id` and `X-RateLimit-Ticket`, and whatever a back end would mistake for them
+/// or for `X-Forwarded-For`.
 pub(super) fn remove_forgeries(headers: &mut HeaderMap) {
     remove_where(headers, |name| {
-        resembles(name, &ACCOUNT) || (resembles(name, &FORWARDED_FOR) && name != FORWARDED_FOR)
+        resembles(name, &ACCOUNT)
+            || resembles(name, &TICKET)
+            || (resembles(name, &FORWARDED_FOR) && name != FORWARDED_FOR)
     });
 }
 

@@ -7,7 +7,7 @@ mod pool;
 use super::{
     answer::Failure,
     connection::{Capacity, Lease, Receiving, weight},
-    headers::set_account,
+    headers::{set_account, set_ticket},
     stderr::Throttle,
 };
 use crate::net::{Protocol, causes};
@@ -227,6 +227,7 @@ fn rewrite_headers(head: &mut Parts, is_websocket: bool) {
     if let Some(account) = admission.and_then(Admission::account) {
         set_account(headers, account);
     }
+    set_ticket(headers, admission);
 }
 
 /// HTTP/2 splits cookies, and frames bodies without a header.

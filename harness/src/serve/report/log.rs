@@ -32,13 +32,14 @@ pub(in crate::serve) struct Log {
     takes_all: bool,
     key_places: KeyPlaces,
     /// Begins each id, so that the logs of several processes can be replayed together.
-    started: u128,
+    started: u64,
 }
 
 #[derive(Serialize)]
 struct Request<'a> {
     t: f64,
-    ip: IpAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     account: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +91,7 @@ impl Log {
                 header: args.key_header.clone(),
                 in_query: args.key_header.is_none() && !args.headers_only,
             },
-            started: since_1970().as_micros(),
+            started: since_1970().as_micros() as u64,
         })
     }
 
@@ -123,16 +124,16 @@ impl Log {
         let attributes = attributes.into_iter();
         self.write(&Request {
             t: now(),
-            ip: event.address().to_canonical(),
+            ip: event.client().map(|client| client.to_canonical()),
             account: event.account(),
             key: (was_stopped_at_key && event.account().is_none()).then_some("?"),
-            method: head.method.as_str(),
-            path: secrets.hide_in_path(head.uri.path()),
+            method: event.method(),
+            path: secrets.hide_in_path(event.path()),
             action: action.map(hide),
             cost: (cost != 1).then_some(cost),
             attributes: attributes.map(|(name, it)| (name, hide(it))).collect(),
             amounts: amounts.into_iter().collect(),
-            id: event.id().map(|id| self.id(id)),
+            id: event.id().map(|id| id_of(self.started, id)),
             result: Outcome {
                 status: refusal.map_or(200, |it| it.status().as_u16()),
                 denied_by: refusal.and_then(|it| it.denied_by_name()),
@@ -141,6 +142,11 @@ impl Log {
     }
 
     pub(in crate::serve) fn settlement(&self, id: u64, amounts: &[(&str, u64)]) {
+        self.settlement_of(self.started, id, amounts);
+    }
+
+    /// For a request of the process that has this [`started`](Self::started).
+    pub(in crate::serve) fn settlement_of(&self, started: u64, id: u64, amounts: &[(&str, u64)]) {
         if !self.takes_all {
             return;
         }
@@ -150,7 +156,7 @@ impl Log {
         self.write(&Settlement {
             t: now(),
             op: "settle",
-            id: self.id(id),
+            id: id_of(started, id),
             amounts: amounts.map(bounded).collect(),
         });
     }
@@ -162,14 +168,18 @@ impl Log {
         }
     }
 
-    fn id(&self, number: u64) -> String {
-        format!("{:x}-{number}", self.started)
+    pub(in crate::serve) fn started(&self) -> u64 {
+        self.started
     }
 
     fn write(&self, record: &impl Serialize) {
         let line = serde_json::to_vec(record).expect("its maps are by text");
         self.lines.push(&line);
     }
+}
+
+fn id_of(started: u64, number: u64) -> String {
+    format!("{started:x}-{number}")
 }
 
 fn since_1970() -> Duration {

@@ -59,7 +59,7 @@ impl Observer {
             return;
         };
         if let Some(limit) = refusal.denied_by_name() {
-            self.refusals.count(event.account(), event.address(), limit);
+            self.refusals.count(event.account(), event.client(), limit);
         }
         if self.shadow {
             self.shadowed.warn(|| {

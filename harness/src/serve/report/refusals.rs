@@ -40,15 +40,22 @@ impl Refusals {
         })
     }
 
-    pub(super) fn count(&self, account: Option<&str>, address: IpAddr, limit: &'static str) {
-        let client = self.grouping.client(address).unwrap_or(address);
+    pub(super) fn count(
+        &self,
+        account: Option<&str>,
+        address: Option<IpAddr>,
+        limit: &'static str,
+    ) {
+        let client = address.map(|it| self.grouping.client(it).unwrap_or(it));
         let (account, number) = (account.map(str::to_owned), self.this_minute());
         let minute = &mut self.minutes()[(number % MINUTES) as usize];
         if minute.number < number {
             *minute = Minute::default();
             minute.number = number;
         }
-        minute.addresses.count(client, limit);
+        if let Some(client) = client {
+            minute.addresses.count(client, limit);
+        }
         if let Some(account) = account {
             minute.accounts.count(account, limit);
         }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 const SERVER: &str = include_str!("../../../../docs/server.md");
 const GATEWAYS: &str = include_str!("../../../../docs/gateways.md");
+const DECIDING: &str = include_str!("../../../../docs/deciding.md");
 const MONITORING: &str = include_str!("../../../../docs/monitoring.md");
 const UNIT: &str = include_str!("../../../../docs/recipes/ringlimit.service");
 
@@ -72,11 +73,13 @@ fn the_recipes_that_are_shown_are_those_that_are_shipped() {
         include_str!("../../../../docs/recipes/Caddyfile"),
         include_str!("../../../../docs/recipes/traefik.yml"),
         include_str!("../../../../docs/recipes/envoy.yaml"),
+        include_str!("../../../../docs/recipes/handler.py"),
+        include_str!("../../../../docs/recipes/handler.mjs"),
         UNIT,
     ] {
         let block = format!("\n{recipe}```");
         assert!(
-            GATEWAYS.contains(&block) || SERVER.contains(&block),
+            GATEWAYS.contains(&block) || DECIDING.contains(&block) || SERVER.contains(&block),
             "{recipe}"
         );
     }
