@@ -9,7 +9,7 @@ use super::{
     store::Store,
 };
 use prometheus_client::metrics::{counter::Counter, gauge::ConstGauge};
-use ringlimit::{Layer, Limiter, http::Counters, redis};
+use ringlimit::{Layer, Limit, Limiter, Plan, http::Counters, redis};
 use std::{
     collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -81,6 +81,7 @@ impl Metrics {
     pub(super) fn render(&self, is_store_up: bool) -> String {
         let mut page = Page::new();
         self.add_requests(&mut page);
+        self.add_figures(&mut page);
         self.add_windows(&mut page);
         self.add_server(&mut page);
         self.layers.desk.add_metrics(&mut page);
@@ -100,6 +101,7 @@ impl Metrics {
             [
                 ("admitted", sum(&Counters::admitted)),
                 ("unauthorized", sum(&Counters::unauthorized)),
+                ("blocked", sum(&Counters::blocked)),
                 ("invalid", sum(&Counters::invalid)),
                 ("unavailable", sum(&Counters::unavailable)),
             ],
@@ -107,8 +109,10 @@ impl Metrics {
         let denied = [Layer::Ip, Layer::Account, Layer::Action]
             .map(|layer| (layer.as_str(), sum(&|counters| counters.denied(layer))));
         let (mut admitted_by, mut denied_by) = (BTreeMap::new(), BTreeMap::new());
+        let mut would_deny = BTreeMap::new();
         for limit in self.layers.all().flat_map(|layer| layer.limit_counters()) {
             *admitted_by.entry(limit.name()).or_default() += limit.admitted();
+            *would_deny.entry(limit.name()).or_default() += limit.would_deny();
             *denied_by.entry(limit.name()).or_default() += limit.denied();
         }
         let denied = (denied.into_iter().chain(denied_by)).map(|(name, count)| {
@@ -126,6 +130,14 @@ impl Metrics {
             "limit_admitted",
             "Admitted requests that a named limit has counted.",
             by("limit", admitted_by),
+        );
+        let policy = self.store.policy();
+        let is_shadow = |name| policy.limit(name).is_some_and(Limit::is_shadow);
+        would_deny.retain(|name, count| *count > 0 || is_shadow(name));
+        page.counter(
+            "would_deny",
+            "Admitted requests for which a shadow limit had no room.",
+            by("limit", would_deny),
         );
         page.counter(
             "unreadable_settlements",
@@ -163,6 +175,30 @@ impl Metrics {
             "unknown_plans",
             "Answers of that service that named a plan which the policy lacks.",
             (self.layers.key_service.iter()).flat_map(|service| one(service.unknown_plans())),
+        );
+    }
+
+    fn add_figures(&self, page: &mut Page) {
+        let (mut figures, policy) = (self.observer.figures.read(), self.store.policy());
+        page.histogram(
+            "decision_seconds",
+            "The time that a decision takes, with any wait for a body, the key service or Redis.",
+            figures.total_time.as_secs_f64(),
+            figures.buckets(),
+        );
+        for plan in policy.plans().iter().map(Plan::name).chain([""]) {
+            figures.by_plan.entry(plan).or_default();
+        }
+        let by_outcome = |(plan, counts): (&'static str, [u64; 2])| {
+            let labels = move |outcome: &'static str| {
+                vec![("plan", plan.into()), ("outcome", outcome.into())]
+            };
+            ["admitted", "denied"].map(labels).into_iter().zip(counts)
+        };
+        page.counter(
+            "plan_requests",
+            "Requests of accounts, by their plan.",
+            figures.by_plan.into_iter().flat_map(by_outcome),
         );
     }
 

@@ -2,8 +2,8 @@
 
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, prometheus_text},
-    metrics::{counter::ConstCounter, gauge::ConstGauge},
+    encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
 use std::{borrow::Cow, fmt};
@@ -53,6 +53,17 @@ impl Page {
         self.add(name, help, values, ConstGauge::new);
     }
 
+    /// Each bucket has its upper end, and counts only what lies above the one before.
+    pub(super) fn histogram(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        sum: f64,
+        buckets: Vec<(f64, u64)>,
+    ) {
+        self.add(name, help, one(Histogram { sum, buckets }), |it| it);
+    }
+
     pub(super) fn add<T, M>(
         &mut self,
         name: &'static str,
@@ -68,6 +79,23 @@ impl Page {
         let series = series.collect();
         self.0
             .register_collector(Box::new(Family { name, help, series }));
+    }
+}
+
+#[derive(Debug)]
+struct Histogram {
+    sum: f64,
+    buckets: Vec<(f64, u64)>,
+}
+
+impl EncodeMetric for Histogram {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        let count = self.buckets.iter().map(|(_, count)| count).sum();
+        encoder.encode_histogram::<NoLabelSet>(self.sum, count, &self.buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
     }
 }
 

@@ -65,6 +65,21 @@ struct Outcome {
     status: u16,
     #[serde(skip_serializing_if = "Option::is_none")]
     denied_by: Option<&'static str>,
+    #[serde(flatten)]
+    window: Option<Window>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    would_deny: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
+}
+
+/// The window that refused.
+#[derive(Serialize)]
+struct Window {
+    limit: u64,
+    used: u64,
+    /// `null` where no wait would help.
+    retry_after: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -104,8 +119,8 @@ impl Log {
     }
 
     pub(super) fn request(&self, event: &Event<'_>, key: Option<&str>) {
-        let refusal = event.refusal();
-        if refusal.is_none() && !self.takes_all {
+        let (refusal, report) = (event.refusal(), event.report());
+        if refusal.is_none() && !self.takes_all && report.would_deny().len() == 0 {
             return;
         }
         let head = event.head();
@@ -121,7 +136,11 @@ impl Log {
         let hide = |value| secrets.hide_in_value(value);
         // With neither an account nor a key, a replay would take it on to the named limits.
         let was_stopped_at_key = refusal.is_some_and(|it| it.denied_by().is_none());
-        let attributes = attributes.into_iter();
+        let (decision, denied_by) = (
+            report.decision(),
+            refusal.and_then(|it| it.denied_by_name()),
+        );
+        let (attributes, request_id) = (attributes.into_iter(), head.headers.get("x-request-id"));
         self.write(&Request {
             t: now(),
             ip: event.client().map(|client| client.to_canonical()),
@@ -136,7 +155,15 @@ impl Log {
             id: event.id().map(|id| id_of(self.started, id)),
             result: Outcome {
                 status: refusal.map_or(200, |it| it.status().as_u16()),
-                denied_by: refusal.and_then(|it| it.denied_by_name()),
+                denied_by,
+                window: denied_by.and(decision.usage()).map(|usage| Window {
+                    limit: usage.limit(),
+                    used: usage.used(),
+                    retry_after: decision.retry_after(),
+                }),
+                would_deny: report.would_deny().collect(),
+                request_id: request_id
+                    .map(|id| hide(String::from_utf8_lossy(id.as_bytes()).into())),
             },
         });
     }

@@ -1,5 +1,6 @@
 //! Seeing what happened: the log, the clients refused most, and warnings.
 
+mod figures;
 mod log;
 mod log_file;
 mod overflow;
@@ -13,6 +14,7 @@ pub(super) use settlements::warn_of_unreadable_settlements;
 
 use super::{Args, stderr::Throttle};
 use anyhow::Result;
+use figures::SharedFigures;
 use http::HeaderName;
 use refusals::Refusals;
 use ringlimit::{Policy, http::Event};
@@ -21,6 +23,7 @@ use ringlimit::{Policy, http::Event};
 pub(super) struct Observer {
     pub(super) log: Option<Log>,
     pub(super) refusals: Refusals,
+    pub(super) figures: SharedFigures,
     client_header: HeaderName,
     shadow: bool,
     shadowed: Throttle,
@@ -34,6 +37,7 @@ impl Observer {
         Ok(Box::leak(Box::new(Observer {
             log: log.transpose()?,
             refusals: Refusals::new(policy.ipv6_prefix())?,
+            figures: SharedFigures::default(),
             client_header: args.client_header.clone(),
             shadow: args.shadow,
             shadowed: Throttle::default(),
@@ -43,6 +47,7 @@ impl Observer {
 
     /// `key` is what the layer has read as a key, unless that is an account's name.
     pub(super) fn decided(&self, event: &Event<'_>, key: Option<&str>) {
+        self.figures.count(event);
         if let Some(log) = &self.log {
             log.request(event, key);
         }

@@ -132,10 +132,10 @@ mod tests {
     fn a_flood_of_addresses_takes_no_more_room_and_hides_no_heavy_one() {
         let refusals = Refusals::new(64).unwrap();
         for number in 0..50_000_u32 {
-            refusals.count(None, IpAddr::from(number.to_be_bytes()), "ip");
+            refusals.count(None, Some(number.to_be_bytes().into()), "ip");
             if number % 100 == 0 {
                 let rotating = format!("2001:db8::{number:x}").parse().unwrap();
-                refusals.count(None, rotating, "login");
+                refusals.count(None, Some(rotating), "login");
             }
         }
         assert!(refusals.minutes()[0].addresses.0.len() <= ROOM);
@@ -149,7 +149,7 @@ mod tests {
         let mut refusals = Refusals::new(64).unwrap();
         let mut refuse_after = |minutes: u64| {
             refusals.started -= Duration::from_secs(60 * minutes);
-            refusals.count(Some("acme"), [192, 0, 2, 1].into(), "daily");
+            refusals.count(Some("acme"), Some([192, 0, 2, 1].into()), "daily");
             refusals.to_json()["accounts"][0]["refused"].clone()
         };
         assert_eq!([0, 4, 1, 7].map(&mut refuse_after), [1, 2, 2, 1]);

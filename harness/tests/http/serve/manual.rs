@@ -55,15 +55,22 @@ pub fn check_metrics(on_redis: &[&str]) {
     let keys = Keys::start(&[]);
     let mut shown = BTreeSet::new();
     for flags in [&["--auth-url", &keys.url()], on_redis] {
-        let text = get("/metrics")
-            .to(Server::with_policy(POLICY, flags).admin)
-            .text;
+        let shadow = "[[limits]]\nname = 'trial'\nlimit = 1\nper = '1m'\nby = []\nshadow = true";
+        let server = Server::with_policy(&format!("{POLICY}\n{shadow}"), flags);
+        let text = get("/metrics").to(server.admin).text;
         let series = text.lines().filter_map(|it| it.strip_prefix("ringlimit_"));
         shown.extend(series.map(|line| line.split([' ', '{']).next().unwrap().to_owned()));
     }
+    for part in ["bucket", "sum", "count"] {
+        assert!(shown.remove(&format!("decision_seconds_{part}")));
+    }
+    shown.insert("decision_seconds".into());
+    assert_eq!(metric_names(), shown);
+}
+
+fn metric_names() -> BTreeSet<String> {
     let listed = rows(MONITORING, "Metrics and alerts").flat_map(|row| in_backticks(row[0]));
-    let listed = listed.map(|name| name.split('{').next().unwrap().to_owned());
-    assert_eq!(BTreeSet::from_iter(listed), shown);
+    BTreeSet::from_iter(listed.map(|name| name.split('{').next().unwrap().to_owned()))
 }
 
 #[test]

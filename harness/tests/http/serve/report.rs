@@ -50,7 +50,7 @@ fn the_log_has_each_request_and_settlement() {
     let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     for request in [
         chat(2000),
-        chat(0),
+        chat(0).header("X-Request-Id", "r-1"),
         login("a\\\"b"),
         get("/x?key=guess&action=add"),
     ] {
@@ -61,13 +61,15 @@ fn the_log_has_each_request_and_settlement() {
         let t = line.as_object_mut().unwrap().remove("t").unwrap();
         assert!((start - 1.0..start + 600.0).contains(&t.as_f64().unwrap()));
     }
+    let wait = lines[2]["result"]["retry_after"].as_u64().unwrap();
     let (ip, id) = ("127.0.0.1", lines[0]["id"].as_str().unwrap());
     let right = [
         json!({"ip": ip, "account": "acme", "method": "GET", "path": "/chat/new",
                "amounts": {"tokens": 4000}, "id": id, "result": {"status": 200}}),
         json!({"op": "settle", "id": id, "amounts": {"tokens": 2000}}),
         json!({"ip": ip, "account": "acme", "method": "GET", "path": "/chat/new",
-               "amounts": {"tokens": 4000}, "result": {"status": 429, "denied_by": "tokens"}}),
+               "amounts": {"tokens": 4000}, "result": {"status": 429, "denied_by": "tokens",
+               "limit": 5000, "used": 2000, "retry_after": wait, "request_id": "r-1"}}),
         json!({"ip": ip, "method": "POST", "path": "/login", "action": "login",
                "attributes": {"user": "a\"b"}, "result": {"status": 200}}),
         json!({"ip": ip, "key": "?", "method": "GET", "path": "/x", "action": "add",
@@ -107,7 +109,8 @@ fn in_shadow_mode_the_log_has_what_would_have_been_refused() {
         assert_eq!(get("/").key("k1").to(server.at).status, 200);
     }
     let line = &records(&server, "log.jsonl", 1)[0];
-    assert_eq!(line["result"], json!({"status": 429, "denied_by": "ip"}));
+    let result = ["status", "denied_by", "limit", "used"].map(|name| &line["result"][name]);
+    assert_eq!(json!(result), json!([429, "ip", 1, 1]));
     assert_eq!(line["account"], "acme");
 }
 
@@ -116,7 +119,7 @@ fn no_key_reaches_the_log_wherever_it_stands() {
     let policy = "[ip]\nlimit = 3\n[attributes]\ntoken = 'header:Authorization'\nown = 'param:key'";
     let server = Server::with_policy(policy, &LOG_ALL).with_key();
     for request in [
-        get("/").key("k1"),
+        get("/").key("k1").header("X-Request-Id", "k1"),
         get("/?key=k1"),
         get("/bot-a-secret-key/me?action=a-secret-key").key("a-secret-key"),
         get("/bot-a-secret-key/me?key=a-secret-key"),
@@ -221,6 +224,30 @@ fn the_clients_refused_most_are_listed_with_their_limits() {
     });
     assert_eq!(server.manage("GET", "/refusals", "").json(), right);
     assert_eq!(get("/refusals").to(server.admin).status, 401);
+}
+
+#[test]
+fn metrics_tell_the_time_of_decisions_and_the_requests_of_each_plan() {
+    let policy = "[ip]\nblocked = ['192.0.2.0/24']\n[plans.free]\nrpm = 1\n[plans.pro]\nrpm = 9";
+    let server = Server::with_policy(policy, &["--trusted-proxy", "127.0.0.1"]).with_key();
+    let ask = |client| (get("/").key("k1").header("X-Forwarded-For", client)).to(server.at);
+    assert_eq!(ask("192.0.3.1").status, 200);
+    server.manage("PUT", "/accounts/acme/plan", r#"{"plan": "free"}"#);
+    assert_eq!(
+        ["192.0.3.1", "192.0.2.1"].map(|it| ask(it).status),
+        [429, 403]
+    );
+    for (series, count) in [
+        (r#"plan_requests_total{plan="",outcome="admitted"}"#, 1),
+        (r#"plan_requests_total{plan="free",outcome="admitted"}"#, 0),
+        (r#"plan_requests_total{plan="free",outcome="denied"}"#, 1),
+        (r#"plan_requests_total{plan="pro",outcome="denied"}"#, 0),
+        (r#"requests_total{outcome="blocked"}"#, 1),
+        (r#"decision_seconds_bucket{le="+Inf"}"#, 3),
+        ("decision_seconds_count", 3),
+    ] {
+        assert_eq!(server.metric(series), count, "{series}");
+    }
 }
 
 #[test]
