@@ -1,19 +1,16 @@
 //! The handle to one account.
 
-use super::{AccountStatus, AccountWindow, terms::SharedTerms};
+use super::terms::{Reading, SharedTerms};
 use crate::{
-    Error, Layer, Money, Usage,
-    memory::{HomedPolicy, MemoryStore, OwnId, OwnWindows, Payer, Windows},
-    meter::rolling::WindowAnswer,
+    Error, Money, OwnLimit,
+    memory::{HomedPolicy, MemoryStore, OwnWindows, Payer},
     policy::check_limit,
-    time::{ticks::Ticks, timer::Grain},
     value::{
         id::{Id, Sought},
-        name::Name,
-        terms::Terms,
+        name::{Name, check_spelling},
     },
 };
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::SystemTime};
 
 /// The fields that a decision uses lie together, with cold ones around them as padding.
 #[repr(C)]
@@ -54,26 +51,30 @@ impl Account {
         self.0.id.is(name)
     }
 
-    /// `None` once it has been removed.
-    #[inline]
-    pub(crate) fn terms(&self) -> Option<Terms> {
-        let (terms, is_removed) = self.0.terms.read();
-        (!is_removed).then_some(terms)
+    #[inline(always)]
+    pub(crate) fn read(&self) -> Reading {
+        self.0.terms.read(&self.0.store.timer)
     }
 
     /// `None` once it has been removed, and in any store but its own.
     #[inline(always)]
-    pub(crate) fn as_payer(&self, store: &MemoryStore, homed: &HomedPolicy) -> Option<Payer<'_>> {
+    pub(crate) fn as_payer<'a>(
+        &'a self,
+        store: &MemoryStore,
+        homed: &HomedPolicy,
+        reading: &'a Reading,
+    ) -> Option<Payer<'a>> {
         let is_own = std::ptr::eq(self.store(), store);
         debug_assert!(
             is_own,
             "the account {:?} belongs to another limiter",
             self.name()
         );
-        is_own.then_some(Payer {
+        (is_own && !reading.is_removed).then_some(Payer {
             name: &self.0.id,
             windows: &self.0.windows,
-            grant: homed.policy.grant(self.terms()?),
+            grant: homed.policy.grant(reading.terms),
+            own_limits: reading.own.as_ref().map_or(&[], |own| &own.limits),
         })
     }
 
@@ -113,9 +114,20 @@ impl Account {
     /// # Errors
     /// If the limit is above [`MAX_LIMIT`](crate::MAX_LIMIT).
     pub fn set_override(&self, requests_per_minute: Option<u32>) -> Result<(), Error> {
-        self.0
-            .terms
-            .set_custom(requests_per_minute.map(check_limit).transpose()?);
+        self.set_override_until(requests_per_minute, None)
+    }
+
+    /// As [`set_override`](Self::set_override), for one that is gone at `until`.
+    ///
+    /// # Errors
+    /// If the limit is above [`MAX_LIMIT`](crate::MAX_LIMIT).
+    pub fn set_override_until(
+        &self,
+        requests_per_minute: Option<u32>,
+        until: Option<SystemTime>,
+    ) -> Result<(), Error> {
+        let limit = requests_per_minute.map(check_limit).transpose()?;
+        self.0.terms.set_custom(limit, until);
         Ok(())
     }
 
@@ -153,82 +165,96 @@ impl Account {
 
     /// The plan that was set, whether or not the policy has it now.
     pub fn plan(&self) -> Option<&'static str> {
-        self.0.terms.read().0.plan.map(Name::as_str)
+        self.read().terms.plan.map(Name::as_str)
     }
 
-    /// The account's spend, tier and window, charging nothing.
-    pub fn status(&self) -> AccountStatus {
-        let (terms, homed) = (self.0.terms.read().0, self.store().policy());
-        let grant = homed.policy.grant(terms);
-        let limit = grant.requests_per_minute.unwrap_or(u32::MAX).into();
-        AccountStatus {
-            spend: terms.spend,
-            standing: grant.standing,
-            usage: self.look(
-                OwnId::ACCOUNT,
-                Ticks::of_minute(homed.policy.is_strict()),
-                limit,
-            ),
+    /// Gives the account its own value for a named limit, which comes before its plan's, or with
+    /// `None` takes that away. At `until` it is gone. A bucket's size changes in proportion.
+    ///
+    /// # Errors
+    /// If a value is given, and [`Policy::check_own_limit`](crate::Policy::check_own_limit) refuses it.
+    pub fn set_limit(
+        &self,
+        name: &str,
+        value: Option<u64>,
+        until: Option<SystemTime>,
+    ) -> Result<(), Error> {
+        value.map_or(Ok(()), |it| {
+            self.store().policy().policy.check_own_limit(name, it)
+        })?;
+        self.set_stored_limit(name, value, until)
+    }
+
+    /// As [`set_limit`](Self::set_limit), for a value from the host's records. It applies while the
+    /// policy has such a limit by the account.
+    ///
+    /// # Errors
+    /// If no limit could have this name.
+    pub fn set_stored_limit(
+        &self,
+        name: &str,
+        value: Option<u64>,
+        until: Option<SystemTime>,
+    ) -> Result<(), Error> {
+        check_spelling(name)?;
+        self.0.terms.change_own(|own| {
+            own.limits.retain(|it| it.name() != name);
+            own.limits
+                .extend(value.map(|it| OwnLimit::new(name, it).until(until)));
+        });
+        Ok(())
+    }
+
+    /// Replaces them all, for limits that come with each request.
+    pub(crate) fn bring_limits(&self, limits: &[OwnLimit]) {
+        // Compared first, since they are changed under a lock.
+        let now = SystemTime::UNIX_EPOCH + self.store().timer.unix_time();
+        let lasting = || {
+            limits
+                .iter()
+                .filter(|it| it.end().is_none_or(|end| now < end))
+        };
+        if !lasting().eq(self.read().own.iter().flat_map(|own| &own.limits)) {
+            self.0
+                .terms
+                .change_own(|own| own.limits = lasting().cloned().collect());
         }
     }
 
-    /// The window of one action, charging nothing. `None` if the policy does not limit it.
-    pub fn action_usage(&self, action: &str) -> Option<Usage> {
-        let homed = self.store().policy();
-        let at = homed.policy.action_index(action)?;
-        let (_, limit) = homed.policy.actions().nth(at)?;
-        Some(self.look(
-            homed.actions[at],
-            Ticks::of_minute(homed.policy.is_strict()),
-            limit.into(),
-        ))
+    /// Its own values for named limits, but for those that have ended.
+    pub fn own_limits(&self) -> Vec<OwnLimit> {
+        self.read().own.map_or(Vec::new(), |own| own.limits.clone())
     }
 
-    /// The window of a named limit, charging nothing. `None` unless the policy has such a limit,
-    /// and it is by the account alone.
-    pub fn limit_usage(&self, name: &str) -> Option<Usage> {
-        let homed = self.store().policy();
-        let (at, home) = homed.limit(name)?;
-        let Windows::InAccounts(id) = home.windows else {
-            return None;
-        };
-        let grant = homed.policy.grant(self.0.terms.read().0);
-        Some(self.look(id, home.ticks, homed.policy.value_of(at, Some(grant))))
+    /// When its override ends. `None` if it has none, or one without an end.
+    pub fn override_end(&self) -> Option<SystemTime> {
+        Some(self.read().own?.requests_per_minute?.1)
     }
 
-    /// The window of each limited action, and then of each limit that is by the account alone.
-    pub fn windows(&self) -> Vec<AccountWindow> {
-        let policy = self.store().policy().policy.clone();
-        let actions =
-            (policy.actions()).map(|(name, _)| (name, Layer::Action, self.action_usage(name)));
-        let limits = (policy.limits().iter())
-            .map(|it| (it.name(), Layer::Limit, self.limit_usage(it.name())));
-        let window =
-            |(name, layer, usage): (_, _, Option<_>)| Some(AccountWindow::new(name, layer, usage?));
-        actions.chain(limits).filter_map(window).collect()
+    /// Sets the day on which its [billing](crate::Resets::Billing) months begin. In a shorter month
+    /// that is the last day. A period that has been charged runs on to the first new billing day at
+    /// or after its old end.
+    ///
+    /// # Errors
+    /// If the day is not from 1 to 31.
+    pub fn set_billing_day(&self, day: u8) -> Result<(), Error> {
+        if !(1..=31).contains(&day) {
+            return Err(Error::invalid(format!(
+                "a billing day is from 1 to 31, not {day}"
+            )));
+        }
+        (self.0.windows.billing).set(day, || self.store().timer.unix_time().as_secs());
+        Ok(())
     }
 
-    fn look(&self, id: OwnId, ticks: Ticks, limit: u64) -> Usage {
-        let (own, now) = (&self.0.windows, self.store().timer.read(Grain::Tenth));
-        let request = own.in_own_time(id, ticks.request(now, limit, 1));
-        let answer = own
-            .get(id)
-            .map_or(WindowAnswer::of_empty(request), |it| it.look(request));
-        ticks.in_seconds(answer, request, now).usage
+    /// It is 1 unless it has been set.
+    pub fn billing_day(&self) -> u8 {
+        self.0.windows.billing.latest().day()
     }
 
     #[inline]
     pub(crate) fn own_windows(&self) -> &OwnWindows {
         &self.0.windows
-    }
-
-    /// Empties the account's own window and its other [`windows`](Self::windows). Spend, override
-    /// and plan stay. A request that is being decided meanwhile may still count, in any of them.
-    ///
-    /// # Errors
-    /// After 17 million clears of this one account. Remove it and make it anew.
-    pub fn clear(&self) -> Result<(), Error> {
-        self.0.windows.clear()
     }
 }
 

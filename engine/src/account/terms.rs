@@ -1,18 +1,23 @@
 //! An account's terms, as threads share them.
 
+use super::own::{OwnTerms, SharedOwnTerms};
 use crate::{
     Error, MAX_LIMIT, Money,
-    sync::{Acquire, AtomicU64, Relaxed, Release},
+    sync::{Acquire, AtomicU64, OnceBox, Relaxed, Release},
+    time::timer::Timer,
     value::{name::Name, terms::Terms},
 };
+use std::{sync::Arc, time::SystemTime};
 
 /// The override plus 1, or 0 for none.
 const CUSTOM: u64 = (1 << 24) - 1;
 const PLAN_SHIFT: u32 = 24;
 const PLAN: u64 = 0xffff << PLAN_SHIFT;
 const REMOVED: u64 = 1 << 40;
+/// Set while the account has [`OwnTerms`].
+const HAS_OWN: u64 = 1 << 41;
 /// The bits from here up count the changes, so that no value comes back while a reader looks away.
-const REVISION: u64 = 1 << 41;
+const REVISION: u64 = 1 << 42;
 const _: () = assert!((MAX_LIMIT as u64) < CUSTOM);
 
 /// Writes are Release and reads Acquire, and pair with each other: whoever sees one change also
@@ -21,25 +26,79 @@ const _: () = assert!((MAX_LIMIT as u64) < CUSTOM);
 #[repr(C)]
 pub(super) struct SharedTerms {
     spend: AtomicU64,
-    /// Everything else.
+    /// The override that has no end, the plan, and flags.
     settings: AtomicU64,
+    own: OnceBox<SharedOwnTerms>,
+}
+
+/// Terms that held together at one moment.
+pub(crate) struct Reading {
+    pub(crate) terms: Terms,
+    /// Without what has ended. Its override is in `terms` too.
+    pub(crate) own: Option<Arc<OwnTerms>>,
+    pub(crate) is_removed: bool,
 }
 
 impl SharedTerms {
-    /// Terms that held together at one moment, and whether the account has been removed.
     #[inline(always)]
-    pub(super) fn read(&self) -> (Terms, bool) {
+    pub(super) fn read(&self, timer: &Timer) -> Reading {
         loop {
             let (settings, spend) = (self.settings.load(Acquire), self.spend.load(Acquire));
+            let mut custom = ((settings & CUSTOM) as u32).checked_sub(1);
+            let mut own = None;
+            if settings & HAS_OWN != 0 {
+                own = self.own_in_force(timer);
+                custom = own
+                    .as_ref()
+                    .and_then(|it| Some(it.requests_per_minute?.0))
+                    .or(custom);
+            }
             if self.settings.load(Acquire) == settings {
                 let terms = Terms {
                     spend: Money(spend),
-                    custom: ((settings & CUSTOM) as u32).checked_sub(1),
+                    custom,
                     plan: Name::from_bits((settings >> PLAN_SHIFT) as u16),
                 };
-                return (terms, settings & REMOVED != 0);
+                let is_removed = settings & REMOVED != 0;
+                return Reading {
+                    terms,
+                    own,
+                    is_removed,
+                };
             }
         }
+    }
+
+    #[cold]
+    fn own_in_force(&self, timer: &Timer) -> Option<Arc<OwnTerms>> {
+        let shared = self.own.get()?;
+        let seen = shared.get();
+        let left = seen.clone().at(SystemTime::UNIX_EPOCH + timer.unix_time());
+        if !Arc::ptr_eq(&seen, &left) {
+            shared.try_prune(&seen, &left, |own| self.note(own));
+        }
+        Some(left)
+    }
+
+    /// As they were set, with what has ended.
+    #[inline]
+    pub(super) fn own(&self) -> Option<Arc<OwnTerms>> {
+        self.own.get().map(SharedOwnTerms::get)
+    }
+
+    pub(super) fn change_own(&self, change: impl FnOnce(&mut OwnTerms)) {
+        let shared = self.own.get_or_init(|| Box::new(SharedOwnTerms::new()));
+        shared.change(change, |own| self.note(own));
+    }
+
+    /// Sets the flag, and takes away an override that one with an end has replaced.
+    fn note(&self, own: &OwnTerms) {
+        let replaced = if own.requests_per_minute.is_some() {
+            CUSTOM
+        } else {
+            0
+        };
+        self.set(HAS_OWN | replaced, if own.is_empty() { 0 } else { HAS_OWN });
     }
 
     pub(super) fn change_spend(
@@ -68,8 +127,19 @@ impl SharedTerms {
     }
 
     #[inline]
-    pub(super) fn set_custom(&self, limit: Option<u32>) {
-        self.set(CUSTOM, limit.map_or(0, |limit| u64::from(limit) + 1));
+    pub(super) fn set_custom(&self, limit: Option<u32>, end: Option<SystemTime>) {
+        let (ending, lasting) = (limit.zip(end), limit.map_or(0, |it| u64::from(it) + 1));
+        match (self.own().and_then(|own| own.requests_per_minute), ending) {
+            (None, None) => self.set(CUSTOM, lasting),
+            (old, new) if old == new => {}
+            _ => self.change_own(|own| {
+                // The new one is in place before the old one goes, so no reader finds neither.
+                if ending.is_none() {
+                    self.set(CUSTOM, lasting);
+                }
+                own.requests_per_minute = ending;
+            }),
+        }
     }
 
     pub(super) fn set_plan(&self, plan: Option<Name>) {

@@ -2,8 +2,9 @@
 
 #[cfg(feature = "redis")]
 use crate::store::KeyId;
-use crate::{Account, AccountRef, Decision, MAX_LIMIT, Money};
+use crate::{Account, AccountRef, Decision, MAX_LIMIT, Money, OwnLimit};
 use smol_str::SmolStr;
+use std::time::SystemTime;
 
 /// Whose request this is.
 ///
@@ -63,6 +64,17 @@ pub(crate) struct Known {
     pub(crate) spend: Option<Money>,
     pub(crate) custom: Option<Option<u32>>,
     pub(crate) plan: Option<Option<SmolStr>>,
+    /// From 1 to 31.
+    pub(crate) billing_day: Option<u8>,
+    pub(crate) rare: Option<Box<RareTerms>>,
+}
+
+/// What few hosts bring. It lives apart, so that a caller without it stays small.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RareTerms {
+    /// That of [`Known::custom`].
+    pub(crate) custom_end: Option<SystemTime>,
+    pub(crate) limits: Option<Vec<OwnLimit>>,
 }
 
 impl Caller {
@@ -98,9 +110,40 @@ impl Caller {
 
     /// Gives the account's override, or `None` for its tier's limit. It holds as long as
     /// [spend](Self::with_spend) does. A limit above [`MAX_LIMIT`] counts as that.
-    pub fn with_override(mut self, requests_per_minute: Option<u32>) -> Caller {
+    pub fn with_override(self, requests_per_minute: Option<u32>) -> Caller {
+        self.with_override_until(requests_per_minute, None)
+    }
+
+    /// As [`with_override`](Self::with_override), for one that is gone at `until`.
+    pub fn with_override_until(
+        mut self,
+        requests_per_minute: Option<u32>,
+        until: Option<SystemTime>,
+    ) -> Caller {
         if let Answer::Known(known) = &mut self.0 {
             known.custom = Some(requests_per_minute.map(|limit| limit.min(MAX_LIMIT)));
+            if until.is_some() || known.rare.is_some() {
+                known.rare.get_or_insert_default().custom_end = until;
+            }
+        }
+        self
+    }
+
+    /// Gives all of the account's own values for named limits. They hold as long as
+    /// [spend](Self::with_spend) does. One for a limit that the policy lacks, or that is not by the
+    /// account, has no effect.
+    pub fn with_limits(mut self, limits: impl IntoIterator<Item = OwnLimit>) -> Caller {
+        if let Answer::Known(known) = &mut self.0 {
+            known.rare.get_or_insert_default().limits = Some(limits.into_iter().collect());
+        }
+        self
+    }
+
+    /// Gives the account's [billing day](Account::set_billing_day). It holds as long as
+    /// [spend](Self::with_spend) does. 0 counts as 1, and a day above 31 as that.
+    pub fn with_billing_day(mut self, day: u8) -> Caller {
+        if let Answer::Known(known) = &mut self.0 {
+            known.billing_day = Some(day.clamp(1, 31));
         }
         self
     }
@@ -138,7 +181,7 @@ impl Caller {
             Answer::Known(Known {
                 name: AccountName::Handle(account),
                 ..
-            }) if account.terms().is_none() => Err(Decision::UNAUTHORIZED),
+            }) if account.read().is_removed => Err(Decision::UNAUTHORIZED),
             answer => Ok(matches!(answer, Answer::Known(_))),
         }
     }
@@ -188,6 +231,8 @@ impl Known {
             spend: None,
             custom: None,
             plan: None,
+            billing_day: None,
+            rare: None,
         }
     }
 
@@ -202,8 +247,15 @@ impl Known {
             account.set_spend(total);
         }
         if let Some(custom) = self.custom {
-            // It cannot fail: `with_override` has bounded it.
-            let _ = account.set_override(custom);
+            // Neither this nor the billing day can fail, since both have been bounded.
+            let _ =
+                account.set_override_until(custom, self.rare.as_ref().and_then(|it| it.custom_end));
+        }
+        if let Some(day) = self.billing_day {
+            let _ = account.set_billing_day(day);
+        }
+        if let Some(limits) = self.rare.and_then(|it| it.limits) {
+            account.bring_limits(&limits);
         }
         if let Some(plan) = self.plan {
             account.bring_plan(plan.as_deref());
@@ -211,12 +263,21 @@ impl Known {
         account
     }
 
-    /// For a shared store: a handle brings the spend, the override and the plan that it holds.
+    /// For a shared store: a handle brings the terms that it holds.
     #[cfg(feature = "redis")]
     pub(crate) fn completed(mut self) -> Known {
         if let AccountName::Handle(account) = &self.name
-            && let Some(terms) = account.terms()
+            && let crate::account::Reading {
+                terms,
+                own,
+                is_removed: false,
+            } = account.read()
         {
+            if let Some(own) = own {
+                let rare = self.rare.get_or_insert_default();
+                rare.limits.get_or_insert_with(|| own.limits.clone());
+            }
+            self.billing_day.get_or_insert(account.billing_day());
             self.spend.get_or_insert(terms.spend);
             self.custom.get_or_insert(terms.custom);
             self.plan

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Decision,
-    memory::{Held, Listener},
+    memory::{Held, HeldPlace, Listener},
     policy::{Rule, RuleId},
     value::{
         choice::Choice,
@@ -106,6 +106,12 @@ impl Listener for ReportDraft {
 
     fn would_deny(&mut self, shadow: &Rule) {
         (self.applied.write().would_deny).extend(shadow.caption.name());
+    }
+
+    fn occupy(&mut self, place: HeldPlace) -> Option<HeldPlace> {
+        let places = self.applied.write().places.get_or_insert_default();
+        places.local.push(place);
+        None
     }
 
     #[inline(always)]

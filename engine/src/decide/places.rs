@@ -1,5 +1,7 @@
 //! The places in flight that a request holds.
 
+use crate::{Account, memory::HeldPlace};
+use smallvec::SmallVec;
 use std::fmt;
 
 /// What a request holds in a shared store. Dropping it frees the places.
@@ -7,13 +9,43 @@ pub(crate) trait RemotePlaces: Send + Sync {}
 
 /// The places that an admitted request holds under limits on requests in flight. Keep it for as
 /// long as the answer takes. They are free again when it is dropped.
+///
+/// ```
+/// use ringlimit::{Limit, Limiter, Policy, Request};
+///
+/// let streams = Limit::in_flight("streams", 1).by(["account"]);
+/// let limiter = Limiter::new(Policy::builder().limit(streams).build()?);
+/// let acme = limiter.account("acme");
+/// let ask = || limiter.decide(&Request::new(), || &acme);
+///
+/// let places = ask().take_places();
+/// assert_eq!(ask().denied_by(), Some("streams"));
+/// drop(places);
+/// assert!(ask().is_admitted());
+/// # Ok::<(), ringlimit::Error>(())
+/// ```
+#[derive(Default)]
 #[must_use = "the places are free again as soon as this is dropped"]
-pub struct Places(#[expect(dead_code)] Box<dyn RemotePlaces>);
+pub struct Places {
+    /// It keeps the windows of the limits that are by the account alone.
+    pub(super) account: Option<Account>,
+    pub(super) local: SmallVec<[HeldPlace; 1]>,
+    pub(super) remote: Option<Box<dyn RemotePlaces>>,
+}
 
 impl Places {
     #[allow(dead_code)]
-    pub(crate) fn remote(places: Box<dyn RemotePlaces>) -> Places {
-        Places(places)
+    pub(crate) fn remote(remote: Box<dyn RemotePlaces>) -> Places {
+        let mut places = Places::default();
+        places.remote = Some(remote);
+        places
+    }
+}
+
+impl Drop for Places {
+    fn drop(&mut self) {
+        let own = self.account.as_ref().map(Account::own_windows);
+        self.local.drain(..).for_each(|place| place.free(own));
     }
 }
 

@@ -58,7 +58,12 @@ impl Report {
     #[inline(always)]
     pub(crate) fn with_account(mut self, account: AccountName, spend: Option<Money>) -> Report {
         match account {
-            AccountName::Handle(account) => self.handle = Some(account),
+            AccountName::Handle(account) => {
+                if let Some(places) = self.applied.get_mut().and_then(|it| it.places.as_mut()) {
+                    places.account = Some(account.clone());
+                }
+                self.handle = Some(account);
+            }
             AccountName::Text(name) => self.applied.write().named = Some((name, spend)),
         }
         self

@@ -38,7 +38,7 @@ impl KeyedLimiterBuilder {
         }
     }
 
-    /// Adds a quota. A limiter has 1 to 16, each of another period.
+    /// Adds a quota. A limiter has 1 to 16, each of another kind or period.
     pub fn quota(mut self, quota: Quota) -> Self {
         self.quotas.push(quota);
         self
@@ -75,7 +75,7 @@ impl KeyedLimiterBuilder {
     /// Makes the limiter.
     ///
     /// # Errors
-    /// If a [`Quota`] is out of range, two have one period, the ceiling is not from 1 to a
+    /// If a [`Quota`] is out of range, two have one kind and period, the ceiling is not from 1 to a
     /// billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<KeyedLimiter, Error> {
         let sizing = self.keys.check("keys")?;

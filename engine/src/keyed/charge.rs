@@ -5,18 +5,23 @@ use super::{
     quotas::{Counted, Quotas},
 };
 use crate::{
-    Usage,
-    memory::list::{Charged, InTable, Item, Receipt, charge_all},
+    Kind, Usage,
+    memory::{
+        AnyItem, InTable, Item, Keeper, Receipt,
+        list::{Charged, Listed, charge_all},
+    },
+    meter::{Ask, Metering, WordMeter, WordRequest, in_flight::InFlight, rolling::Precision},
     sync::live::Lease,
     table::{Found, Key},
     time::{ticks::Now, timer::Grain},
-    value::choice::Choice,
+    value::{choice::Choice, usage::LayerAnswer},
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// In the order of the quotas.
-type Items<'a> = SmallVec<[Item<'a>; 4]>;
+type Listing<'a> = AnyItem<'a, &'a Counted>;
+/// Both are in the order of the quotas.
+type Items<'a> = SmallVec<[Listing<'a>; 4]>;
 pub(super) type Receipts = SmallVec<[Receipt; 2]>;
 
 /// Who asks for a charge.
@@ -28,88 +33,128 @@ pub(super) enum Asker {
     FirstWaiter,
 }
 
+impl Counted {
+    #[inline(always)]
+    fn result(&self, answer: LayerAnswer) -> Result<Usage, Refused> {
+        let LayerAnswer { usage, wait } = answer;
+        match answer.fits() {
+            true => Ok(usage),
+            false => Err(Refused {
+                wait,
+                period: self.period,
+                usage,
+            }),
+        }
+    }
+
+    /// For a quota in the first column of its table.
+    #[inline(always)]
+    fn window_of(&self, key: Key) -> (InTable<'_>, Option<Found<'_>>) {
+        let (table, column) = (&*self.table, 0);
+        (InTable { table, key, column }, table.glance(key))
+    }
+}
+
 /// The window that is reported, which is a refusal if there is one.
 #[inline(always)]
-fn reported(quotas: &[Counted], items: &[Item<'_>], now: Now) -> Result<Usage, Refused> {
-    let (quota, item) = match (quotas, items) {
-        ([quota], [item]) => (quota, item),
-        _ => {
-            let mut choice = Choice::new(0);
-            for (at, (quota, item)) in quotas.iter().zip(items).enumerate() {
-                let room = item.request.limit.saturating_sub(item.answer.used());
-                choice.offer(
-                    room.into(),
-                    quota.ticks.wait_in_tenths(item.answer, item.request, now),
-                    false,
-                    at,
-                );
-            }
-            (&quotas[choice.chosen], &items[choice.chosen])
-        }
-    };
-    let usage = quota.ticks.in_seconds(item.answer, item.request, now).usage;
-    if item.answer.fits() {
-        return Ok(usage);
+fn reported(items: &[Listing<'_>], now: Now) -> Result<Usage, Refused> {
+    let mut choice = Choice::new(None);
+    for item in items {
+        let answer = item.report(now, Precision::Tenth);
+        choice.offer(
+            answer.usage.remaining(),
+            answer.wait,
+            false,
+            Some((item.label, answer)),
+        );
     }
-    Err(Refused {
-        wait: quota.ticks.wait_in_tenths(item.answer, item.request, now),
-        period_seconds: quota.ticks.period().seconds(),
-        usage,
-    })
+    let (quota, answer) = choice.chosen.expect("a limiter has a quota");
+    quota.result(answer)
 }
 
 impl Quotas {
-    #[inline(always)]
-    fn now(&self) -> Now {
-        self.common.timer.read(Grain::Tenth)
-    }
-
     /// Adds an item for each quota.
     #[inline(always)]
-    fn list<'a>(&'a self, key: Key, cost: u32, now: Now, items: &mut Items<'a>) {
+    fn list<'a>(&'a self, key: Key, cost: u64, now: Now, items: &mut Items<'a>) {
         let mut last: Option<(&Counted, Option<Found<'_>>)> = None;
-        for quota in &self.list {
+        for counted in &self.list {
             let found = match last {
-                Some((before, found)) if Arc::ptr_eq(&before.table, &quota.table) => found,
-                _ => last.insert((quota, quota.table.glance(key))).1,
+                Some((before, found)) if Arc::ptr_eq(&before.table, &counted.table) => found,
+                _ => last.insert((counted, counted.table.glance(key))).1,
             };
-            let own = self
-                .own_limits()
-                .and_then(|own| own.get(key, quota.ticks.period()));
-            let request = quota
-                .ticks
-                .request(now, own.unwrap_or(quota.quota.limit()), cost.into());
-            let (table, column) = (&*quota.table, quota.column);
-            items.push(Item::in_table(
-                InTable { table, key, column },
-                found,
-                request,
+            let mut ask = Ask::new(&self.common.timer, counted.quota.limit(), cost);
+            if let Some(own) =
+                (self.own_limits()).and_then(|own| own.get(key, counted.quota.kind()))
+            {
+                ask.limit = own.limit();
+                if let Kind::Bucket { burst, .. } = own.kind() {
+                    ask.size = Some(burst);
+                }
+            }
+            let (table, column) = (&*counted.table, counted.column);
+            let at = (InTable { table, key, column }, found);
+            items.push(AnyItem::in_table(
+                counted,
+                counted.metering.meter(),
+                at,
+                ask,
+                now,
             ));
         }
     }
 
+    /// Frees the place that a charge has taken under the quota on requests in flight.
+    pub(super) fn free_place(&self, in_flight: &Counted, receipt: Receipt, key: Key, asker: Asker) {
+        receipt.free(Keeper::Table(&in_flight.table, in_flight.column));
+        if asker == Asker::Anyone {
+            self.common.room_was_made(Some(key));
+        }
+    }
+
+    /// For the only quota, if its meter is one word.
     #[inline(always)]
-    fn charge_items(
+    fn charge_word(
         &self,
-        (quotas, items): (&[Counted], &mut [Item<'_>]),
-        (key, now, asker): (Key, Now, Asker),
+        (only, meter): (&Counted, &impl WordMeter),
+        (key, cost, asker): (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
     ) -> Result<Usage, Refused> {
-        match charge_all(items, &self.common.timer) {
-            Charged::All => receipts
-                .into_iter()
-                .for_each(|all| items.iter().for_each(|it| all.push(it.receipt()))),
-            Charged::GivenBack if asker == Asker::Anyone => self.common.room_was_made(Some(key)),
-            _ => {}
+        let (at, found) = only.window_of(key);
+        let request = WordRequest::new(
+            meter,
+            Ask::new(&self.common.timer, only.quota.limit(), cost),
+        );
+        let mut items = [Item::in_table(at, found, request)];
+        if charge_all(&mut items, &self.common.timer) == Charged::All {
+            match receipts {
+                Some(all) => all.push(items[0].receipt()),
+                None if only.metering.is_in_flight() => {
+                    self.free_place(only, items[0].receipt(), key, asker)
+                }
+                None => {}
+            }
         }
-        reported(quotas, items, now)
+        only.result(request.report(items[0].answer))
+    }
+
+    #[inline(never)]
+    fn charge_other_kind(
+        &self,
+        only: &Counted,
+        what: (Key, u64, Asker),
+        receipts: Option<&mut Receipts>,
+    ) -> Result<Usage, Refused> {
+        match &only.metering {
+            Metering::Calendar(calendar) => self.charge_word((only, &**calendar), what, receipts),
+            _ => self.charge_word((only, &InFlight), what, receipts),
+        }
     }
 }
 
 impl Shared {
-    /// Charges the cost under every quota or none.
+    /// Charges the cost, which is at least 1, under every quota or none. A place is freed at once.
     #[inline(always)]
-    pub(super) fn check(&self, key: Key, cost: u32, asker: Asker) -> Result<Usage, Refused> {
+    pub(super) fn check(&self, key: Key, cost: u64, asker: Asker) -> Result<Usage, Refused> {
         self.charge(
             key,
             cost,
@@ -123,12 +168,13 @@ impl Shared {
         )
     }
 
-    /// As `check`, and gives `then` the quotas that were in force. `receipts` gets one for each.
+    /// As `check`, and gives `then` the quotas that were in force. `receipts` gets one for each, and
+    /// with that the place.
     #[inline(always)]
     pub(super) fn charge<T>(
         &self,
         key: Key,
-        cost: u32,
+        cost: u64,
         asker: Asker,
         receipts: Option<&mut Receipts>,
         then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
@@ -138,19 +184,23 @@ impl Shared {
         let Some(only) = &quotas.only else {
             return self.charge_any_list(lease, key, cost, asker, receipts, then);
         };
-        let (table, column) = (&*only.table, 0);
-        let (now, found) = (quotas.now(), table.glance(key));
-        let request = only.ticks.request(now, only.quota.limit(), cost.into());
-        let mut items = [Item::in_table(
-            InTable { table, key, column },
-            found,
-            request,
-        )];
-        let list = (std::slice::from_ref(only), &mut items[..]);
-        then(
-            quotas.charge_items(list, (key, now, asker), receipts),
-            lease,
-        )
+        let result = match &only.metering {
+            Metering::Rolling(ticks) => {
+                let timer = &quotas.common.timer;
+                let (now, (at, found)) = (timer.read(Grain::Tenth), only.window_of(key));
+                let request = ticks.request(now, only.quota.limit(), cost);
+                let mut items = [Item::in_table(at, found, request)];
+                if let (Charged::All, Some(all)) = (charge_all(&mut items, timer), receipts) {
+                    all.push(items[0].receipt());
+                }
+                only.result(ticks.report(items[0].answer, request, now, Precision::Tenth))
+            }
+            Metering::Bucket(bucket) => {
+                quotas.charge_word((only, bucket), (key, cost, asker), receipts)
+            }
+            _ => quotas.charge_other_kind(only, (key, cost, asker), receipts),
+        };
+        then(result, lease)
     }
 
     #[inline(never)]
@@ -158,27 +208,39 @@ impl Shared {
         &self,
         quotas: Lease<Quotas>,
         key: Key,
-        cost: u32,
+        cost: u64,
         asker: Asker,
         receipts: Option<&mut Receipts>,
         then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
     ) -> T {
         let (result, quotas) = self.with_list(quotas, key, cost, |quotas, items, now| {
-            quotas.charge_items((&quotas.list, items), (key, now, asker), receipts)
+            match (
+                charge_all(items, &quotas.common.timer),
+                receipts,
+                quotas.in_flight,
+            ) {
+                (Charged::All, Some(all), _) => items.iter().for_each(|it| all.push(it.receipt())),
+                (Charged::All, None, Some(at)) => {
+                    quotas.free_place(items[at].label, items[at].receipt(), key, asker)
+                }
+                (Charged::GivenBack, ..) if asker == Asker::Anyone => {
+                    quotas.common.room_was_made(Some(key))
+                }
+                _ => {}
+            }
+            reported(items, now)
         });
         then(result, quotas)
     }
 
     /// What each quota would say, and which of them a charge would report. It charges nothing.
-    pub(super) fn look(&self, key: Key, cost: u32) -> (Vec<Usage>, Result<Usage, Refused>) {
-        let look = |quotas: &Quotas, items: &mut [Item<'_>], now| {
-            items.iter_mut().for_each(Item::look);
-            let usages = quotas
-                .list
+    pub(super) fn look(&self, key: Key, cost: u64) -> (Vec<Usage>, Result<Usage, Refused>) {
+        let look = |_: &Quotas, items: &mut [Listing<'_>], now| {
+            items.iter_mut().for_each(Listed::look);
+            let usages = items
                 .iter()
-                .zip(&*items)
-                .map(|(it, item)| it.ticks.in_seconds(item.answer, item.request, now).usage);
-            (usages.collect(), reported(&quotas.list, items, now))
+                .map(|it| it.report(now, Precision::Tenth).usage);
+            (usages.collect(), reported(items, now))
         };
         self.with_list(self.quotas.lease(), key, cost, look).0
     }
@@ -188,11 +250,11 @@ impl Shared {
         &self,
         mut quotas: Lease<Quotas>,
         key: Key,
-        cost: u32,
-        then: impl FnOnce(&Quotas, &mut [Item<'_>], Now) -> T,
+        cost: u64,
+        then: impl FnOnce(&Quotas, &mut [Listing<'_>], Now) -> T,
     ) -> (T, Lease<Quotas>) {
         loop {
-            let (now, mut items) = (quotas.now(), Items::new());
+            let (now, mut items) = (quotas.common.timer.read(Grain::Tenth), Items::new());
             quotas.list(key, cost, now, &mut items);
             // Old quotas without an own limit that has since been removed may never have held.
             if quotas.own_limits().is_none() || self.quotas.is_current(&quotas) {

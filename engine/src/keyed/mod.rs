@@ -2,6 +2,7 @@
 
 mod builder;
 mod charge;
+mod own_limits;
 #[cfg(feature = "wait")]
 mod queues;
 mod quotas;
@@ -15,14 +16,14 @@ pub use refused::Refused;
 pub use reservation::KeyedReservation;
 
 use crate::{
-    Error, Quota, Usage,
+    Error, Kind, Quota, Usage,
     sync::{Mutex, live::Live},
     table::{FastHasher, Key, Sizing, Table},
     time::timer::{Grain, Timer},
-    value::{period::Period, usage::bounded_cost},
 };
 use charge::{Asker, Receipts};
-use quotas::{OwnLimits, Quotas};
+use own_limits::OwnLimits;
+use quotas::Quotas;
 use std::{
     fmt,
     hash::Hash,
@@ -56,7 +57,7 @@ struct Shared {
     changing: Mutex<Sizing>,
 }
 
-/// Limits anything that can be hashed, in rolling windows of any period.
+/// Limits anything that can be hashed, by any kind of [`Quota`].
 ///
 /// ```
 /// use ringlimit::{KeyedLimiter, Quota};
@@ -74,8 +75,9 @@ struct Shared {
 /// Keys that hash alike are one key: a `String` and its `&str`, or `(String, u32)` and
 /// `(&str, u32)`. Keep to one kind of key in a limiter. For one window with no key, use `&()`.
 ///
-/// A key is never kept, only 96 bits of two ahash hashes under secrets of the limiter's own. If
-/// those were random, two of a million keys would share a window once in 10<sup>17</sup> limiters.
+/// A key of up to 8 bytes of integers, such as an id or an IPv4 address, is kept whole. Of any
+/// other, only 95 bits of two ahash hashes are kept, under secrets of the limiter's own. If
+/// those were random, two of a million keys would share a window once in 10<sup>16</sup> limiters.
 /// ahash is made to resist clients who choose their keys, but is not cryptographic and promises no
 /// such bound.
 #[derive(Clone)]
@@ -111,7 +113,7 @@ impl KeyedLimiter {
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
         self.0
-            .check(self.0.hasher.key(key), bounded_cost(cost), Asker::Anyone)
+            .check(self.0.hasher.key(key), cost.max(1), Asker::Anyone)
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -132,13 +134,32 @@ impl KeyedLimiter {
         key: &K,
         amount: u64,
     ) -> Result<KeyedReservation, Refused> {
-        self.reserve_for(self.0.hasher.key(key), bounded_cost(amount), Asker::Anyone)
+        self.reserve_for(self.0.hasher.key(key), amount.max(1), Asker::Anyone)
+    }
+
+    /// Charges 1, and holds a place in flight until the result is dropped. [`check`](Self::check)
+    /// needs a free place too, but holds it for no time.
+    ///
+    /// ```
+    /// # use ringlimit::{KeyedLimiter, Quota};
+    /// let streams = KeyedLimiter::new(Quota::in_flight(1))?;
+    /// let place = streams.enter("acme")?;
+    /// assert!(streams.enter("acme").is_err());
+    /// drop(place);
+    /// assert!(streams.enter("acme").is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`check`](Self::check).
+    pub fn enter<K: Hash + ?Sized>(&self, key: &K) -> Result<KeyedReservation, Refused> {
+        self.reserve(key, 1)
     }
 
     fn reserve_for(
         &self,
         key: Key,
-        amount: u32,
+        amount: u64,
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
         let mut receipts = Receipts::new();
@@ -166,7 +187,7 @@ impl KeyedLimiter {
         self.0.look(self.0.hasher.key(key), 1).0
     }
 
-    /// Empties the key's windows. A request that is being decided meanwhile may still count.
+    /// Empties the key's windows, but frees no place. A request that is being decided meanwhile may still count.
     pub fn clear<K: Hash + ?Sized>(&self, key: &K) {
         let key = self.0.hasher.key(key);
         self.each_table(|table| table.clear(key));
@@ -196,11 +217,11 @@ impl KeyedLimiter {
             .collect()
     }
 
-    /// Replaces the quotas, from the next request on. One whose period and strictness stay the
+    /// Replaces the quotas, from the next request on. One whose kind, period and strictness stay the
     /// same keeps what it has counted; any other starts empty.
     ///
     /// # Errors
-    /// If a [`Quota`] is out of range, two have one period, or there are not 1 to 16.
+    /// If a [`Quota`] is out of range, two have one kind and period, or there are not 1 to 16.
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), Error> {
         let quotas = Vec::from_iter(quotas);
         let sizing = self
@@ -216,9 +237,10 @@ impl KeyedLimiter {
         Ok(())
     }
 
-    /// Gives one key its own limit under the quota of this period, until it is
+    /// Gives one key its own limit under the quota of this kind and period, until it is
     /// [removed](Self::remove_key_quota). The key keeps what it has counted, and the quota's
-    /// strictness. Each such limit takes about 100 B.
+    /// strictness. Without a [`burst`](Quota::burst), it changes a bucket's size in proportion. Each
+    /// such limit takes about 200 B.
     ///
     /// ```
     /// # use ringlimit::{KeyedLimiter, Quota};
@@ -229,27 +251,32 @@ impl KeyedLimiter {
     /// ```
     ///
     /// # Errors
-    /// If the quota is out of range, or the limiter has none of its period.
+    /// If the quota is out of range, or the limiter has none of its kind and period.
     pub fn set_key_quota<K: Hash + ?Sized>(&self, key: &K, quota: Quota) -> Result<(), Error> {
         quota.check()?;
-        let (period, length) = (Period::new(quota.period())?, quota.period());
-        if !self.quotas().iter().any(|it| it.period() == length) {
-            return Err(Error::conflict(format!(
-                "the limiter has no quota with the period {length:?}"
-            )));
-        }
-        self.set_own_limit(self.0.hasher.key(key), period, Some(quota.limit()));
+        let kinds = Vec::from_iter(self.quotas().iter().map(Quota::kind));
+        let like = |sought: Kind| kinds.iter().copied().find(|it| it.counts_like(sought));
+        let kind = like(quota.kind()).or_else(|| like(quota.kind().with_burst(1)?));
+        let kind = kind.ok_or_else(|| {
+            let period = quota.period();
+            Error::conflict(format!(
+                "the limiter has no quota with the period {period:?} that is of this kind"
+            ))
+        })?;
+        self.change_own_limits(self.0.hasher.key(key), true, |own, key| {
+            own.set(key, kind, quota)
+        });
         Ok(())
     }
 
-    /// Takes away the key's own limit for this period, if it has one.
+    /// Takes away the key's own limits with this [period](Quota::period), if it has any.
     pub fn remove_key_quota<K: Hash + ?Sized>(&self, key: &K, period: Duration) {
-        if let Ok(period) = Period::new(period) {
-            self.set_own_limit(self.0.hasher.key(key), period, None);
-        }
+        self.change_own_limits(self.0.hasher.key(key), false, |own, key| {
+            own.remove(key, period)
+        });
     }
 
-    fn set_own_limit(&self, key: Key, period: Period, limit: Option<u64>) {
+    fn change_own_limits(&self, key: Key, adds_one: bool, change: impl FnOnce(&OwnLimits, Key)) {
         let changing = self
             .0
             .changing
@@ -257,10 +284,10 @@ impl KeyedLimiter {
             .unwrap_or_else(PoisonError::into_inner);
         let quotas = self.0.quotas.lease();
         if let Some(own_limits) = quotas.own_limits() {
-            own_limits.set(key, period, limit);
-        } else if limit.is_some() {
+            change(own_limits, key);
+        } else if adds_one {
             let own_limits = OwnLimits::new();
-            own_limits.set(key, period, limit);
+            change(&own_limits, key);
             self.0.quotas.store(quotas.with_own_limits(own_limits));
         }
         drop(changing);
@@ -277,7 +304,7 @@ impl KeyedLimiter {
         let tracked = quotas
             .list
             .iter()
-            .map(|it| it.table.tracked(it.column, now));
+            .map(|it| it.table.tracked(it.column, now, &self.0.common.timer));
         tracked.max().unwrap_or(0)
     }
 

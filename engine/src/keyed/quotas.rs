@@ -1,17 +1,13 @@
-//! The quotas in force, each with its column of a table, and the limits that keys have of their own.
+//! The quotas in force, each with its column of a table.
 
-use super::Common;
+use super::{Common, own_limits::OwnLimits};
 use crate::{
-    Error, Quota,
-    sync::{
-        live::{Cached, thread_cache},
-        map::{Edit, SharedMap},
-    },
-    table::{Key, Sizing, Table},
-    time::ticks::Ticks,
-    value::period::Period,
+    Error, Kind, Quota,
+    meter::Metering,
+    sync::live::{Cached, thread_cache},
+    table::{Sizing, Table},
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 /// The most quotas of one limiter.
 const MAX_QUOTAS: usize = 16;
@@ -20,42 +16,18 @@ const MAX_QUOTAS: usize = 16;
 #[derive(Clone)]
 pub(super) struct Counted {
     pub(super) quota: Quota,
-    pub(super) ticks: Ticks,
+    /// That of the quota.
+    pub(super) period: Duration,
+    pub(super) metering: Metering,
     pub(super) table: Arc<Table>,
     pub(super) column: usize,
 }
 
-#[derive(Clone, Copy)]
-struct OwnLimit {
-    key: Key,
-    period: Period,
-    limit: u64,
-}
-
-/// By key and period.
-pub(super) struct OwnLimits(SharedMap<OwnLimit>);
-
-impl OwnLimits {
-    pub(super) fn new() -> OwnLimits {
-        OwnLimits(SharedMap::new())
-    }
-
-    pub(super) fn get(&self, key: Key, period: Period) -> Option<u64> {
-        let found = self.0.find(key.to_hash() as u64, |it| {
-            (it.key, it.period) == (key, period)
-        });
-        found.map(|own| own.get().limit)
-    }
-
-    /// `None` takes the key's own limit away.
-    pub(super) fn set(&self, key: Key, period: Period, limit: Option<u64>) {
-        let is_it = |own: &OwnLimit| (own.key, own.period) == (key, period);
-        let rehash = |own: &OwnLimit| own.key.to_hash() as u64;
-        let edit = limit.map_or(Edit::Remove, |limit| {
-            Edit::Put(OwnLimit { key, period, limit })
-        });
-        self.0
-            .edit(key.to_hash() as u64, is_it, rehash, |_| (edit, ()));
+impl Counted {
+    fn counts_for(&self, quota: &Quota) -> bool {
+        let rolls = matches!(quota.kind(), Kind::Rolling { .. });
+        self.quota.kind().counts_like(quota.kind())
+            && (!rolls || self.quota.is_strict() == quota.is_strict())
     }
 }
 
@@ -66,6 +38,8 @@ pub(super) struct Quotas {
     own_limits: Option<Arc<OwnLimits>>,
     /// The whole list, if that is one quota in the first column of its table, the same for all keys.
     pub(super) only: Option<Counted>,
+    /// Where the quota on requests in flight stands in the list.
+    pub(super) in_flight: Option<usize>,
 }
 
 impl Cached for Quotas {
@@ -76,26 +50,26 @@ impl Cached for Quotas {
     }
 }
 
-fn check(quotas: &[Quota]) -> Result<Vec<Period>, Error> {
+fn check(quotas: &[Quota]) -> Result<(), Error> {
     if !(1..=MAX_QUOTAS).contains(&quotas.len()) {
         let count = quotas.len();
         return Err(Error::invalid(format!(
             "a limiter has 1 to {MAX_QUOTAS} quotas, not {count}"
         )));
     }
-    let mut periods = Vec::new();
-    for quota in quotas {
+    for (at, quota) in quotas.iter().enumerate() {
         quota.check()?;
-        let period = Period::new(quota.period())?;
-        if periods.contains(&period) {
+        if quotas[..at]
+            .iter()
+            .any(|it| it.kind().counts_like(quota.kind()))
+        {
             let period = quota.period();
             return Err(Error::invalid(format!(
-                "two quotas have the period {period:?}"
+                "two quotas have the period {period:?} and are of one kind"
             )));
         }
-        periods.push(period);
     }
-    Ok(periods)
+    Ok(())
 }
 
 impl Quotas {
@@ -105,6 +79,7 @@ impl Quotas {
             list: Box::default(),
             own_limits: None,
             only: None,
+            in_flight: None,
         }
     }
 
@@ -115,6 +90,7 @@ impl Quotas {
                 ([only], None) if only.column == 0 => Some(only.clone()),
                 _ => None,
             },
+            in_flight: list.iter().position(|it| it.metering.is_in_flight()),
             list,
             own_limits,
         }
@@ -129,40 +105,51 @@ impl Quotas {
         self.with(self.list.clone(), Some(Arc::new(own_limits)))
     }
 
-    /// A quota keeps its column while its ticks stay the same. The others get one new table.
+    /// A quota keeps its column while it counts in the same way. The others get one new table, and
+    /// requests in flight another.
     pub(super) fn followed_by(&self, quotas: &[Quota], sizing: Sizing) -> Result<Quotas, Error> {
-        let periods = check(quotas)?.into_iter().zip(quotas);
-        let ticks = Vec::from_iter(
-            periods.map(|(period, it)| self.common.timer.ticks(period, it.is_strict())),
-        );
-        let kept = |ticks: &Ticks| self.list.iter().find(|it| it.ticks == *ticks);
-        let new = Vec::from_iter(ticks.iter().copied().filter(|it| kept(it).is_none()));
-        let (mut table, mut columns) = (None, 0..);
-        let counted = |(&quota, &ticks): (&Quota, &Ticks)| {
-            let (table, column) = kept(&ticks).map_or_else(
-                || {
-                    let table =
-                        table.get_or_insert_with(|| Arc::new(Table::new(new.clone(), sizing)));
+        check(quotas)?;
+        let metering =
+            |it: &Quota| Metering::new(it.kind(), it.limit(), it.is_strict(), &self.common.timer);
+        let kept = |quota: &Quota| self.list.iter().find(|it| it.counts_for(quota));
+        let new_table = |is_in_flight| {
+            let is_for_it =
+                |it: &&Quota| kept(it).is_none() && it.kind().is_in_flight() == is_in_flight;
+            Arc::new(Table::new(
+                quotas.iter().filter(is_for_it).map(metering),
+                sizing,
+            ))
+        };
+        let (mut shared, mut columns) = (None, 0..);
+        let counted = |&quota: &Quota| {
+            let (table, column) = match kept(&quota) {
+                Some(kept) => (kept.table.clone(), kept.column),
+                None if quota.kind().is_in_flight() => (new_table(true), 0),
+                None => {
+                    let table = shared.get_or_insert_with(|| new_table(false));
                     (table.clone(), columns.next().unwrap_or(0))
-                },
-                |kept| (kept.table.clone(), kept.column),
-            );
-            table.column(column).set_usual_limit(quota.limit() as u32);
+                }
+            };
+            table.column(column).set_usual_limit(quota.limit());
+            let metering = metering(&quota);
             Counted {
                 quota,
-                ticks,
+                period: quota.period(),
+                metering,
                 table,
                 column,
             }
         };
-        let list: Box<[Counted]> = quotas.iter().zip(&ticks).map(counted).collect();
-        Ok(self.with(list, self.own_limits.clone()))
+        Ok(self.with(
+            quotas.iter().map(counted).collect(),
+            self.own_limits.clone(),
+        ))
     }
 
     /// Gives up the columns that the quotas now in force lack.
     pub(super) fn give_way_to(&self, in_force: &Quotas) {
         for old in &self.list {
-            if in_force.list.iter().all(|it| it.ticks != old.ticks) {
+            if !in_force.list.iter().any(|it| old.counts_for(&it.quota)) {
                 old.table.column(old.column).mark_dropped();
             }
         }

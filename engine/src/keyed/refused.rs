@@ -8,20 +8,21 @@ use std::{fmt, time::Duration};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
     pub(super) wait: Wait,
-    pub(super) period_seconds: u32,
+    pub(super) period: Duration,
     pub(super) usage: Usage,
 }
 
 impl Refused {
-    /// How long until the tick in which the cost fits, if nothing else is charged, rounded up to
-    /// a tenth of a second. `None` if the cost is above the limit, and never will fit.
+    /// How long until the cost fits, if nothing else is charged. A rolling window rounds that up to
+    /// a tenth of a second, and for requests in flight it is a second. `None` if the cost is above
+    /// the limit, and never will fit.
     pub fn wait(&self) -> Option<Duration> {
         self.wait.finite()
     }
 
-    /// The period of the quota that refused.
+    /// The [period](crate::Kind::period) of the quota that refused.
     pub fn period(&self) -> Duration {
-        Duration::from_secs(self.period_seconds.into())
+        self.period
     }
 
     /// The key's window under that quota.
@@ -32,10 +33,13 @@ impl Refused {
 
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (limit, period) = (self.usage.limit(), self.period());
+        let limit = match (self.usage.limit(), self.period) {
+            (limit, Duration::ZERO) => format!("{limit} at once"),
+            (limit, period) => format!("{limit} in {period:?}"),
+        };
         match self.wait() {
-            Some(wait) => write!(f, "over the limit of {limit} in {period:?}; wait {wait:?}"),
-            None => write!(f, "the cost is above the limit of {limit} in {period:?}"),
+            Some(wait) => write!(f, "over the limit of {limit}; wait {wait:?}"),
+            None => write!(f, "the cost is above the limit of {limit}"),
         }
     }
 }

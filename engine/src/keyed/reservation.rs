@@ -1,12 +1,17 @@
 //! A charge whose true amount is known only later.
 
-use super::{charge::Receipts, quotas::Quotas};
-use crate::{Usage, sync::live::Lease, table::Key, time::timer::Grain};
+use super::{
+    charge::{Asker, Receipts},
+    quotas::Quotas,
+};
+use crate::{Usage, memory::Keeper, sync::live::Lease, table::Key, time::timer::Grain};
 use std::fmt;
 
 /// An amount that has been charged, from [`KeyedLimiter::reserve`](crate::KeyedLimiter::reserve). Dropped unsettled, it stays
 /// charged as reserved.
-#[must_use = "unless it is settled, the amount stays as reserved"]
+///
+/// Under a quota on requests in flight it holds a place too, until it is dropped or settled.
+#[must_use = "unless it is settled, the amount stays as reserved, and a place is freed at once"]
 pub struct KeyedReservation {
     pub(super) quotas: Lease<Quotas>,
     pub(super) key: Key,
@@ -23,16 +28,32 @@ impl KeyedReservation {
 
     /// Gives the true amount, from 0 up.
     ///
-    /// What was reserved beyond it leaves the tick in which it was charged, if that still counts.
+    /// What was reserved beyond it is given back, as far as that charge still counts.
     /// An excess is charged now, even if that takes a window past its limit.
     pub fn settle(self, amount: u64) {
         let common = &self.quotas.common;
         let now = common.timer.read(Grain::Tenth);
         for (quota, receipt) in self.quotas.list.iter().zip(&self.receipts) {
-            let column = (&*quota.table, quota.column);
-            receipt.settle_in_table(column, quota.ticks.present(now), amount, &common.timer);
+            if !quota.metering.is_in_flight() {
+                let (keeper, ask) = (
+                    Keeper::Table(&quota.table, quota.column),
+                    receipt.ask(&common.timer),
+                );
+                receipt.settle(quota.metering.meter(), keeper, ask, now, amount);
+            }
         }
         common.room_was_made(Some(self.key));
+    }
+}
+
+impl Drop for KeyedReservation {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(at) = self.quotas.in_flight {
+            let quota = &self.quotas.list[at];
+            self.quotas
+                .free_place(quota, self.receipts[at], self.key, Asker::Anyone);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Waiting until a cost fits.
 
 use super::{KeyedLimiter, KeyedReservation, Refused, charge::Asker};
-use crate::{Usage, sync::Delay, table::Key, value::usage::bounded_cost};
+use crate::{Usage, sync::Delay, table::Key};
 use std::{
     future::poll_fn,
     hash::Hash,
@@ -44,7 +44,7 @@ impl KeyedLimiter {
         key: &K,
         cost: u64,
     ) -> impl Future<Output = Result<Usage, Refused>> + use<'a, K> {
-        let (key, cost) = (self.0.hasher.key(key), bounded_cost(cost));
+        let (key, cost) = (self.0.hasher.key(key), cost.max(1));
         self.wait(key, cost, move || {
             self.0.check(key, cost, Asker::FirstWaiter)
         })
@@ -60,7 +60,7 @@ impl KeyedLimiter {
         key: &K,
         amount: u64,
     ) -> impl Future<Output = Result<KeyedReservation, Refused>> + use<'a, K> {
-        let (key, amount) = (self.0.hasher.key(key), bounded_cost(amount));
+        let (key, amount) = (self.0.hasher.key(key), amount.max(1));
         self.wait(key, amount, move || {
             self.reserve_for(key, amount, Asker::FirstWaiter)
         })
@@ -69,7 +69,7 @@ impl KeyedLimiter {
     async fn wait<T>(
         &self,
         key: Key,
-        cost: u32,
+        cost: u64,
         attempt: impl Fn() -> Result<T, Refused>,
     ) -> Result<T, Refused> {
         if let Err(refused) = self.0.look(key, cost).1

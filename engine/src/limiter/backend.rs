@@ -190,9 +190,9 @@ fn charge<P: LocalPayer, const IS_SHORT: bool>(
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    let payer = match account
-        .as_ref()
-        .map(|account| account.borrow().as_payer(store, homed))
+    let reading = account.as_ref().map(|account| account.borrow().read());
+    let payer = match (account.as_ref().zip(reading.as_ref()))
+        .map(|(account, reading)| account.borrow().as_payer(store, homed, reading))
     {
         Some(None) => return Decision::UNAUTHORIZED.into(),
         payer => payer.flatten(),

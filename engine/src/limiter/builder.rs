@@ -61,7 +61,8 @@ impl LimiterBuilder {
     /// Starts a thread that keeps the time, so that no decision reads the system's clock.
     ///
     /// The limiter's time then lags by as long as that thread is kept waiting, and stands still
-    /// in the child of a `fork`. It replaces any [`clock`](Self::clock).
+    /// in the child of a `fork`. It moves by tenths of a second, or with a bucket by milliseconds.
+    /// It replaces any [`clock`](Self::clock).
     pub fn ticking_clock(self) -> Self {
         let time = ClockChoice::Ticking;
         Self { time, ..self }

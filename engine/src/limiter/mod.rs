@@ -13,6 +13,7 @@ use crate::{
     account::Registry,
     decide::{Given, Identified, decide, decide_at_once},
     memory::{HomedPolicy, MemoryStore},
+    meter::rolling::Precision,
     table::Table,
     time::timer::Grain,
 };
@@ -217,7 +218,7 @@ impl Limiter {
     }
 
     /// Swaps the policy, from the next request on. Windows keep what they have counted, except
-    /// those of actions that are no longer limited. A named limit whose name, period, `by`, amount
+    /// those of actions that are no longer limited. A named limit whose name, kind, period, zone, `by`, amount
     /// or treatment of case changes has other windows; if it changes back, so does its usage.
     ///
     /// # Errors
@@ -229,11 +230,15 @@ impl Limiter {
     /// An address's window, charging nothing. `None` if the address is exempt.
     pub fn address_usage(&self, address: IpAddr) -> Option<Usage> {
         let (table, now) = (&self.store.addresses, self.store.timer.read(Grain::Second));
-        let limit = self.store.policy().policy.address_charge(&address)?.limit;
-        let ticks = table.column(0).ticks;
-        let request = ticks.request(now, limit, 1);
+        let homed = self.store.policy();
+        let request = (homed.minute).request(now, homed.policy.address_charge(&address)?.limit, 1);
         let answer = table.look(self.store.address_key(&address), 0, request);
-        Some(ticks.in_seconds(answer, request, now).usage)
+        Some(
+            homed
+                .minute
+                .report(answer, request, now, Precision::Second)
+                .usage,
+        )
     }
 
     /// Empties an address's window. A request that is being decided meanwhile may still count.
@@ -246,7 +251,7 @@ impl Limiter {
     pub fn tracked_addresses(&self) -> usize {
         self.store
             .addresses
-            .tracked(0, self.store.timer.read(Grain::Second))
+            .tracked(0, self.store.timer.read(Grain::Second), &self.store.timer)
     }
 
     /// How many requests from a new address found the table past its ceiling. Each made it forget
@@ -259,7 +264,7 @@ impl Limiter {
     /// `None` if there is no such limit, or it is by the account alone.
     pub fn tracked_keys(&self, limit: &str) -> Option<usize> {
         self.with_table_of(limit, |table| {
-            table.tracked(0, self.store.timer.read(Grain::Tenth))
+            table.tracked(0, self.store.timer.read(Grain::Tenth), &self.store.timer)
         })
     }
 
@@ -273,7 +278,7 @@ impl Limiter {
         self.store.policy().limit(name)?.1.table().map(read)
     }
 
-    /// Every window as bytes, for the next process to [`restore`](crate::LimiterBuilder::restore).
+    /// Every window but the places in flight as bytes, for the next process to [`restore`](crate::LimiterBuilder::restore).
     ///
     /// It reads all tables and holds up no decision. A request that is decided meanwhile may be
     /// left out. The bytes hold addresses,

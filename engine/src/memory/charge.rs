@@ -1,17 +1,19 @@
 //! From a request's charges to their windows, and back to answers.
 
 use super::{
-    HomedPolicy, MemoryStore, OwnId, OwnWindows, Windows,
-    list::{Charged, InTable, Item, Receipt, charge_all},
+    AnyItem, Held, HeldPlace, HomedPolicy, InTable, Item, MemoryStore, OwnId, OwnWindows, Windows,
+    homes::LimitHome,
+    list::{Charged, Listed, charge_all},
 };
 use crate::{
-    By,
-    policy::{Charge, Grant, Resolved, Rule, RuleId},
-    table::{Key, Table},
-    time::{
-        ticks::{Now, Ticks},
-        timer::Grain,
+    By, HeaderStyle, Kind, OwnLimit,
+    meter::{
+        Ask, Meter,
+        rolling::{Precision, Ticks},
     },
+    policy::{Charge, Grant, Resolved, Rule, RuleId},
+    table::Key,
+    time::{ticks::Now, timer::Grain},
     value::{id::Id, usage::LayerAnswer},
 };
 use siphasher::sip128::Hasher128;
@@ -27,98 +29,179 @@ pub(crate) struct Payer<'a> {
     pub(crate) name: &'a Id,
     pub(crate) windows: &'a OwnWindows,
     pub(crate) grant: Grant,
-}
-
-/// An amount that one named limit has reserved.
-#[derive(Clone, Copy)]
-pub(crate) struct Held {
-    /// That of the limit's home.
-    serial: u32,
-    receipt: Receipt,
+    pub(crate) own_limits: &'a [OwnLimit],
 }
 
 /// Hears of each charge of a list in turn, after the decision.
 pub(crate) trait Listener {
+    /// For each but the shadows.
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer);
 
     /// For each shadow that an admitted request did not fit.
-    #[allow(dead_code)]
     fn would_deny(&mut self, _: &Rule) {}
 
     /// For each amount that an admitted request has reserved.
     #[inline(always)]
     fn hold(&mut self, _: Held) {}
+
+    /// For each place that an admitted request has taken. One that is given back is freed at once.
+    fn occupy(&mut self, place: HeldPlace) -> Option<HeldPlace> {
+        Some(place)
+    }
 }
 
 /// What an item of a list stands for.
 #[derive(Clone, Copy)]
 struct Label<'a> {
     rule: &'a Rule,
-    ticks: &'a Ticks,
-    /// That of a named limit's home.
-    serial: u32,
+    /// That of a named limit which keeps something of an admitted request.
+    keeping: Option<&'a LimitHome>,
 }
 
-impl<'a> Label<'a> {
+/// One request in step 3.
+struct Charging<'a> {
+    store: &'a MemoryStore,
+    homed: &'a HomedPolicy,
+    request: Resolved<'a>,
+    payer: Option<Payer<'a>>,
+    now: Now,
+}
+
+impl<'a> Charging<'a> {
+    /// `last_key` spares a second hash for a limit that is keyed like the one before.
     #[inline(always)]
-    fn new(Charge { rule, .. }: Charge<'a>, ticks: &'a Ticks, serial: u32) -> Label<'a> {
-        Label {
+    fn item(&self, charge: Charge<'a>, last_key: &mut Option<(u8, Key)>) -> AnyItem<'a, Label<'a>> {
+        let Charge {
             rule,
-            ticks,
-            serial,
-        }
-    }
-
-    #[inline(always)]
-    fn in_account(
-        self,
-        own: &'a OwnWindows,
-        id: OwnId,
-        charge: Charge<'_>,
-        now: Now,
-    ) -> Item<'a, Label<'a>> {
-        let request = self.ticks.request(now, charge.limit, charge.amount);
-        Item::own(own.get_or_insert(id), own.in_own_time(id, request)).with_label(self)
-    }
-
-    #[inline(always)]
-    fn in_table(
-        self,
-        table: &'a Table,
-        key: Key,
-        charge: Charge<'_>,
-        now: Now,
-    ) -> Item<'a, Label<'a>> {
-        let request = self.ticks.request(now, charge.limit, charge.amount);
-        Item::in_table(
-            InTable {
-                table,
-                key,
-                column: 0,
-            },
-            table.glance(key),
-            request,
+            limit,
+            amount,
+        } = charge;
+        let mut label = Label {
+            rule,
+            keeping: None,
+        };
+        let mut ask = Ask::new(&self.store.timer, limit, amount);
+        let minute = Meter::Rolling(&self.homed.minute);
+        let (meter, id) = match rule.id {
+            RuleId::Address | RuleId::Account => (minute, OwnId::ACCOUNT),
+            RuleId::Action(at) => (minute, self.homed.actions[at as usize]),
+            RuleId::Limit(at) => {
+                let home = &self.homed.limits[at as usize];
+                label.keeping =
+                    (rule.amount.is_some() || home.metering.is_in_flight()).then_some(home);
+                if let Some(payer) = &self.payer {
+                    ask.billing = Some(&payer.windows.billing);
+                    if !payer.own_limits.is_empty() {
+                        ask.limit = self
+                            .homed
+                            .policy
+                            .own_value(at as usize, payer.own_limits)
+                            .unwrap_or(limit);
+                    }
+                }
+                match &home.windows {
+                    Windows::InAccounts(id) => (home.metering.meter(), *id),
+                    Windows::InTable(table) => {
+                        let key = match *last_key {
+                            Some((like, key)) if like == rule.keyed_like => key,
+                            _ => last_key.insert((rule.keyed_like, self.key(at as usize))).1,
+                        };
+                        let at = (
+                            InTable {
+                                table,
+                                key,
+                                column: 0,
+                            },
+                            table.glance(key),
+                        );
+                        return AnyItem::in_table(label, home.metering.meter(), at, ask, self.now);
+                    }
+                }
+            }
+        };
+        let own = self
+            .payer
+            .expect("a rule by the account applies only with one")
+            .windows;
+        AnyItem::own(
+            label,
+            meter,
+            (own.get_or_insert(id), own.skew(id)),
+            ask,
+            self.now,
         )
-        .with_label(self)
     }
-}
 
-#[inline(always)]
-fn tell(listener: &mut impl Listener, items: &[Item<'_, Label<'_>>], charged: Charged, now: Now) {
-    for item in items {
-        let (label, serial) = (item.label, item.label.serial);
-        listener.hear(
-            label.rule,
-            label.ticks.in_seconds(item.answer, item.request, now),
-        );
-        if charged == Charged::All && label.rule.amount.is_some() {
-            let receipt = item.receipt();
-            listener.hold(Held { serial, receipt });
+    fn key(&self, limit: usize) -> Key {
+        match (
+            self.homed.policy.limits()[limit].keys(),
+            &self.request.request.address,
+        ) {
+            ([], _) => Key::of_hash(0),
+            ([By::Address], Some(address)) => self.store.address_key(address),
+            _ => {
+                let mut hasher = self.store.hasher.start();
+                let account = self.payer.map_or("", |it| it.name.as_str());
+                self.request
+                    .write_key(limit, account, |bytes| hasher.write(bytes));
+                Key::of_hash(hasher.finish128().as_u128())
+            }
         }
+    }
+
+    /// For an item that has been charged.
+    #[inline(always)]
+    fn hand_over(&self, item: &AnyItem<'_, Label<'_>>, listener: &mut impl Listener) {
+        let (Some(home), own) = (item.label.keeping, self.payer.map(|it| it.windows)) else {
+            return;
+        };
+        if home.metering.is_in_flight() {
+            let place = self.place(item, home);
+            return listener.occupy(place).map_or((), |it| it.free(own));
+        }
+        listener.hold(Held {
+            serial: home.serial,
+            clears: own.map_or(0, OwnWindows::clears),
+            receipt: item.receipt(),
+        });
+    }
+
+    fn place(&self, item: &AnyItem<'_, Label<'_>>, home: &LimitHome) -> HeldPlace {
+        HeldPlace {
+            windows: home.windows.clone(),
+            receipt: item.receipt(),
+            max_hold: match home.kind {
+                Kind::InFlight { max_hold } => max_hold,
+                _ => None,
+            },
+        }
+    }
+
+    /// Each is a list of its own.
+    #[inline(never)]
+    fn charge_shadows(&self, listener: &mut impl Listener) {
+        let grant = self.payer.map(|payer| payer.grant);
+        self.request.for_each_charge(grant, |charge| {
+            if charge.rule.is_shadow {
+                let mut item = self.item(charge, &mut None);
+                match item.charge(&self.store.timer) {
+                    true => self.hand_over(&item, listener),
+                    false => listener.would_deny(charge.rule),
+                }
+            }
+        });
     }
 }
 
 impl MemoryStore {
+    #[inline(always)]
+    fn precision(&self, homed: &HomedPolicy) -> Precision<'_> {
+        match homed.policy.styles().has(HeaderStyle::Sdk) {
+            true => Precision::Exact(&self.timer),
+            false => Precision::Second,
+        }
+    }
+
     /// Step 1. `None` if the address is exempt.
     #[inline(always)]
     pub(crate) fn charge_address(
@@ -128,21 +211,17 @@ impl MemoryStore {
     ) -> Option<LayerAnswer> {
         let charge = homed.policy.address_charge(address)?;
         let now = self.timer.read(Grain::Second);
-        let (table, key) = (&self.addresses, self.address_key(address));
+        let (table, key, column) = (&self.addresses, self.address_key(address), 0);
         let found = table.glance(key);
         let ticks = Ticks::of_minute(homed.policy.is_strict());
         let request = ticks.request(now, charge.limit, charge.amount);
         let mut items = [Item::in_table(
-            InTable {
-                table,
-                key,
-                column: 0,
-            },
+            InTable { table, key, column },
             found,
             request,
         )];
         charge_all(&mut items, &self.timer);
-        Some(ticks.in_seconds(items[0].answer, items[0].request, now))
+        Some(ticks.report(items[0].answer, request, now, self.precision(homed)))
     }
 
     /// Step 3. The clock is read anew, since finding the account may have taken any time.
@@ -157,111 +236,57 @@ impl MemoryStore {
         payer: Option<Payer<'_>>,
         listener: &mut impl Listener,
     ) {
-        let minute = &Ticks::of_minute(homed.policy.is_strict());
-        let grant = payer.map(|payer| payer.grant);
         if IS_SHORT {
-            if let Some(payer) = payer
-                && let Some(charge) = request.account_charge(payer.grant)
+            if let Some(Payer { windows, grant, .. }) = payer
+                && let Some(Charge {
+                    rule,
+                    limit,
+                    amount,
+                }) = request.account_charge(grant)
             {
-                let (now, label) = (
-                    self.timer.read(Grain::Second),
-                    Label::new(charge, minute, 0),
+                let (now, id) = (self.timer.read(Grain::Second), OwnId::ACCOUNT);
+                let ticks = Ticks::of_minute(homed.policy.is_strict());
+                let request = ticks.request(now, limit, amount).later_by(windows.skew(id));
+                let mut items = [Item::own(windows.get_or_insert(id), request)];
+                charge_all(&mut items, &self.timer);
+                listener.hear(
+                    rule,
+                    ticks.report(items[0].answer, request, now, self.precision(homed)),
                 );
-                let mut items = [label.in_account(payer.windows, OwnId::ACCOUNT, charge, now)];
-                let charged = charge_all(&mut items, &self.timer);
-                tell(listener, &items, charged, now);
             }
             return;
         }
-        let (now, mut last_key) = (self.timer.read(homed.grain), None);
-        let mut key_like = |limit: u8| match last_key {
-            Some((of, key)) if of == limit => key,
-            _ => {
-                last_key
-                    .insert((limit, self.key(&request, limit.into(), payer)))
-                    .1
-            }
+        let (store, now) = (self, self.timer.read(homed.grain));
+        let charging = Charging {
+            store,
+            homed,
+            request,
+            payer,
+            now,
         };
-        let mut items = SmallVec::<[Item<'_, Label<'_>>; INLINE_CHARGES]>::new();
+        let mut items = SmallVec::<[_; INLINE_CHARGES]>::new();
+        let (mut last_key, mut has_shadows) = (None, false);
         request.for_each_charge(
-            grant,
+            payer.map(|payer| payer.grant),
             #[inline(always)]
-            |charge| {
-                let built_in = Label::new(charge, minute, 0);
-                let (label, id) = match charge.rule.id {
-                    RuleId::Address | RuleId::Account => (built_in, OwnId::ACCOUNT),
-                    RuleId::Action(at) => (built_in, homed.actions[at as usize]),
-                    RuleId::Limit(at) => {
-                        let home = &homed.limits[at as usize];
-                        let label = Label::new(charge, &home.ticks, home.serial);
-                        match &home.windows {
-                            Windows::InAccounts(id) => (label, *id),
-                            Windows::InTable(table) => {
-                                let key = key_like(charge.rule.keyed_like);
-                                return items.push(label.in_table(table, key, charge, now));
-                            }
-                        }
-                    }
-                };
-                let payer = payer.expect("a rule by the account applies only with one");
-                items.push(label.in_account(payer.windows, id, charge, now));
+            |charge| match charge.rule.is_shadow {
+                true => has_shadows = true,
+                false => items.push(charging.item(charge, &mut last_key)),
             },
         );
-        let charged = charge_all(&mut items, &self.timer);
-        if charged != Charged::All {
-            // A report shows each named limit, also those that had room.
-            let named = items
-                .iter_mut()
-                .filter(|it| it.label.rule.caption.name().is_some());
-            named.for_each(Item::look);
-        }
-        tell(listener, &items, charged, now);
-    }
-
-    fn key(&self, request: &Resolved<'_>, limit: usize, payer: Option<Payer<'_>>) -> Key {
-        match (
-            request.policy().limits()[limit].keys(),
-            &request.request.address,
-        ) {
-            ([], _) => Key::of_hash(0),
-            ([By::Address], Some(address)) => self.address_key(address),
-            _ => {
-                let mut hasher = self.hasher.start();
-                let account = payer.map_or("", |it| it.name.as_str());
-                request.write_key(limit, account, |bytes| hasher.write(bytes));
-                Key::of_hash(hasher.finish128().as_u128())
+        let is_admitted = charge_all(&mut items, &self.timer) == Charged::All;
+        let precision = self.precision(homed);
+        for item in &mut items {
+            if is_admitted {
+                charging.hand_over(item, listener);
+            } else if matches!(item.label.rule.id, RuleId::Limit(_)) {
+                // A report shows each named limit, also those that had room.
+                item.look();
             }
+            listener.hear(item.label.rule, item.report(now, precision));
         }
-    }
-
-    /// Brings each charge to its true amount, unless a swap has dropped its limit.
-    pub(crate) fn settle(&self, own: Option<&OwnWindows>, held: &[Held], amounts: &[(&str, u64)]) {
-        let lease = self.policy();
-        let homed: &HomedPolicy = &lease;
-        let now = self.timer.read(homed.grain);
-        for &Held { serial, receipt } in held {
-            let mut limits = homed.policy.limits().iter().zip(&homed.limits);
-            let Some((limit, home)) = limits.find(|(_, home)| home.serial == serial) else {
-                continue;
-            };
-            let Some(&(_, amount)) = amounts.iter().find(|it| Some(it.0) == limit.amount()) else {
-                continue;
-            };
-            let present = home.ticks.present(now);
-            match (&home.windows, own) {
-                (Windows::InTable(table), _) => {
-                    receipt.settle_in_table((table, 0), present, amount, &self.timer);
-                }
-                (Windows::InAccounts(id), Some(own)) => {
-                    receipt.settle_in(
-                        own.get_or_insert(*id),
-                        own.in_own_time(*id, present),
-                        amount,
-                    );
-                }
-                (Windows::InAccounts(_), None) => {}
-            }
+        if has_shadows && is_admitted {
+            charging.charge_shadows(listener);
         }
-        self.policy.end(lease);
     }
 }

@@ -1,12 +1,13 @@
 //! Where each rule of a policy has its windows in this process, and what of that outlasts a swap.
 
-use super::own::{MAX_ID_SKEW, OwnId, WHOLE_WINDOW};
+use super::own::{MAX_ID_SKEW, OwnId, PLACES, WHOLE_WINDOW, WORD};
 use crate::{
-    Limit, Policy,
+    Kind, Limit, Policy,
+    meter::{Metering, rolling::Ticks},
     sync::live::{Cached, thread_cache},
     table::{Sizing, Table},
     time::{
-        ticks::{Now, Ticks},
+        ticks::Now,
         timer::{Grain, Timer},
     },
     value::period::Period,
@@ -21,7 +22,8 @@ const MANY_PARTS: usize = 1000;
 pub(crate) struct LimitHome {
     /// Tells it from every other that the limiter has had.
     pub(super) serial: u32,
-    pub(crate) ticks: Ticks,
+    pub(super) kind: Kind,
+    pub(crate) metering: Metering,
     pub(crate) windows: Windows,
 }
 
@@ -46,6 +48,8 @@ pub(crate) struct HomedPolicy {
     pub(crate) policy: Policy,
     /// How finely its shortest tick needs the time.
     pub(super) grain: Grain,
+    /// Those of the built-in layers.
+    pub(crate) minute: Ticks,
     /// In the order of [`Policy::actions`].
     pub(crate) actions: Box<[OwnId]>,
     /// In the order of [`Policy::limits`].
@@ -129,17 +133,33 @@ impl History {
     }
 
     /// A home that has counted nothing. It has a table unless each window is one account's.
-    pub(super) fn new_home(&mut self, ticks: Ticks, ceiling: Option<usize>) -> LimitHome {
+    pub(super) fn new_home(
+        &mut self,
+        kind: Kind,
+        metering: Metering,
+        ceiling: Option<usize>,
+    ) -> LimitHome {
         self.serials += 1;
+        let serial = self.serials;
+        // Only a skew could empty a window for another rule, so these ids are never used again.
+        let lasting = |flag| OwnId {
+            number: flag | (serial % PLACES),
+            skew: 0,
+        };
+        let windows = match (ceiling, &metering) {
+            (Some(keys), _) => Windows::InTable(Arc::new(Table::new(
+                [metering.clone()],
+                Sizing::as_needed(keys),
+            ))),
+            (None, Metering::Rolling(ticks)) => Windows::InAccounts(self.take_id(ticks.period())),
+            (None, Metering::InFlight) => Windows::InAccounts(lasting(PLACES)),
+            (None, _) => Windows::InAccounts(lasting(WORD)),
+        };
         LimitHome {
-            serial: self.serials,
-            ticks,
-            windows: match ceiling {
-                None => Windows::InAccounts(self.take_id(ticks.period())),
-                Some(keys) => {
-                    Windows::InTable(Arc::new(Table::new([ticks], Sizing::as_needed(keys))))
-                }
-            },
+            serial,
+            kind,
+            metering,
+            windows,
         }
     }
 
@@ -151,17 +171,15 @@ impl History {
     /// Frees the dormant limits in which nothing can count any more.
     pub(super) fn forget_expired(&mut self, now: Now) {
         let has_expired = |Dormant { home, since }: &mut Dormant| {
-            !home
-                .ticks
-                .present(now)
-                .counts(home.ticks.present(*since).now)
-                || home.table().is_some_and(Table::is_untouched)
+            home.metering.has_expired(*since, now) || home.table().is_some_and(Table::is_untouched)
         };
         for (_, Dormant { home, .. }) in
             Vec::from_iter(self.dormant.extract_if(|_, it| has_expired(it)))
         {
-            if let Windows::InAccounts(id) = home.windows {
-                self.free_id(home.ticks.period(), id);
+            if let (Windows::InAccounts(id), Metering::Rolling(ticks)) =
+                (home.windows, home.metering)
+            {
+                self.free_id(ticks.period(), id);
             }
         }
     }
@@ -191,20 +209,27 @@ impl History {
             kept.unwrap_or_else(|| self.take_id(Period::MINUTE))
         };
         let actions: Box<[OwnId]> = policy.actions().map(action).collect();
-        let limit = |(at, limit): (usize, &Limit)| match self.dormant.remove(policy.identity(at)) {
-            Some(dormant) => dormant.home,
-            None => self.new_home(
-                timer.ticks(limit.checked_period(), policy.is_strict()),
-                (!limit.is_by_account_alone()).then(|| limit.key_ceiling()),
-            ),
+        let limit = |(at, limit): (usize, &Limit)| {
+            let kind = limit.kind();
+            let metering = Metering::new(kind, limit.limit(), policy.is_strict(), timer);
+            let ceiling = (!limit.is_by_account_alone()).then(|| limit.key_ceiling());
+            let home = match self.dormant.remove(policy.identity(at)) {
+                Some(dormant) => LimitHome {
+                    kind,
+                    metering,
+                    ..dormant.home
+                },
+                None => self.new_home(kind, metering, ceiling),
+            };
+            home.table()
+                .inspect(|it| it.column(0).set_usual_limit(limit.limit()));
+            home
         };
         let limits: Box<[LimitHome]> = policy.limits().iter().enumerate().map(limit).collect();
-        let grains = limits
-            .iter()
-            .map(|home| Grain::for_period(home.ticks.period()));
+        let grains = limits.iter().map(|home| home.metering.grain());
         let in_accounts = limits.iter().filter_map(|home| match &home.windows {
-            Windows::InAccounts(id) => Some(id),
-            Windows::InTable(_) => None,
+            Windows::InAccounts(id) if id.number < PLACES => Some(id),
+            _ => None,
         });
         let pins = actions
             .iter()
@@ -213,6 +238,7 @@ impl History {
         HomedPolicy {
             _pins: pins.collect(),
             grain: grains.min().unwrap_or(Grain::Second),
+            minute: Ticks::of_minute(policy.is_strict()),
             policy,
             actions,
             limits,

@@ -1,26 +1,33 @@
 //! The store in this process: it finds the window of each charge, and charges the list.
 
+mod any_item;
 mod charge;
+mod held;
 mod homes;
+mod item;
 pub(crate) mod list;
 mod own;
+mod portable;
+mod receipt;
 mod restart;
 
-pub(crate) use charge::{Held, Listener, Payer};
+pub(crate) use any_item::AnyItem;
+pub(crate) use charge::{Listener, Payer};
+pub(crate) use held::{Held, HeldPlace};
 pub(crate) use homes::{HomedPolicy, Windows};
+pub(crate) use item::{InTable, Item};
 pub(crate) use own::{OwnId, OwnWindows};
+pub(crate) use receipt::{Keeper, Receipt};
 
 use crate::{
     Error, Policy,
+    meter::{Metering, rolling::Ticks},
     sync::{
         Mutex,
         live::{Lease, Live},
     },
     table::{Key, Sizing, StableHasher, Table},
-    time::{
-        ticks::Ticks,
-        timer::{Grain, Timer},
-    },
+    time::timer::{Grain, Timer},
     value::address::Address,
 };
 use homes::History;
@@ -48,7 +55,10 @@ impl MemoryStore {
     ) -> MemoryStore {
         let mut history = History::default();
         MemoryStore {
-            addresses: Table::new([Ticks::of_minute(policy.is_strict())], addresses),
+            addresses: Table::new(
+                [Metering::Rolling(Ticks::of_minute(policy.is_strict()))],
+                addresses,
+            ),
             ipv6_mask: Address::mask(policy.ipv6_prefix()),
             policy: Live::new(history.home(policy, None, &timer)),
             history: Mutex::new(history),

@@ -2,7 +2,7 @@
 
 use crate::{
     Error,
-    meter::rolling::{Window, WindowRequest},
+    meter::{calendar::BillingDays, rolling::Window},
     sync::{AtomicU32, OnceBox, Relaxed, size::RING_BUCKETS},
     time::ticks::LAST_TICK,
 };
@@ -16,6 +16,11 @@ const MAX_SKEW: u32 = 1 << 30;
 /// How far the time of one id's windows may be moved on.
 pub(super) const MAX_ID_SKEW: u32 = 1 << 24;
 const _: () = assert!(LAST_TICK < u32::MAX - MAX_SKEW - MAX_ID_SKEW - 2 * WHOLE_WINDOW);
+
+/// Set in the number of an id whose windows are one word, which clearing sets to 0.
+pub(super) const WORD: u32 = 1 << 31;
+/// Set in that of one whose windows hold places, which no clear may free.
+pub(super) const PLACES: u32 = 1 << 30;
 
 /// Which of an account's windows counts for a rule.
 #[derive(Clone, Copy, Debug)]
@@ -37,19 +42,25 @@ impl OwnId {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct OwnWindows {
-    /// Added to the time of all of them. Clearing moves it on by a whole window, so everything
+    /// Added to the time of all that roll. Clearing moves it on by a whole window, so everything
     /// expires at once and no head ever repeats. Relaxed: it publishes nothing.
     skew: AtomicU32,
     account: Window,
     others: WindowTree,
+    pub(crate) billing: BillingDays,
 }
 
 impl OwnWindows {
-    /// The request in the time of this id's window.
+    /// What is added to the time of this id's rolling window.
     #[inline]
-    pub(crate) fn in_own_time(&self, id: OwnId, request: WindowRequest) -> WindowRequest {
-        let now = request.now + self.skew.load(Relaxed) + id.skew;
-        WindowRequest { now, ..request }
+    pub(crate) fn skew(&self, id: OwnId) -> u32 {
+        self.clears() + id.skew
+    }
+
+    /// It changes with each clear.
+    #[inline]
+    pub(super) fn clears(&self) -> u32 {
+        self.skew.load(Relaxed)
     }
 
     /// `None` if it has never been needed.
@@ -77,9 +88,15 @@ impl OwnWindows {
     pub(crate) fn clear(&self) -> Result<(), Error> {
         let later = |skew| Some(skew + WHOLE_WINDOW).filter(|&skew| skew < MAX_SKEW);
         let moved = self.skew.fetch_update(Relaxed, Relaxed, later);
-        moved.map(drop).map_err(|_| {
+        moved.map_err(|_| {
             Error::conflict("this account cannot be cleared again; remove it and make it anew")
-        })
+        })?;
+        self.others.for_each(&mut |number, window| {
+            if number & WORD != 0 {
+                window.set_word(0, 0);
+            }
+        });
+        Ok(())
     }
 }
 

@@ -3,17 +3,18 @@
 use super::{
     HomedPolicy, MemoryStore, OwnId, OwnWindows, Windows,
     homes::{History, LimitHome},
+    portable,
 };
 use crate::{
-    SavedWindows,
-    meter::rolling::WindowRequest,
+    Kind, SavedWindows,
+    meter::{Meter, Metering, calendar::Change},
     policy::DEFAULT_CEILING,
-    saved::{Counts, Header, Record, Writer},
+    saved::{Header, Record, Writer},
     table::{Key, Table},
-    time::ticks::Ticks,
-    value::{address::Address, period::Period},
+    time::ticks::{LAST_TICK, Now},
+    value::address::Address,
 };
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 const LIMIT: &str = "limit ";
 /// Follows the label of a table by address, for the keys whose prefix was too long to keep whole.
@@ -22,7 +23,7 @@ const HASHED: &str = " hashed";
 /// The windows of one layer, action or named limit. The label finds them under the next policy.
 struct Series<'a> {
     label: String,
-    ticks: Ticks,
+    meter: Meter<'a>,
     place: Place<'a>,
 }
 
@@ -33,19 +34,18 @@ enum Place<'a> {
     InTable(&'a Table, bool),
 }
 
-/// The period and the `by` in a limit's identity.
-fn period_and_key(identity: &str) -> Option<(Period, &str)> {
+/// The kind's series and the `by` in a limit's identity.
+fn series_and_key(identity: &str) -> Option<(&str, &str)> {
     let mut parts = identity.split('/').skip(1);
-    let period = Period::new(Duration::from_secs(parts.next()?.parse().ok()?)).ok()?;
-    Some((period, parts.next()?))
+    parts.next().zip(parts.next())
 }
 
 impl<'a> Series<'a> {
     fn of_limit(identity: &str, home: &'a LimitHome) -> Series<'a> {
-        let is_by_address = period_and_key(identity).is_some_and(|(_, by)| by == "address");
+        let is_by_address = series_and_key(identity).is_some_and(|(_, by)| by == "address");
         Series {
             label: format!("{LIMIT}{identity}"),
-            ticks: home.ticks,
+            meter: home.metering.meter(),
             place: match &home.windows {
                 Windows::InAccounts(id) => Place::InAccounts(*id),
                 Windows::InTable(table) => Place::InTable(table, is_by_address),
@@ -57,10 +57,9 @@ impl<'a> Series<'a> {
 impl MemoryStore {
     /// Those in force, and those of dormant limits.
     fn all_series<'a>(&'a self, homed: &'a HomedPolicy, history: &'a History) -> Vec<Series<'a>> {
-        let ticks = self.addresses.column(0).ticks;
         let layer = |label: &str, place| Series {
             label: label.into(),
-            ticks,
+            meter: Meter::Rolling(&homed.minute),
             place,
         };
         let actions = homed.policy.actions().zip(&homed.actions);
@@ -79,22 +78,6 @@ impl MemoryStore {
                 layer("ip", Place::InTable(&self.addresses, true)),
             ])
             .collect()
-    }
-
-    /// Counts in ticks from the origin of the clock. `skew` had been added to their time.
-    fn portable(
-        &self,
-        ticks: Ticks,
-        skew: u32,
-        counts: &[(u32, u32)],
-    ) -> impl Iterator<Item = (u64, u32)> + Clone {
-        let before = self.timer.ticks_before(ticks);
-        (counts.iter()).map(move |&(tick, count)| {
-            (
-                before.saturating_add(tick.saturating_sub(skew).into()),
-                count,
-            )
-        })
     }
 
     /// `each_account` visits every account's name and windows.
@@ -117,18 +100,18 @@ impl MemoryStore {
                 match series.place {
                     Place::InAccounts(id) => _ = by_id.insert(id.number, (id, series)),
                     Place::InTable(table, false) => {
-                        self.save_table(&mut writer, &series.label, table, |key| {
+                        self.save_table(&mut writer, (&series.label, series.meter), table, |key| {
                             Some(key.to_hash())
                         });
                     }
                     Place::InTable(table, true) => {
                         let whole = |key: Key| Some(key.to_address()?.prefix(128));
-                        self.save_table(&mut writer, &series.label, table, whole);
+                        self.save_table(&mut writer, (&series.label, series.meter), table, whole);
                         if homed.policy.ipv6_prefix() > 64 {
                             let hashed = |key: Key| whole(key).is_none().then(|| key.to_hash());
                             self.save_table(
                                 &mut writer,
-                                &(series.label.clone() + HASHED),
+                                (&(series.label.clone() + HASHED), series.meter),
                                 table,
                                 hashed,
                             );
@@ -142,15 +125,18 @@ impl MemoryStore {
                     let Some(&(id, series)) = by_id.get(&number) else {
                         return;
                     };
-                    let unskewed = series.ticks.present(self.timer.latest());
-                    let present = own.in_own_time(id, unskewed);
-                    let counts = window.counts(present);
-                    if !counts.is_empty() {
+                    let counted = window.retry(|window, seen| {
+                        portable::try_read(series.meter, own.skew(id), &self.timer, window, seen)
+                    });
+                    if let Some(counted) = counted {
                         name.take().inspect(|name| writer.account(name));
-                        let skew = present.now - unskewed.now;
-                        writer.window(&series.label, self.portable(series.ticks, skew, &counts));
+                        writer.window(&series.label, &counted);
                     }
                 });
+                for change in own.billing.changes() {
+                    name.take().inspect(|name| writer.account(name));
+                    writer.billing(change.0);
+                }
             });
             writer.finish()
         })
@@ -159,28 +145,19 @@ impl MemoryStore {
     fn save_table(
         &self,
         writer: &mut Writer,
-        label: &str,
+        (label, meter): (&str, Meter<'_>),
         table: &Table,
         bits: impl Fn(Key) -> Option<u128>,
     ) {
         writer.table(label);
-        for (key, counts) in table.contents(0, self.timer.latest()) {
-            if let Some(bits) = bits(key) {
-                writer.key(bits, self.portable(table.column(0).ticks, 0, &counts));
+        let contents = table.contents(0, |window, seen| {
+            portable::try_read(meter, 0, &self.timer, window, seen)
+        });
+        for (key, counted) in contents {
+            if let Some((bits, counted)) = bits(key).zip(counted) {
+                writer.key(bits, &counted);
             }
         }
-    }
-
-    /// The charges that bring back what still counts, for a store that has no skew yet.
-    fn charges(&self, ticks: Ticks, counts: Counts<'_>) -> impl Iterator<Item = WindowRequest> {
-        let (before, present) = (
-            self.timer.ticks_before(ticks),
-            ticks.present(self.timer.at_start()),
-        );
-        counts.iter().filter_map(move |(tick, count)| {
-            let tick = tick.checked_sub(before)?.min(present.now.into()) as u32;
-            (tick > 0 && count > 0 && present.counts(tick)).then(|| present.replay(tick, count))
-        })
     }
 
     /// Makes a dormant limit of each saved one that the policy lacks, so that undoing a mistake in
@@ -189,24 +166,31 @@ impl MemoryStore {
         let in_force = Vec::from_iter((0..homed.limits.len()).map(|at| homed.policy.identity(at)));
         let mut table = "";
         for record in saved.records() {
-            let (label, counts) = match record {
+            let (label, content) = match record {
                 Record::Table(label) => {
                     table = label.strip_suffix(HASHED).unwrap_or(label);
                     continue;
                 }
-                Record::Key(_, counts) => (table, counts),
-                Record::Window(label, counts) => (label, counts),
-                Record::Account(_) => continue,
+                Record::Key(_, content) => (table, content),
+                Record::Window(label, content) => (label, content),
+                Record::Account(_) | Record::Billing(_) => continue,
             };
             if let Some(identity) = label.strip_prefix(LIMIT)
                 && !in_force.contains(&identity)
                 && !history.dormant.contains_key(identity)
-                && let Some((period, by)) = period_and_key(identity)
-                && let ticks = self.timer.ticks(period, homed.policy.is_strict())
-                && self.charges(ticks, counts).next().is_some()
+                && let Some((series, by)) = series_and_key(identity)
+                && let Some(kind) = Kind::of_series(series)
+                && let metering = Metering::new(kind, 1, homed.policy.is_strict(), &self.timer)
+                && portable::still_counts(metering.meter(), content, &self.timer)
             {
-                let home = history.new_home(ticks, (by != "account").then_some(DEFAULT_CEILING));
-                history.put_to_sleep(identity, home, self.timer.at_start());
+                // A bucket's size is not saved, so nothing tells when it is full again.
+                let since = match kind {
+                    Kind::Bucket { .. } => Now(u64::from(LAST_TICK) << 32),
+                    _ => self.timer.at_start(),
+                };
+                let home =
+                    history.new_home(kind, metering, (by != "account").then_some(DEFAULT_CEILING));
+                history.put_to_sleep(identity, home, since);
             }
         }
     }
@@ -235,7 +219,7 @@ impl MemoryStore {
                             .get(whole.unwrap_or(label))
                             .map(|it| (it, whole.is_some()));
                     }
-                    Record::Key(bits, counts) => {
+                    Record::Key(bits, content) => {
                         let Some((series, is_hashed)) = table else {
                             continue;
                         };
@@ -252,19 +236,20 @@ impl MemoryStore {
                             (true, false) => self.address_key(&address.whole()),
                             _ => Key::of_hash(bits),
                         };
-                        for charge in self.charges(series.ticks, counts) {
-                            table.charge(key, 0, charge, &self.timer);
-                        }
+                        portable::restore_in_table(series.meter, content, &self.timer, table, key);
                     }
                     Record::Account(name) => own = Some(account(name)),
-                    Record::Window(label, counts) => {
+                    Record::Window(label, content) => {
                         if let Some((own, series)) = own.as_ref().zip(by_label.get(label))
                             && let Place::InAccounts(id) = series.place
                         {
-                            for charge in self.charges(series.ticks, counts) {
-                                windows_of(own).get_or_insert(id).charge(charge);
-                            }
+                            let window = windows_of(own).get_or_insert(id);
+                            portable::restore_own(series.meter, content, &self.timer, window);
                         }
+                    }
+                    Record::Billing(change) => {
+                        own.iter()
+                            .for_each(|it| windows_of(it).billing.restore(Change(change)));
                     }
                 }
             }

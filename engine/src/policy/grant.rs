@@ -2,7 +2,7 @@
 
 use super::Policy;
 use crate::{
-    Source,
+    OwnLimit, Source,
     value::{
         name::Name,
         terms::{Standing, Terms},
@@ -77,6 +77,14 @@ impl Policy {
             standing: Standing::new(reached as u32, source, plan.and(terms.plan)),
             row: plan.map_or(0, |plan| plan.row),
         }
+    }
+
+    /// An account's own value of a named limit, if it has one that can apply. None of these
+    /// has ended.
+    pub(crate) fn own_value(&self, limit: usize, own: &[OwnLimit]) -> Option<u64> {
+        let limit = &self.limits()[limit];
+        let own = own.iter().find(|it| it.name() == limit.name())?;
+        (limit.is_by_account()).then(|| own.value().min(limit.kind().highest_limit()))
     }
 
     /// The value of a named limit, for an account or for none.

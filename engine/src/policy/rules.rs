@@ -44,7 +44,6 @@ pub(crate) struct Rule {
     pub(crate) unit: Option<Name>,
     pub(crate) sends_headers: bool,
     /// It takes no part in all or nothing, and is charged by itself once the request is admitted.
-    #[allow(dead_code)]
     pub(crate) is_shadow: bool,
     /// The first limit that counts the same amount. `None` if it counts the cost.
     pub(crate) amount: Option<u8>,

@@ -2,7 +2,7 @@
 
 mod records;
 
-pub(crate) use records::{Counts, Header, Record, Writer};
+pub(crate) use records::{Content, Counted, Counts, Header, Record, Writer};
 
 use crate::Error;
 use records::Reader;

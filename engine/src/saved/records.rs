@@ -6,13 +6,17 @@ use siphasher::sip::SipHasher13;
 use std::time::Duration;
 
 const NAME: &[u8] = b"ringlimit windows\n";
-const VERSION: u8 = 1;
+/// Version 1 lacks the last three kinds of record, and is otherwise the same.
+const VERSION: u8 = 2;
 
 /// The byte that begins each kind of record.
 const TABLE: u8 = 1;
 const KEY: u8 = 2;
 const ACCOUNT: u8 = 3;
 const WINDOW: u8 = 4;
+const KEY_WORD: u8 = 5;
+const WORD: u8 = 6;
+const BILLING: u8 = 7;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Header {
@@ -25,11 +29,28 @@ pub(crate) struct Header {
 pub(crate) enum Record<'a> {
     /// The keys that follow are of the table with this label.
     Table(&'a str),
-    Key(u128, Counts<'a>),
+    Key(u128, Content<'a>),
     /// The windows that follow are of the account with this name.
     Account(&'a str),
     /// A label, and what the account has counted under it.
-    Window(&'a str, Counts<'a>),
+    Window(&'a str, Content<'a>),
+    /// A change of the account's billing day.
+    Billing(u64),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Content<'a> {
+    /// That of a rolling window.
+    Counts(Counts<'a>),
+    /// That of a bucket or a calendar quota.
+    Word(u64),
+}
+
+/// A [`Content`] that is to be written.
+pub(crate) enum Counted {
+    /// Ticks with their counts, oldest first.
+    Counts(Vec<(u64, u32)>),
+    Word(u64),
 }
 
 /// A window's ticks, oldest first: the first of them, and then for each its distance from that
@@ -72,19 +93,35 @@ impl Writer {
         self.text(TABLE, label);
     }
 
-    pub(crate) fn key(&mut self, key: u128, counts: impl Iterator<Item = (u64, u32)> + Clone) {
-        self.0.push(KEY);
+    pub(crate) fn key(&mut self, key: u128, counted: &Counted) {
+        self.0.push(if let Counted::Word(_) = counted {
+            KEY_WORD
+        } else {
+            KEY
+        });
         self.0.extend(key.to_le_bytes());
-        self.counts(counts);
+        self.content(counted);
     }
 
     pub(crate) fn account(&mut self, name: &str) {
         self.text(ACCOUNT, name);
     }
 
-    pub(crate) fn window(&mut self, label: &str, counts: impl Iterator<Item = (u64, u32)> + Clone) {
-        self.text(WINDOW, label);
-        self.counts(counts);
+    pub(crate) fn window(&mut self, label: &str, counted: &Counted) {
+        self.text(
+            if let Counted::Word(_) = counted {
+                WORD
+            } else {
+                WINDOW
+            },
+            label,
+        );
+        self.content(counted);
+    }
+
+    pub(crate) fn billing(&mut self, change: u64) {
+        self.0.push(BILLING);
+        self.0.extend(change.to_le_bytes());
     }
 
     fn text(&mut self, record: u8, text: &str) {
@@ -93,10 +130,14 @@ impl Writer {
         self.0.extend(text.as_bytes());
     }
 
-    fn counts(&mut self, counts: impl Iterator<Item = (u64, u32)> + Clone) {
-        let first = counts.clone().next().map_or(0, |(tick, _)| tick);
+    fn content(&mut self, counted: &Counted) {
+        let counts = match counted {
+            Counted::Counts(counts) => counts,
+            Counted::Word(word) => return self.0.extend(word.to_le_bytes()),
+        };
+        let first = counts.first().map_or(0, |&(tick, _)| tick);
         self.0.extend(first.to_le_bytes());
-        self.0.push(counts.clone().count() as u8);
+        self.0.push(counts.len() as u8);
         for (tick, count) in counts {
             self.0.push((tick - first) as u8);
             self.0.extend(count.to_le_bytes());
@@ -162,10 +203,14 @@ impl<'a> Reader<'a> {
         str::from_utf8(self.0.split_off(..length)?).ok()
     }
 
-    fn counts(&mut self) -> Option<Counts<'a>> {
-        let (first, [ticks]) = (u64::from_le_bytes(self.bytes()?), self.bytes()?);
+    fn word(&mut self) -> Option<u64> {
+        self.bytes().map(u64::from_le_bytes)
+    }
+
+    fn counts(&mut self) -> Option<Content<'a>> {
+        let (first, [ticks]) = (self.word()?, self.bytes()?);
         let (each, _) = self.0.split_off(..usize::from(ticks) * 5)?.as_chunks();
-        Some(Counts { first, each })
+        Some(Content::Counts(Counts { first, each }))
     }
 }
 
@@ -178,6 +223,12 @@ impl<'a> Iterator for Reader<'a> {
             [KEY] => Record::Key(u128::from_le_bytes(self.bytes()?), self.counts()?),
             [ACCOUNT] => Record::Account(self.text()?),
             [WINDOW] => Record::Window(self.text()?, self.counts()?),
+            [KEY_WORD] => Record::Key(
+                u128::from_le_bytes(self.bytes()?),
+                Content::Word(self.word()?),
+            ),
+            [WORD] => Record::Window(self.text()?, Content::Word(self.word()?)),
+            [BILLING] => Record::Billing(self.word()?),
             _ => return None,
         })
     }

@@ -4,7 +4,7 @@ use super::Key;
 use crate::{sync::keyed_hasher, value::address::Address};
 use siphasher::sip128::SipHasher13;
 use std::{
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash, Hasher, RandomState},
     net::IpAddr,
 };
 
@@ -39,7 +39,48 @@ pub(super) fn place_among(places: usize, hash: u64) -> usize {
     ((u128::from(hash) * places as u128) >> 64) as usize
 }
 
-/// For keys that live no longer than the process: two ahash, each with a secret of its own.
+/// Collects a key that is a few integers, such as an id or an IPv4 address.
+#[derive(Default)]
+struct Integers {
+    bits: u64,
+    /// Above 64 if the key is longer, or holds anything else.
+    length: u32,
+}
+
+macro_rules! write_integers {
+    ($($method:ident: $integer:ty),*) => {$(
+        #[inline(always)]
+        fn $method(&mut self, value: $integer) {
+            self.bits |= (value as u64).checked_shl(self.length).unwrap_or(0);
+            self.length = self.length.saturating_add(<$integer>::BITS);
+        }
+    )*};
+}
+
+impl Hasher for Integers {
+    write_integers!(write_u8: u8, write_u16: u16, write_u32: u32, write_u64: u64, write_usize: usize);
+
+    /// An enum gives the number of its variant so.
+    #[inline(always)]
+    fn write_isize(&mut self, value: isize) {
+        match u8::try_from(value) {
+            Ok(small) => self.write_u8(small),
+            Err(_) => self.write(&[]),
+        }
+    }
+
+    #[inline(always)]
+    fn write(&mut self, _: &[u8]) {
+        self.length = u32::MAX;
+    }
+
+    fn finish(&self) -> u64 {
+        self.bits
+    }
+}
+
+/// For keys that live no longer than the process. Up to 8 bytes of integers stand for themselves.
+/// Any other key is two ahash, each with a secret of its own.
 pub(crate) struct FastHasher([ahash::RandomState; 2]);
 
 impl FastHasher {
@@ -49,8 +90,15 @@ impl FastHasher {
 
     #[inline]
     pub(crate) fn key<K: Hash + ?Sized>(&self, key: &K) -> Key {
+        let mut integers = Integers::default();
+        key.hash(&mut integers);
+        if integers.length <= u64::BITS {
+            return Key::of_hash(integers.bits.into());
+        }
         let [first, second] = &self.0;
-        Key::of_hash((u128::from(second.hash_one(key)) << 64) + u128::from(first.hash_one(key)))
+        Key::of_marked_hash(
+            (u128::from(second.hash_one(key)) << 64) + u128::from(first.hash_one(key)),
+        )
     }
 }
 
@@ -91,7 +139,7 @@ impl StableHasher {
 
     #[cold]
     fn long_prefix_key(&self, prefix: u128) -> Key {
-        Key::of_hashed_address(self.start().hash(&prefix.to_le_bytes()).as_u128())
+        Key::of_marked_hash(self.start().hash(&prefix.to_le_bytes()).as_u128())
     }
 }
 

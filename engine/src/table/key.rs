@@ -1,11 +1,11 @@
-//! What a table stores of a key: an address whole, and anything else as a secret hash.
+//! What a table stores of a key: an address or a number whole, and anything else as a secret hash.
 
 use crate::value::address::Address;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 const IPV6: u32 = 0;
 const IPV4: u32 = 1;
-/// Set in the hash of an address, so that it is never taken for a whole one.
+/// Set in a hash, so that it is never taken for a key that is kept whole.
 const HASHED: u32 = 1 << 31;
 
 /// 96 bits.
@@ -41,7 +41,8 @@ impl Key {
         Key { low, high }
     }
 
-    pub(super) fn of_hashed_address(hash: u128) -> Key {
+    #[inline]
+    pub(super) fn of_marked_hash(hash: u128) -> Key {
         Key::of_hash(hash | u128::from(HASHED) << 64)
     }
 

@@ -24,15 +24,15 @@ pub(crate) use record::{Holding, Slot};
 pub(crate) use sizing::Sizing;
 
 use crate::{
-    meter::rolling::{Half, WindowAnswer, WindowRequest},
+    meter::{
+        Ask, MeterRequest, Metering,
+        rolling::{Head, Salted},
+    },
     sync::{
         OnceBox,
         size::{GATES, SPARE_RECORDS},
     },
-    time::{
-        ticks::{Now, Ticks},
-        timer::Timer,
-    },
+    time::{ticks::Now, timer::Timer},
 };
 use column::Column;
 use crossbeam_utils::CachePadded;
@@ -82,8 +82,9 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// With a column for each of these, and at least one. `sizing` has been checked.
-    pub(crate) fn new(columns: impl IntoIterator<Item = Ticks>, sizing: Sizing) -> Table {
+    /// With a column for each of these, and at least one. Requests in flight need a table to
+    /// themselves. `sizing` has been checked.
+    pub(crate) fn new(columns: impl IntoIterator<Item = Metering>, sizing: Sizing) -> Table {
         let ceiling = sizing.ceiling as u32;
         let capacity = ceiling + ceiling / 2 + SPARE_RECORDS;
         let up_front = if sizing.is_up_front { ceiling } else { 0 };
@@ -103,6 +104,12 @@ impl Table {
     #[inline]
     pub(crate) fn column(&self, column: usize) -> &Column {
         &self.columns[column]
+    }
+
+    /// Whether it counts requests in flight, whose keys are never evicted or cleared.
+    #[inline]
+    fn holds_places(&self) -> bool {
+        self.columns[0].metering.is_in_flight()
     }
 
     /// Whether it has never had a key.
@@ -150,16 +157,14 @@ impl Table {
     /// As [`charge`](Self::charge), for a key that has been looked for.
     #[cold]
     #[inline(never)]
-    pub(crate) fn charge_again(
+    pub(crate) fn charge_again<M: MeterRequest>(
         &self,
         key: Key,
         found: Option<Holding>,
         column: usize,
-        time: Half,
-        amounts: Half,
+        request: M,
         timer: &Timer,
-    ) -> (WindowAnswer, Option<Holding>) {
-        let request = WindowRequest::of_halves(time, amounts);
+    ) -> (M::Answer, Option<Holding>) {
         match found.and_then(|it| self.find_again(it)?.slot(column).charge(request)) {
             Some(answer) => (answer, found),
             None => self.charge(key, column, request, timer),
@@ -168,13 +173,13 @@ impl Table {
 
     /// Charges the cost if it fits, and tells in which record. A key that is refused takes none.
     #[inline(never)]
-    pub(crate) fn charge(
+    pub(crate) fn charge<M: MeterRequest>(
         &self,
         key: Key,
         column: usize,
-        request: WindowRequest,
+        request: M,
         timer: &Timer,
-    ) -> (WindowAnswer, Option<Holding>) {
+    ) -> (M::Answer, Option<Holding>) {
         let hash = self.scatter.hash(key);
         let open = || Box::new(std::array::from_fn(|_| Gate::default()));
         let gate = &self.gates.get_or_init(open)[(hash >> 32) as usize % GATES];
@@ -186,7 +191,7 @@ impl Table {
             }
             let found = match self.search(key, hash) {
                 found @ Some(_) => found,
-                None if !request.fits(0) => return (WindowAnswer::of_empty(request), None),
+                None if !request.fits_if_empty() => return (request.of_empty(), None),
                 None => self.add(key, hash, (gate, latest), timer),
             };
             if let Some(found) = found
@@ -194,11 +199,13 @@ impl Table {
             {
                 return (answer, Some(found.holding));
             }
+            if found.is_none() && self.holds_places() && self.room.is_full(timer.latest()) {
+                return (request.crowded_out(), None);
+            }
         }
     }
 
     /// Gives a key that was not found after `latest` a record, unless another thread comes between.
-    #[inline]
     fn add(
         &self,
         key: Key,
@@ -211,10 +218,7 @@ impl Table {
         record.write_key(key);
         for (window, column) in row.windows().zip(&self.columns) {
             // The time is read after the search, so the key starts no earlier than it last ended.
-            let latest = || column.ticks.present(timer.latest());
-            window
-                .salted(old.generation())
-                .restart(tag.generation(), latest);
+            (column.metering).restart(window, [old, tag].map(Tag::generation), timer);
         }
         record.set(tag);
         self.index
@@ -273,30 +277,29 @@ impl Table {
     }
 
     /// What the key's window would say, charging nothing.
-    pub(crate) fn look(&self, key: Key, column: usize, request: WindowRequest) -> WindowAnswer {
+    pub(crate) fn look<M: MeterRequest>(&self, key: Key, column: usize, request: M) -> M::Answer {
         let answer = self.find(key).and_then(|it| it.slot(column).look(request));
-        answer.unwrap_or_else(|| WindowAnswer::of_empty(request))
+        answer.unwrap_or_else(|| request.of_empty())
     }
 
-    /// Takes up to `amount` out of a tick, unless that has expired or the key has left the record.
+    /// Takes a step in a key's window, unless the key has left the record.
     #[inline]
-    pub(crate) fn give_back(
+    pub(crate) fn revisit(
         &self,
-        (holding, column): (Holding, usize),
-        request: WindowRequest,
-        tick: u32,
-        amount: u32,
+        holding: Holding,
+        column: usize,
+        step: impl Fn(Salted<'_>, Head) -> Option<()>,
     ) {
         if let Some(found) = self.find_again(holding) {
-            found
-                .slot(column)
-                .retry(|window, seen| window.try_give_back(seen, request, tick, amount));
+            found.slot(column).retry(step);
         }
     }
 
-    /// Forgets the key.
+    /// Forgets the key, but never its places.
     pub(crate) fn clear(&self, key: Key) {
-        while let Some(Found { chunk, holding }) = self.find(key) {
+        while !self.holds_places()
+            && let Some(Found { chunk, holding }) = self.find(key)
+        {
             let row = chunk.row(holding.number);
             let tag = row.record.tag();
             if !tag.is_held() || tag.with(State::Live) != holding.owner || self.free(row, tag) {
@@ -305,25 +308,22 @@ impl Table {
         }
     }
 
-    /// Each key whose window counts, with its ticks and their counts. Reads the whole table.
-    pub(crate) fn contents(
+    /// Each key, with what `read` makes of its window. Reads the whole table.
+    pub(crate) fn contents<T>(
         &self,
         column: usize,
-        now: Now,
-    ) -> impl Iterator<Item = (Key, Vec<(u32, u32)>)> {
-        let present = self.columns[column].ticks.present(now);
-        self.held(column).filter_map(move |(key, slot)| {
-            let counts = slot.retry(|window, seen| window.try_counts(seen, present))?;
-            (!counts.is_empty()).then_some((key, counts))
-        })
+        read: impl Fn(Salted<'_>, Head) -> Option<T>,
+    ) -> impl Iterator<Item = (Key, T)> {
+        (self.held(column)).filter_map(move |(key, slot)| Some((key, slot.retry(&read)?)))
     }
 
     /// How many keys have a window that counts. Reads the whole table.
-    pub(crate) fn tracked(&self, column: usize, now: Now) -> usize {
-        let present = self.columns[column].ticks.request(now, u32::MAX.into(), 1);
-        let counts =
-            |(_, slot): &(Key, Slot<'_>)| slot.look(present).is_some_and(|it| it.used() > 0);
-        self.held(column).filter(counts).count()
+    pub(crate) fn tracked(&self, column: usize, now: Now, timer: &Timer) -> usize {
+        let (metering, ask) = (&self.columns[column].metering, Ask::new(timer, 1, 1));
+        let usages = self.contents(column, |window, seen| {
+            metering.try_usage(window, seen, now, ask)
+        });
+        usages.filter(|(_, [used, _])| *used > 0).count()
     }
 
     fn held(&self, column: usize) -> impl Iterator<Item = (Key, Slot<'_>)> {

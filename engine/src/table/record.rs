@@ -5,7 +5,10 @@ use super::{
     tag::{State, Tag},
 };
 use crate::{
-    meter::rolling::{Head, Salted, Window, WindowAnswer, WindowRequest},
+    meter::{
+        MeterRequest,
+        rolling::{Head, Salted, Window},
+    },
     sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release},
 };
 use std::iter;
@@ -133,17 +136,14 @@ impl<'a> Row<'a> {
     }
 
     /// Claims a live record in which nothing counts, unless its key comes back meanwhile.
-    /// `present` gives the time of each column that is in use.
+    /// `fence_off` changes the head of a column if that is idle.
     #[inline]
     pub(super) fn claim_if_idle(
         self,
         live: Tag,
-        present: impl Fn(usize) -> Option<WindowRequest>,
+        fence_off: impl Fn(usize, Salted<'_>, Head) -> bool,
     ) -> bool {
         // A thread that read a head before this fails its swap. One that reads it later sees the tag.
-        let fence_off = |column, window: Salted<'_>, seen| {
-            present(column).is_none_or(|present| window.try_fence_off(seen, present))
-        };
         self.claim_unless_spared(live, |closing| self.all_windows(closing, fence_off))
     }
 
@@ -195,7 +195,7 @@ impl<'a> Slot<'a> {
 
     /// Takes a step until no other thread comes between. `None` if the key has gone.
     #[inline(always)]
-    pub(super) fn retry<T>(self, step: impl Fn(Salted<'_>, Head) -> Option<T>) -> Option<T> {
+    pub(crate) fn retry<T>(self, step: impl Fn(Salted<'_>, Head) -> Option<T>) -> Option<T> {
         loop {
             let (window, seen) = self.open()?;
             if let result @ Some(_) = step(window, seen) {
@@ -206,12 +206,12 @@ impl<'a> Slot<'a> {
 
     /// Charges the cost if it fits. `None` if the key has gone.
     #[inline(never)]
-    pub(crate) fn charge(self, request: WindowRequest) -> Option<WindowAnswer> {
-        self.retry(|window, seen| window.try_charge(seen, request))
+    pub(crate) fn charge<M: MeterRequest>(self, request: M) -> Option<M::Answer> {
+        self.retry(|window, seen| request.try_charge(window, seen))
     }
 
     /// What `charge` would say, charging nothing.
-    pub(crate) fn look(self, request: WindowRequest) -> Option<WindowAnswer> {
-        self.retry(|window, seen| window.try_look(seen, request))
+    pub(crate) fn look<M: MeterRequest>(self, request: M) -> Option<M::Answer> {
+        self.retry(|window, seen| request.try_look(window, seen))
     }
 }

@@ -4,6 +4,7 @@
 use super::{buckets::Buckets, *};
 use crate::{
     ManualClock,
+    meter::rolling::{Ticks, WindowRequest},
     sync::size::BATCH_RECORDS,
     time::{source::ClockChoice, timer::Grain},
     value::address::Address,
@@ -27,7 +28,10 @@ impl Subject {
     fn new(ceiling: usize) -> Subject {
         let clock = ManualClock::new();
         Subject {
-            table: Table::new([Ticks::of_minute(false)], Sizing::as_needed(ceiling)),
+            table: Table::new(
+                [Metering::Rolling(Ticks::of_minute(false))],
+                Sizing::as_needed(ceiling),
+            ),
             timer: Timer::started(ClockChoice::of(clock.clone())),
             clock,
         }
@@ -39,7 +43,7 @@ impl Subject {
 
     fn request(&self) -> WindowRequest {
         let now = self.timer.read(Grain::Second);
-        self.table.column(0).ticks.request(now, 1 << 31, 1)
+        Ticks::of_minute(false).request(now, 1 << 31, 1)
     }
 
     /// Gives what the key has then used.
@@ -164,7 +168,7 @@ fn every_address_comes_back_from_its_record() {
     // Each takes the record of the one before it, with whatever that left behind.
     for address in addresses.map(|text| text.parse().unwrap()) {
         subject.charge(hasher.address_key(&address, Address::mask(64)));
-        let found = subject.table.contents(0, subject.timer.latest());
+        let found = subject.table.contents(0, |_, _| Some(()));
         let found = found.map(|(key, _)| key.to_address().unwrap().whole());
         assert!(found.eq([Address::new(&address).whole()]));
         subject.pause(60);

@@ -1,9 +1,6 @@
 //! The processor's counter, as a clock that is quicker to read than the system's.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// How long the counter is trusted after the system's clock has confirmed it, in nanoseconds.
 const TRUSTED_FOR: u64 = 1_000_000;
@@ -21,14 +18,13 @@ pub(super) struct FineClock {
 }
 
 impl FineClock {
-    pub(super) fn new(counter: quanta::Clock, reference: Duration) -> FineClock {
-        let clock = FineClock {
+    /// It has no reading until it has been confirmed.
+    pub(super) fn new(counter: quanta::Clock) -> FineClock {
+        FineClock {
             counter,
             offset: AtomicU64::new(0),
-            confirmed: AtomicU64::new(0),
-        };
-        clock.confirm(|| reference);
-        clock
+            confirmed: AtomicU64::new(1 << 63),
+        }
     }
 
     #[inline]
@@ -36,37 +32,41 @@ impl FineClock {
         self.counter.delta_as_nanos(0, self.counter.raw())
     }
 
-    /// About what `reference` would give, which it calls about once a millisecond.
-    #[inline]
-    pub(super) fn read(&self, reference: impl FnOnce() -> Duration) -> Duration {
+    /// About what the reference would give, in nanoseconds. `None` if it is time to confirm that.
+    #[inline(always)]
+    pub(super) fn read(&self) -> Option<u64> {
         let reading = self.counted().wrapping_add(self.offset.load(Relaxed));
-        match reading.wrapping_sub(self.confirmed.load(Relaxed)) {
-            ..TRUSTED_FOR => Duration::from_nanos(reading),
-            _ => self.confirm(reference),
-        }
+        (reading.wrapping_sub(self.confirmed.load(Relaxed)) < TRUSTED_FOR).then_some(reading)
     }
 
-    #[cold]
-    fn confirm(&self, reference: impl FnOnce() -> Duration) -> Duration {
+    /// Gives what the reference has read.
+    pub(super) fn confirm(&self, reference: impl FnOnce() -> u64) -> u64 {
         // The counter comes first, so that a stall between the two ends the trust early.
-        let (counted, time) = (self.counted(), reference());
-        let nanos = time.as_nanos() as u64;
+        let (counted, nanos) = (self.counted(), reference());
         self.offset.store(nanos.wrapping_sub(counted), Relaxed);
         self.confirmed.store(nanos, Relaxed);
-        time
+        nanos
     }
 }
 
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests {
     use super::*;
+    use std::time::Duration;
 
     const START: Duration = Duration::from_secs(50);
 
     fn started() -> (FineClock, std::sync::Arc<quanta::Mock>) {
         let (counter, mock) = quanta::Clock::mock();
         mock.increment(Duration::from_secs(7000));
-        (FineClock::new(counter, START), mock)
+        let clock = FineClock::new(counter);
+        assert_eq!(read(&clock, || START), START);
+        (clock, mock)
+    }
+
+    fn read(clock: &FineClock, reference: impl FnOnce() -> Duration) -> Duration {
+        let confirm = || clock.confirm(|| reference().as_nanos() as u64);
+        Duration::from_nanos(clock.read().unwrap_or_else(confirm))
     }
 
     #[test]
@@ -74,11 +74,11 @@ mod tests {
         let (clock, counter) = started();
         counter.increment(999_999);
         assert_eq!(
-            clock.read(|| unreachable!()),
+            read(&clock, || unreachable!()),
             START + Duration::from_nanos(999_999)
         );
         counter.increment(1);
-        assert_eq!(clock.read(|| 2 * START), 2 * START);
+        assert_eq!(read(&clock, || 2 * START), 2 * START);
     }
 
     #[test]
@@ -86,11 +86,11 @@ mod tests {
         let (clock, counter) = started();
         let (hour, step) = (Duration::from_secs(3600), Duration::from_micros(10));
         counter.increment(hour);
-        assert_eq!(clock.read(|| START + step), START + step);
+        assert_eq!(read(&clock, || START + step), START + step);
         counter.decrement(2 * hour);
-        assert_eq!(clock.read(|| START + 2 * step), START + 2 * step);
+        assert_eq!(read(&clock, || START + 2 * step), START + 2 * step);
         counter.increment(step);
-        assert_eq!(clock.read(|| unreachable!()), START + 3 * step);
+        assert_eq!(read(&clock, || unreachable!()), START + 3 * step);
     }
 
     #[test]
@@ -99,7 +99,7 @@ mod tests {
         for step in 1..100_000 {
             let time = START + Duration::from_micros(100) * step;
             counter.increment(Duration::from_micros(99));
-            assert!(time - clock.read(|| time) <= Duration::from_micros(10));
+            assert!(time - read(&clock, || time) <= Duration::from_micros(10));
         }
     }
 }

@@ -1,13 +1,10 @@
 //! Where a limiter's time comes from, and how it goes on after a restart.
 
 use super::{
-    clock::{Clock, ManualClock},
+    clock::{Clock, ManualClock, wall_clock},
     system::SystemClock,
 };
-use std::{
-    any::Any,
-    time::{Duration, SystemTime},
-};
+use std::{any::Any, time::Duration};
 
 /// What a builder was asked for.
 #[derive(Default)]
@@ -38,7 +35,7 @@ impl ClockChoice {
 #[repr(u8)]
 pub(crate) enum Source {
     System(SystemClock),
-    /// The system's, read by a thread as each tenth of a second begins.
+    /// The system's, read by a thread as each tenth of a second begins, or for buckets each millisecond.
     Ticking(SystemClock),
     /// Apart from the others, since it is read without a call.
     Manual(ManualClock),
@@ -51,6 +48,15 @@ impl Source {
             Source::System(clock) | Source::Ticking(clock) => clock.exact(),
             Source::Manual(clock) => clock.now(),
             Source::Injected(clock) => clock.now(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn unix_time(&self) -> Duration {
+        match self {
+            Source::System(clock) | Source::Ticking(clock) => clock.unix_time(),
+            Source::Manual(clock) => clock.unix_time(),
+            Source::Injected(clock) => clock.unix_time(),
         }
     }
 
@@ -77,8 +83,4 @@ impl Moment {
         let (then, now) = self.host.zip(host).unwrap_or((self.wall, wall_clock()));
         self.own.saturating_add(now.saturating_sub(then))
     }
-}
-
-pub(super) fn wall_clock() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

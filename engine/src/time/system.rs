@@ -1,6 +1,6 @@
 //! The system's monotonic clock, and two cheaper ones that follow it.
 
-use super::fine::FineClock;
+use super::{clock::wall_clock, fine::FineClock};
 use std::time::{Duration, Instant};
 
 /// Linux's coarse clock is several times cheaper to read than any precise one, but is a kernel
@@ -43,7 +43,7 @@ impl Coarse {
 /// Counts from when it was made.
 pub(crate) struct SystemClock {
     started: Instant,
-    fine: FineClock,
+    pub(super) fine: FineClock,
     pub(super) coarse: Coarse,
 }
 
@@ -53,7 +53,7 @@ impl SystemClock {
         let counter = quanta::Clock::new();
         SystemClock {
             started: Instant::now(),
-            fine: FineClock::new(counter, Duration::ZERO),
+            fine: FineClock::new(counter),
             coarse: Coarse::new(),
         }
     }
@@ -62,9 +62,18 @@ impl SystemClock {
         self.started.elapsed()
     }
 
-    /// Within a millisecond of `exact`, and mostly within a microsecond.
+    /// Its whole seconds are right. The rest may lag as the coarse clock does.
     #[inline]
-    pub(super) fn fine(&self) -> Duration {
-        self.fine.read(|| self.exact())
+    pub(super) fn unix_time(&self) -> Duration {
+        #[cfg(target_os = "linux")]
+        {
+            let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+            if let Ok(time) = Duration::try_from(time)
+                && time.subsec_nanos() + self.coarse.lag().subsec_nanos() < 1_000_000_000
+            {
+                return time;
+            }
+        }
+        wall_clock()
     }
 }

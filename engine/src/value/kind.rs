@@ -222,7 +222,16 @@ impl Kind {
         self.nanos_for_the_limit(limit).div_ceil(SECOND.into()) as u32
     }
 
-    /// The same for two kinds exactly when usage under one holds under the other. It has no `/`.
+    /// Whether usage under this kind holds under the other.
+    pub(crate) fn counts_like(self, other: Kind) -> bool {
+        match (self, other) {
+            (Kind::Bucket { per, .. }, Kind::Bucket { per: other, .. }) => per == other,
+            (Kind::InFlight { .. }, Kind::InFlight { .. }) => true,
+            _ => self == other,
+        }
+    }
+
+    /// The same for two kinds exactly when one [counts like](Self::counts_like) the other. It has no `/`.
     /// Stored data depends on it.
     pub(crate) fn series(&self) -> String {
         match *self {

@@ -7,7 +7,6 @@ pub(crate) mod decision;
 pub(crate) mod error;
 pub(crate) mod headers;
 pub(crate) mod id;
-#[allow(dead_code)]
 pub(crate) mod kind;
 pub(crate) mod money;
 pub(crate) mod name;
@@ -19,5 +18,4 @@ pub(crate) mod request;
 pub(crate) mod style;
 pub(crate) mod terms;
 pub(crate) mod usage;
-#[allow(dead_code)]
 pub(crate) mod zone;

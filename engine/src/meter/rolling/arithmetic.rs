@@ -37,14 +37,11 @@ impl WindowRequest {
         WindowRequest { limit, ..self }
     }
 
+    /// For a window whose time has been moved on by so many ticks.
     #[inline]
-    pub(crate) fn halves(self) -> (Half, Half) {
-        (Half([self.now, self.span]), Half([self.limit, self.cost]))
-    }
-
-    #[inline]
-    pub(crate) fn of_halves(Half([now, span]): Half, Half([limit, cost]): Half) -> WindowRequest {
-        WindowRequest::new(now, span, limit, cost)
+    pub(crate) fn later_by(self, skew: u32) -> WindowRequest {
+        let now = self.now + skew;
+        WindowRequest { now, ..self }
     }
 
     /// The charge that gives a window this count in a past tick.
@@ -91,11 +88,6 @@ impl WindowRequest {
         (tick + self.span).wrapping_sub(self.now) as u8 % 64
     }
 }
-
-/// Half a request. A cold function takes two of these, so that its caller need not put the request
-/// in memory on the common path.
-#[derive(Clone, Copy)]
-pub(crate) struct Half([u32; 2]);
 
 pub(crate) enum Settlement {
     /// This much leaves the tick in which it was charged.

@@ -22,7 +22,7 @@ use std::hint::select_unpredictable;
 ///     └──────── nothing counts any more ────────────  later tick in the same or a wider form
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Head(pub(super) u64);
+pub(crate) struct Head(pub(crate) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {

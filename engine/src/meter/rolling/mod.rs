@@ -13,13 +13,15 @@ mod ring;
 mod steps;
 #[cfg(all(test, not(ringlimit_loom)))]
 mod tests;
+mod ticks;
 mod wide;
 mod window;
 
 pub(crate) use answer::WindowAnswer;
-pub(crate) use arithmetic::{Half, Settlement, WindowRequest};
+pub(crate) use arithmetic::{Settlement, WindowRequest};
 pub(crate) use head::Head;
 pub(crate) use steps::{Offer, Salted, Swap};
+pub(crate) use ticks::{Precision, Ticks};
 pub(crate) use window::Window;
 
 /// A value in one word with the time that it belongs to. Later times compare greater.

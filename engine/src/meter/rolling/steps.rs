@@ -34,6 +34,11 @@ pub(crate) struct Swap<'a> {
 }
 
 impl Swap<'_> {
+    /// Whether the head is still the one that it was worked out for.
+    pub(crate) fn is_current(self) -> bool {
+        self.window.salted(0).head() == Head(self.seen)
+    }
+
     /// False if another thread came between.
     #[inline(always)]
     #[must_use]
@@ -48,10 +53,10 @@ impl Swap<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Offer<'a> {
+pub(crate) enum Offer<'a, Answer = WindowAnswer> {
     /// The cost fits, and this is the answer once the swap is made.
-    Room(WindowAnswer, Swap<'a>),
-    Full(WindowAnswer),
+    Room(Answer, Swap<'a>),
+    Full(Answer),
 }
 
 impl<'a> Salted<'a> {
@@ -63,12 +68,12 @@ impl<'a> Salted<'a> {
 
     #[inline(always)]
     #[must_use]
-    pub(super) fn swap(self, seen: Head, next: Head) -> bool {
+    pub(crate) fn swap(self, seen: Head, next: Head) -> bool {
         self.swap_of(seen, next).make()
     }
 
     #[inline]
-    fn swap_of(self, seen: Head, next: Head) -> Swap<'a> {
+    pub(crate) fn swap_of(self, seen: Head, next: Head) -> Swap<'a> {
         Swap {
             window: self.window,
             seen: seen.0.wrapping_add(self.salt),
@@ -110,16 +115,6 @@ impl<'a> Salted<'a> {
         let refusal = WindowAnswer::if_just_full(request, total)?;
         // A wide head's total comes from the ring, which may have turned.
         (self.head() == seen).then_some(Offer::Full(refusal))
-    }
-
-    /// Charges the cost if it fits.
-    #[inline(always)]
-    pub(crate) fn try_charge(self, seen: Head, request: WindowRequest) -> Option<WindowAnswer> {
-        match self.offer(seen, request) {
-            Some(Offer::Room(answer, swap)) => swap.make().then_some(answer),
-            Some(Offer::Full(refusal)) => Some(refusal),
-            None => self.try_charge_by_ring(seen, request),
-        }
     }
 
     /// For a charge that the head alone cannot decide or hold.

@@ -1,6 +1,7 @@
 //! States that only a race reaches through the public API, staged one step at a time.
 
 use super::{head::Form, light::Light, ring::Ring, wide::WideRing, *};
+use crate::meter::MeterRequest;
 use crate::sync::size::{LOG_BITS, MAX_NARROW_SUM};
 
 fn request(now: u32, cost: u32) -> WindowRequest {
@@ -131,7 +132,7 @@ fn whoever_finds_a_seal_finishes_the_roll() {
         let window = with_charges(&[(1, cost), (2, cost)]);
         let stalled = window.salted(0).head();
         assert!(window.salted(0).swap(stalled, stalled.sealed()));
-        window.give_back(request(2, 1), 2, 1);
+        window.give_back(request(2, 1), 2_u32, 1);
         window.charge(request(3, 5));
         assert_eq!(counts(&window, 3), [(1, cost), (2, cost - 1), (3, 5)]);
     }
@@ -146,7 +147,7 @@ fn the_newest_count_is_found_without_the_note() {
         note.set(2, arithmetic::Total::empty(2).plus(100));
         let mut expected = vec![(1, 100), (2, 200), (3, 300)];
         if steps == 1 {
-            window.give_back(request(3, 1), 3, 999);
+            window.give_back(request(3, 1), 3_u32, 999);
             expected.pop();
         } else if steps == 2 {
             window.charge(request(4, 5));
@@ -179,9 +180,9 @@ fn a_new_owner_inherits_nothing_in_any_form() {
         let (before, after) = (window.salted(0), window.salted(1 << 35));
         let stale = before.head();
         before.restart(after.salt, || request(5, 1));
-        assert!(before.try_charge(stale, request(5, 1)).is_none());
+        assert!(request(5, 1).try_charge(before, stale).is_none());
         for (charges, now) in (1..).zip(5..12) {
-            let charge = || after.try_charge(after.head(), request(now, new));
+            let charge = || request(now, new).try_charge(after, after.head());
             let answer = std::iter::repeat_with(charge).flatten().next().unwrap();
             assert_eq!(answer.used(), charges * new, "{new} after {old}");
         }

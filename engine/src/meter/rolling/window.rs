@@ -1,9 +1,9 @@
 //! A window that keeps its owner for life, as an account's does.
 
-use super::{Head, Salted, WindowAnswer, WindowRequest, ring::Ring};
-use crate::sync::{AtomicU64, OnceBox};
+use super::{Head, Salted, ring::Ring};
+use crate::sync::{AtomicU64, OnceBox, Release};
 
-/// A rolling window. The default is empty.
+/// A rolling window. The default is empty. The meters that are one word use only its head.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Window {
@@ -28,7 +28,7 @@ impl Window {
     }
 
     /// Takes a step until no other thread comes between.
-    fn retry<T>(&self, step: impl Fn(Salted<'_>, Head) -> Option<T>) -> T {
+    pub(crate) fn retry<T>(&self, step: impl Fn(Salted<'_>, Head) -> Option<T>) -> T {
         loop {
             let (window, seen) = self.open();
             if let Some(result) = step(window, seen) {
@@ -37,25 +37,15 @@ impl Window {
         }
     }
 
-    /// Charges the cost if it fits.
-    #[inline(never)]
-    pub(crate) fn charge(&self, request: WindowRequest) -> WindowAnswer {
-        self.retry(|window, seen| window.try_charge(seen, request))
-    }
-
-    /// What `charge` would say, charging nothing.
-    pub(crate) fn look(&self, request: WindowRequest) -> WindowAnswer {
-        self.retry(|window, seen| window.try_look(seen, request))
-    }
-
     /// Each tick that counts, with its count, oldest first.
-    pub(crate) fn counts(&self, request: WindowRequest) -> Vec<(u32, u32)> {
+    #[cfg(test)]
+    pub(crate) fn counts(&self, request: super::WindowRequest) -> Vec<(u32, u32)> {
         self.retry(|window, seen| window.try_counts(seen, request))
     }
 
-    /// Takes up to `amount` out of the tick in which it was charged, if that still counts.
-    #[inline]
-    pub(crate) fn give_back(&self, request: WindowRequest, tick: u32, amount: u32) {
-        self.retry(|window, seen| window.try_give_back(seen, request, tick, amount));
+    /// Replaces the head, for a meter that is one word.
+    pub(crate) fn set_word(&self, word: u64, salt: u64) {
+        // Release: pairs with the Acquire in `Salted::head`.
+        self.head.store(word.wrapping_add(salt), Release);
     }
 }

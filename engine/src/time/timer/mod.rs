@@ -4,16 +4,19 @@
 //! still current: Linux's coarse clock until shortly before that ends, and then the fine clock.
 
 use super::{
-    clock::nanos,
-    source::{ClockChoice, Moment, Source, wall_clock},
+    clock::wall_clock,
+    source::{ClockChoice, Moment, Source},
     system::{Coarse, SystemClock},
-    ticks::{Now, Ticks},
+    ticks::{LAST_TICK, Now, TENTH},
 };
 use crate::{
     sync::{Acquire, AtomicU64, Relaxed, Release, cold_path},
-    value::period::{LONGEST_PERIOD, Period},
+    value::{
+        period::{LONGEST_PERIOD, Period},
+        usage::{SECOND, nanos},
+    },
 };
-use std::time::Duration;
+use std::{sync::atomic, time::Duration};
 
 /// How long before its start a timer's numbering begins: longer than any restored charge counts.
 const LEAD: u64 = LONGEST_PERIOD as u64 * 32 / 31;
@@ -51,6 +54,10 @@ pub(crate) struct Timer {
     /// For each [`Grain`], `latest` is current while the coarse or the manual clock is below this.
     holds_until: [AtomicU64; 2],
     source: Source,
+    /// As `latest`, in nanoseconds.
+    latest_nanos: atomic::AtomicU64,
+    /// Whether a ticking clock is to keep milliseconds. Relaxed: its thread may hear late.
+    serves_buckets: atomic::AtomicBool,
     /// What the source read at the start.
     first_reading: Duration,
     /// How long after the numbering begins that was.
@@ -71,6 +78,8 @@ impl Timer {
             latest: AtomicU64::new(Now::at(Duration::ZERO).0),
             holds_until: [AtomicU64::new(0), AtomicU64::new(0)],
             source,
+            latest_nanos: atomic::AtomicU64::new(0),
+            serves_buckets: atomic::AtomicBool::new(false),
             first_reading: host.unwrap_or_default(),
             at_start: start - base,
             base,
@@ -85,11 +94,19 @@ impl Timer {
         matches!(self.source, Source::Ticking(_))
     }
 
-    /// Reads the source, and gives what is left of the tenth.
+    /// Reads the source, and gives the time until it should be read again.
     pub(super) fn tick(&self) -> Duration {
         let elapsed = self.elapsed_at(self.source.read());
         self.raise(elapsed);
-        Grain::Tenth.left(elapsed)
+        match self.serves_buckets.load(Relaxed) {
+            true => Duration::from_millis(1),
+            false => Grain::Tenth.left(elapsed),
+        }
+    }
+
+    /// Says that [`nanos`](Self::nanos) will be read.
+    pub(crate) fn serve_buckets(&self) {
+        self.serves_buckets.store(true, Relaxed);
     }
 
     pub(crate) fn at_start(&self) -> Now {
@@ -107,14 +124,9 @@ impl Timer {
         }
     }
 
-    /// What to add to the number of a tick, for one that every later timer would give it too.
-    pub(crate) fn ticks_before(&self, ticks: Ticks) -> u64 {
-        self.base.as_secs().saturating_mul(10) / u64::from(ticks.period().tick_tenths())
-    }
-
-    /// The ticks of a period on this timer.
-    pub(crate) fn ticks(&self, period: Period, strict: bool) -> Ticks {
-        Ticks::new(period, strict, self.base.as_secs())
+    /// What to add to a time, for one that every later timer would give it too.
+    pub(crate) fn base_seconds(&self) -> u64 {
+        self.base.as_secs()
     }
 
     /// At least every time that a thread had read before it wrote something this one has seen.
@@ -144,9 +156,41 @@ impl Timer {
         }
     }
 
+    /// The nanoseconds since the numbering began.
+    #[inline(always)]
+    pub(crate) fn nanos(&self) -> u64 {
+        let at_hand = match &self.source {
+            Source::System(clock) => clock.fine.read(),
+            Source::Ticking(_) => Some(self.latest_nanos.load(Relaxed)),
+            _ => None,
+        };
+        at_hand.unwrap_or_else(|| {
+            self.read_source();
+            self.latest_nanos.load(Relaxed)
+        })
+    }
+
+    /// The wall clock, which may go back.
+    #[inline]
+    pub(crate) fn unix_time(&self) -> Duration {
+        self.source.unix_time()
+    }
+
     #[cold]
     #[inline(never)]
     fn read_anew(&self) -> Now {
+        if let Source::System(clock) = &self.source
+            && let latest = self.latest()
+            && (clock.fine.read()).is_some_and(|about| about < latest.nanos() + TENTH)
+        {
+            return latest;
+        }
+        self.read_source()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_source(&self) -> Now {
         if let Source::System(clock) = &self.source {
             return self.read_system(clock);
         }
@@ -161,17 +205,10 @@ impl Timer {
     }
 
     fn read_system(&self, clock: &SystemClock) -> Now {
-        let latest = self.latest();
-        let about = self.elapsed_at(clock.fine());
-        if Now::at(about) <= latest && Grain::Tenth.left(about) <= clock.coarse.lag() {
-            return latest;
-        }
         // Read first, so that a stall between the readings shortens the trust.
         let before = Coarse::read();
-        let elapsed = match before {
-            None if Now::at(about) <= latest => return latest,
-            _ => self.elapsed_at(clock.exact()),
-        };
+        let exact = || bounded_nanos(self.elapsed_at(clock.exact()));
+        let elapsed = Duration::from_nanos(clock.fine.confirm(exact));
         let now = self.raise(elapsed);
         before.inspect(|&coarse| self.trust(coarse, clock.coarse.lag(), elapsed));
         now
@@ -191,12 +228,19 @@ impl Timer {
     }
 
     fn raise(&self, elapsed: Duration) -> Now {
+        if bounded_nanos(elapsed) > self.latest_nanos.load(Relaxed) {
+            self.latest_nanos.fetch_max(bounded_nanos(elapsed), Relaxed);
+        }
         match (self.latest(), Now::at(elapsed)) {
             // Looking first spares the other threads' caches.
             (latest, read) if latest >= read => latest,
             (_, read) => Now(self.latest.fetch_max(read.0, Relaxed)).max(read),
         }
     }
+}
+
+fn bounded_nanos(elapsed: Duration) -> u64 {
+    nanos(elapsed).min(u64::from(LAST_TICK) * SECOND)
 }
 
 fn hold(holds_until: &AtomicU64, until: u64) {
