@@ -117,6 +117,12 @@ impl<B> Body<B> {
 }
 
 impl<B: http_body::Body<Data = Bytes> + Unpin> Body<B> {
+    /// Whether reading it cannot wait for the sender, because it is empty or has been searched.
+    #[inline]
+    pub fn has_arrived(&self) -> bool {
+        self.rest.as_ref().is_none_or(B::is_end_stream)
+    }
+
     /// Reads the whole body and keeps it for the handler. Past a limit nothing is lost either,
     /// so shadow mode can still pass the request on.
     pub(super) async fn buffer(

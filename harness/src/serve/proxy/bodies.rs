@@ -94,12 +94,12 @@ pub(super) struct Upload {
     pub(super) underway: Option<Underway>,
 }
 
-/// `None` where there is no body.
+/// `None` where the client has nothing more to send.
 pub(super) struct Progress(Option<watch::Receiver<Turn>>);
 
 impl Upload {
     pub(super) fn new(body: ringlimit::http::Body<Receiving>) -> (Upload, Progress) {
-        let channel = (!body.is_end_stream()).then(|| watch::channel(Turn::Upstream));
+        let channel = (!body.has_arrived()).then(|| watch::channel(Turn::Upstream));
         let (turn, progress) = channel.unzip();
         let underway = None;
         (
