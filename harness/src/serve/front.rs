@@ -147,7 +147,7 @@ impl Front {
         let is_ours = response.extensions().get::<Relayed>().is_none();
         let headers = response.headers_mut();
         if !self.shadow {
-            // Plans, named limits and refusals of gRPC-Web add headers to the usual ones.
+            // Named limits, other styles and refusals of gRPC-Web add headers to the usual ones.
             let is_usual = |name: &str| {
                 HEADER_NAMES
                     .iter()
@@ -156,6 +156,10 @@ impl Front {
             let sent = headers.keys().map(|name| name.as_str());
             let added = sent.filter(|name| {
                 name.starts_with("x-ratelimit-") && !is_usual(name)
+                    || matches!(
+                        *name,
+                        "ratelimit" | "ratelimit-policy" | "retry-after-ms" | "x-should-retry"
+                    )
                     || name.starts_with("grpc-") && is_ours
             });
             let names = Vec::from_iter(HEADER_NAMES.iter().copied().chain(added)).join(", ");
