@@ -2,6 +2,8 @@
 
 #[cfg(feature = "governor")]
 pub mod cases;
+#[cfg(feature = "proxy")]
+pub mod exchange;
 pub mod instructions;
 #[cfg(feature = "governor")]
 pub mod limiters;
@@ -12,6 +14,8 @@ pub mod policies;
 pub mod prepare;
 #[cfg(feature = "redis")]
 pub mod redis_server;
+#[cfg(feature = "proxy")]
+pub mod servers;
 #[cfg(feature = "governor")]
 mod simulated;
 #[cfg(feature = "governor")]

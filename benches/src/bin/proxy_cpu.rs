@@ -9,92 +9,11 @@
 //! upstream. They take turns in short rounds, and each is compared with nginx in its own round.
 
 use anyhow::{Context, Result, ensure};
-use std::{
-    env, fs,
-    net::{TcpListener, TcpStream},
-    path::Path,
-    process::{Child, Command, Stdio},
-    thread::sleep,
-    time::Duration,
-};
-use tempfile::TempDir;
+use ringlimit_benches::servers::{KEY, Server, quartiles};
+use std::{env, process::Command};
 
-const KEY: &str = "rl_0123456789abcdef0123456789abcdef0123456789abcdef";
 const POLICY: &str = "[ip]\nlimit = 10000000\n[[tiers]]\nmin_spend = 0\nrpm = 10000000";
 const GATEWAY_RECIPE: &str = include_str!("../../../docs/recipes/nginx.conf");
-
-struct Server {
-    process: Child,
-    address: String,
-    _home: TempDir,
-}
-
-impl Server {
-    fn start(mut command: Command, address: String, home: TempDir) -> Result<Server> {
-        let process = command.current_dir(&home).stdout(Stdio::null()).spawn();
-        let server = Server {
-            process: process.with_context(|| format!("cannot run {command:?}"))?,
-            address,
-            _home: home,
-        };
-        sleep(Duration::from_secs(1));
-        TcpStream::connect(&server.address).context("a server did not start")?;
-        Ok(server)
-    }
-
-    /// `http` is what that block holds, with a server on port 80.
-    fn nginx(http: &str) -> Result<Server> {
-        let (home, address) = (TempDir::new()?, free_address()?);
-        let http = http.replace("listen 80;", &format!("listen {address};"));
-        let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-        let folders = folders.map(|name| format!("{name}_temp_path .;")).concat();
-        let configuration = format!(
-            "daemon off; master_process off; pid pid; events {{}}
-             http {{ access_log off; keepalive_requests 100000000; {folders} {http} }}"
-        );
-        fs::write(home.path().join("nginx.conf"), configuration)?;
-        let mut nginx = Command::new("nginx");
-        nginx.args(["-p", ".", "-e", "stderr", "-c", "nginx.conf"]);
-        Server::start(nginx, address, home)
-    }
-
-    fn ringlimit(flags: &str) -> Result<Server> {
-        let (home, address) = (TempDir::new()?, free_address()?);
-        let program = env::current_exe()?.with_file_name("ringlimit");
-        let accounts = format!("account,key\nacme,{KEY}\n");
-        fs::write(home.path().join("accounts.csv"), accounts)?;
-        fs::write(home.path().join("policy.toml"), POLICY)?;
-        let mut import = Command::new(&program);
-        import.args(["import", "accounts.csv", "--db", "ringlimit.db"]);
-        let imported = import.current_dir(&home).output();
-        ensure!(imported.context("build ringlimit first")?.status.success());
-        let mut serve = Command::new(program);
-        let usual = format!("serve --threads 1 --policy policy.toml --admin 0 --listen {address}");
-        serve.args(usual.split(' ')).args(flags.split(' '));
-        serve.env("RINGLIMIT_ADMIN_TOKEN", "unused");
-        Server::start(serve, address, home)
-    }
-
-    /// Of all its threads, with the kernel's work for them.
-    fn cpu_nanoseconds(&self) -> Result<f64> {
-        let of_thread = |thread: &Path| -> Option<f64> {
-            let times = fs::read_to_string(thread.join("schedstat")).ok()?;
-            times.split(' ').next()?.parse().ok()
-        };
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id()))?;
-        Ok((threads.filter_map(|thread| of_thread(&thread.ok()?.path()))).sum())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
-}
-
-fn free_address() -> Result<String> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
-}
 
 /// Asks the first server for a second, and gives the microseconds that all took for a request.
 fn measure(servers: &[&Server], headers: &[&str]) -> Result<f64> {
@@ -111,12 +30,6 @@ fn measure(servers: &[&Server], headers: &[&str]) -> Result<f64> {
     let (start, _) = report.split_once(" requests in").context(report.clone())?;
     let requests: f64 = start.rsplit(' ').next().unwrap_or_default().parse()?;
     Ok(taken / requests / 1000.0)
-}
-
-fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
 }
 
 fn main() -> Result<()> {
@@ -139,8 +52,8 @@ fn main() -> Result<()> {
              {to_api}
          }} }}"
     ))?;
-    let proxy = Server::ringlimit(&format!("--upstream http://{}", upstream.address))?;
-    let decider = Server::ringlimit("--decide nginx --trusted-proxy 127.0.0.1")?;
+    let proxy = Server::ringlimit(POLICY, &format!("--upstream http://{}", upstream.address))?;
+    let decider = Server::ringlimit(POLICY, "--decide nginx --trusted-proxy 127.0.0.1")?;
     let recipe = GATEWAY_RECIPE
         .replace("127.0.0.1:8080", &decider.address)
         .replace("proxy_pass http://127.0.0.1:3000;", to_api);
