@@ -10,3 +10,4 @@ mod paid_api;
 mod redis;
 mod serve;
 mod support;
+mod tokens;
