@@ -7,16 +7,20 @@ mod model;
 
 mod accounts;
 mod addresses;
+mod blocked;
 mod busy;
 mod case;
 mod counting;
 mod floods;
+mod header_styles;
 mod keyed;
+mod kinds;
 #[cfg(feature = "axum")]
 mod layer;
 mod limits;
 #[cfg(feature = "toml")]
 mod manual;
+mod own_limits;
 mod periods;
 mod plans;
 #[cfg(feature = "toml")]
@@ -28,6 +32,7 @@ mod restarts;
 mod rig;
 mod routes;
 mod settling;
+mod shadows;
 mod swaps;
 mod table;
 mod time;
