@@ -2,7 +2,7 @@
 
 use crate::rig::{Rig, ip};
 use ringlimit::{Limiter, Policy, Report, Request};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 const POLICY: &str = include_str!("../../../docs/policy.md");
 const RECIPES: &str = include_str!("../../../docs/quotas.md");
@@ -51,12 +51,21 @@ fn the_reference_policy_has_every_field() {
         let mut words = text.trim_start_matches('[').split([' ', '.', ']']);
         words.next().unwrap().to_owned()
     };
-    let sections = || reference().split("\n\n");
-    assert_eq!(BTreeSet::from_iter(sections().map(first_word)), known(""));
-    for section in sections().skip(1) {
-        let (table, fields) = section.split_once('\n').unwrap();
+    let first_words = |lines: &str| BTreeSet::from_iter(lines.lines().map(first_word));
+    let (top, tables) = reference().split_once("\n\n").unwrap();
+    let mut shown = BTreeMap::<_, BTreeSet<_>>::new();
+    for (table, fields) in tables.split("\n\n").filter_map(|it| it.split_once('\n')) {
+        let table = table.split(' ').next().unwrap();
+        shown.entry(table).or_default().extend(first_words(fields));
+    }
+    let names = shown
+        .keys()
+        .copied()
+        .map(first_word)
+        .chain(first_words(top));
+    assert_eq!(BTreeSet::from_iter(names), known(""));
+    for (table, fields) in shown {
         if !["actions", "attributes"].contains(&&*first_word(table)) {
-            let fields = BTreeSet::from_iter(fields.lines().map(first_word));
             assert_eq!(fields, known(table), "{table}");
         }
     }
@@ -90,6 +99,53 @@ fn the_daily_quota_ends_at_1000_and_a_plan_raises_it() {
     assert_eq!(until_refused(each_second), (1000, "daily"));
     rig.acme.set_plan(Some("pro")).unwrap();
     assert!(rig.decide(Request::new()).is_admitted());
+}
+
+#[test]
+fn the_bucket_admits_50_at_once_and_then_10_a_second() {
+    let rig = recipe("A steady rate with bursts");
+    assert_eq!(
+        until_refused(|_| rig.decide(Request::new())),
+        (50, "smooth")
+    );
+    assert_eq!(
+        until_refused(|_| rig.at(1.0).decide(Request::new())),
+        (10, "smooth")
+    );
+}
+
+#[cfg(feature = "time-zones")]
+#[test]
+fn the_monthly_quota_ends_with_the_month_in_berlin() {
+    let (rig, february) = (recipe("A monthly quota"), 1_801_436_400.0);
+    let chat = |time| {
+        rig.at(time)
+            .decide(Request::new().amounts(&[("tokens", 1_000_000_000)]))
+    };
+    assert_eq!(until_refused(|_| chat(february - 1.0)), (5, "monthly"));
+    assert!(chat(february).is_admitted());
+}
+
+#[test]
+fn the_fifth_stream_is_refused() {
+    let rig = recipe("Streams at once");
+    let streams = [(); 5].map(|()| rig.decide(Request::new().path("/chat")));
+    assert_eq!(
+        streams.each_ref().map(Report::status),
+        [200, 200, 200, 200, 429]
+    );
+}
+
+#[test]
+fn the_shadow_only_reports() {
+    let rig = recipe("Trying a limit");
+    let ask = || rig.anonymous(Request::new().address(ip("192.0.2.1")));
+    let reports = Vec::from_iter((0..101).map(|_| ask()));
+    assert!(reports.iter().all(Report::is_admitted));
+    assert_eq!(
+        reports.iter().position(|it| it.would_deny().eq(["trial"])),
+        Some(100)
+    );
 }
 
 #[test]

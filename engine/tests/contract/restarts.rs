@@ -216,7 +216,7 @@ fn bytes_that_are_not_whole_are_refused() {
     };
     for at in 0..bytes.len() {
         let mut changed = bytes.clone();
-        changed[at] ^= 2;
+        changed[at] ^= 4;
         let expected = match at {
             ..18 => "not ringlimit's",
             18 => "too old",
