@@ -93,7 +93,7 @@ impl Registry {
         account
     }
 
-    fn restored(&self, name: &str) -> Option<Account> {
+    pub(crate) fn restored(&self, name: &str) -> Option<Account> {
         let found = (self.set_aside.get()?).find(self.hash(name), is_named(name))?;
         Some(found.get().clone())
     }

@@ -39,7 +39,7 @@ impl AccountStatus {
     }
 }
 
-/// The window that an account has for one action or one named limit.
+/// The window that an account or an address has for one action or one limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccountWindow {
     name: SmolStr,
@@ -58,7 +58,7 @@ impl AccountWindow {
         &self.name
     }
 
-    /// [`Layer::Action`] or [`Layer::Limit`].
+    /// [`Layer::Action`], [`Layer::Limit`], or for an address [`Layer::Ip`].
     pub fn layer(&self) -> Layer {
         self.layer
     }

@@ -1,5 +1,6 @@
 //! The limiter in this process.
 
+mod addresses;
 mod admitted;
 mod backend;
 mod builder;
@@ -206,6 +207,14 @@ impl Limiter {
         self.accounts.find(name)
     }
 
+    /// As [`find_account`](Self::find_account), but it makes one whose windows were restored.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn find_or_restore_account(&self, name: &str) -> Option<Account> {
+        // In this order, since an account is made before it ceases to be set aside.
+        let restored = self.accounts.restored(name).map(|_| self.account(name));
+        restored.or_else(|| self.find_account(name))
+    }
+
     /// Forgets an account, and tells whether there was one. Requests on handles that are left
     /// are unauthorized, so they cannot double the quota of a new account with the same name.
     pub fn remove_account(&self, name: &str) -> bool {
@@ -225,6 +234,12 @@ impl Limiter {
     /// If it would change `strict` or `ipv6_prefix`.
     pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
         self.store.set_policy(policy)
+    }
+
+    /// The [identities](Policy::identity) of the limits that are not in force, and whose usage may
+    /// come back with them. A swap or a restore leaves them so.
+    pub fn dormant_limits(&self) -> Vec<String> {
+        self.store.dormant_limits()
     }
 
     /// An address's window, charging nothing. `None` if the address is exempt.

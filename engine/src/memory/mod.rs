@@ -77,6 +77,13 @@ impl MemoryStore {
         change(&mut self.history.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    pub(crate) fn dormant_limits(&self) -> Vec<String> {
+        let mut all: Vec<_> =
+            self.with_history(|it| it.dormant.keys().map(|it| it.to_string()).collect());
+        all.sort_unstable();
+        all
+    }
+
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), Error> {
         self.with_history(|history| {
             let previous = self.policy();
