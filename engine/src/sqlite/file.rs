@@ -12,7 +12,11 @@ use std::{
 /// "Ring", in the file's header.
 const APPLICATION_ID: i32 = 0x5269_6e67;
 /// Each takes a file from the version before it to its own. Version 0 is a blank file.
-const MIGRATIONS: [&str; 2] = [include_str!("version-1.sql"), include_str!("version-2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("version-1.sql"),
+    include_str!("version-2.sql"),
+    include_str!("version-3.sql"),
+];
 const VERSION: u32 = MIGRATIONS.len() as u32;
 /// In a larger file the ledger is not checked, so that start-up does not grow with it.
 const FULL_CHECK_BYTES: i64 = 64 << 20;
@@ -219,7 +223,11 @@ fn check_pages(connection: &Connection) -> Result<(), Fault> {
     )?;
     let checks: &[&str] = match bytes {
         ..=FULL_CHECK_BYTES => &["PRAGMA quick_check(1)"],
-        _ => &["PRAGMA quick_check(accounts)", "PRAGMA quick_check(keys)"],
+        _ => &[
+            "PRAGMA quick_check(accounts)",
+            "PRAGMA quick_check(keys)",
+            "PRAGMA quick_check(own_limits)",
+        ],
     };
     for check in checks {
         let finding: String = connection.query_row(check, [], |row| row.get(0))?;

@@ -17,17 +17,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod accounts;
 mod fault;
 mod file;
+mod given;
 mod keys;
 mod lists;
 mod tables;
 
+pub use given::StoredFirst;
+
 use crate::{
-    Account, AccountStatus, AccountWindow, Limiter,
-    store::{
-        Import, Imported, KeyId, LedgerEntry, StoreError, check_account, check_override, check_plan,
-    },
+    Account, Limiter,
+    store::{Import, Imported, KeyId, StoreError, check_account},
 };
 use fault::Fault;
 use file::Database;
@@ -36,10 +38,10 @@ use rusqlite::{Connection, TransactionBehavior};
 use std::{
     fmt,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
-use tables::{AccountRow, Contents};
+use tables::Contents;
 
 /// Keeps a [`Limiter`]'s accounts, their keys and their ledger in a file. Windows are not stored.
 ///
@@ -47,7 +49,7 @@ use tables::{AccountRow, Contents};
 /// nothing. Writing to an account that does not exist creates it. [`find_key`](Self::find_key) and [`status`](Self::status)
 /// read memory only, and never wait for the disk.
 ///
-/// Change spend, overrides and plans through the store: what is set on an [`Account`] is not saved.
+/// Change an account's terms through the store: what is set on an [`Account`] is not saved.
 /// Clones share the file, which is closed with the last of them, or by [`close`](Self::close).
 #[derive(Clone)]
 pub struct SqliteStore(Arc<Shared>);
@@ -55,6 +57,7 @@ pub struct SqliteStore(Arc<Shared>);
 struct Shared {
     limiter: Limiter,
     keys: Keys,
+    stored_first: OnceLock<StoredFirst>,
     /// `None` once it is closed.
     database: Mutex<Option<Database>>,
 }
@@ -86,6 +89,7 @@ impl SqliteStore {
         let store = SqliteStore(Arc::new(Shared {
             limiter: make_limiter()?,
             keys: Keys::new(),
+            stored_first: OnceLock::new(),
             database: Mutex::new(Some(database)),
         }));
         store.publish_all(contents);
@@ -112,36 +116,6 @@ impl SqliteStore {
         self.0.keys.find(KeyId::of(key))
     }
 
-    /// An account's spend, tier and window, charging nothing.
-    ///
-    /// # Errors
-    /// If there is no such account.
-    pub fn status(&self, account: &str) -> Result<AccountStatus, StoreError> {
-        Ok(self.find_account(account)?.status())
-    }
-
-    /// An account's window for each limited action, and for each named limit that is by the
-    /// account alone.
-    ///
-    /// # Errors
-    /// If there is no such account.
-    pub fn windows(&self, account: &str) -> Result<Vec<AccountWindow>, StoreError> {
-        Ok(self.find_account(account)?.windows())
-    }
-
-    /// Empties those [windows](Self::windows), and the account's own.
-    ///
-    /// # Errors
-    /// If there is no such account.
-    pub fn clear_windows(&self, account: &str) -> Result<(), StoreError> {
-        Ok(self.find_account(account)?.clear()?)
-    }
-
-    fn find_account(&self, name: &str) -> Result<Account, StoreError> {
-        let found = self.0.limiter.find_account(name);
-        found.ok_or_else(|| StoreError::no_account(name))
-    }
-
     /// Gives an account a key, of which only the hash is stored.
     ///
     /// # Errors
@@ -155,7 +129,7 @@ impl SqliteStore {
             tables::add_key(db, id, &row).map(|()| row)
         };
         self.write(change, |row| {
-            self.0.keys.set(id, Some(self.publish(account, &row)));
+            self.0.keys.set(id, Some(self.publish(account, row.terms)));
             id
         })
     }
@@ -171,37 +145,6 @@ impl SqliteStore {
         )
     }
 
-    /// Appends an entry to an account's ledger, unless it is there already.
-    ///
-    /// # Errors
-    /// If the name is malformed, the id is another entry's, the total would fall below zero or
-    /// pass [`Money::MAX`](crate::Money::MAX), or the write fails.
-    pub fn record(&self, account: &str, entry: &LedgerEntry) -> Result<AccountStatus, StoreError> {
-        self.change_account(account, |db, row| tables::record(db, row, entry))
-    }
-
-    /// Replaces the tier's limit, or with `None` goes back to it.
-    ///
-    /// # Errors
-    /// If the name is malformed, the limit is too high, or the write fails.
-    pub fn set_override(
-        &self,
-        account: &str,
-        requests_per_minute: Option<u32>,
-    ) -> Result<AccountStatus, StoreError> {
-        let custom = check_override(requests_per_minute)?;
-        self.change_account(account, |db, row| tables::set_override(db, row, custom))
-    }
-
-    /// Puts an account on a plan of the limiter's policy, or with `None` on none.
-    ///
-    /// # Errors
-    /// If the name is malformed, the policy lacks the plan, or the write fails.
-    pub fn set_plan(&self, account: &str, plan: Option<&str>) -> Result<AccountStatus, StoreError> {
-        check_plan(&self.0.limiter.policy(), plan)?;
-        self.change_account(account, |db, row| tables::set_plan(db, row, plan))
-    }
-
     /// Loads an import, all or nothing.
     ///
     /// # Errors
@@ -215,19 +158,6 @@ impl SqliteStore {
                 import.done(revoked)
             },
         )
-    }
-
-    fn change_account(
-        &self,
-        name: &str,
-        change: impl FnOnce(&Connection, &mut AccountRow) -> Result<(), Fault>,
-    ) -> Result<AccountStatus, StoreError> {
-        check_account(name)?;
-        let change = |db: &Connection| {
-            let mut row = tables::account(db, name)?;
-            change(db, &mut row).map(|()| row)
-        };
-        self.write(change, |row| self.publish(name, &row).status())
     }
 
     /// Commits `change`, then runs `publish` under the same lock, so that memory takes the
@@ -267,20 +197,10 @@ impl SqliteStore {
         }
     }
 
-    fn publish(&self, name: &str, row: &AccountRow) -> Account {
-        let account = self.0.limiter.account(name);
-        account.set_spend(row.spend);
-        account
-            .set_override(row.custom)
-            .expect("a row's override has been checked");
-        account.bring_plan(row.plan.as_deref());
-        account
-    }
-
     fn publish_all(&self, Contents { accounts, keys }: Contents) {
         let accounts: Vec<Account> = accounts
             .into_iter()
-            .map(|(name, row)| self.publish(&name, &row))
+            .map(|(name, row)| self.publish(&name, row.terms))
             .collect();
         for (id, place) in keys {
             self.0.keys.set(id, Some(accounts[place].clone()));

@@ -4,21 +4,22 @@
 //! control character. All are compared exactly.
 
 mod error;
+mod given;
 mod import;
 mod key;
 mod ledger;
+mod overview;
 mod page;
-#[allow(dead_code, reason = "the stores do not keep own limits yet")]
 mod terms;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use import::{Import, Imported};
 pub use key::{KeyId, generate_key};
 pub use ledger::{EntryKind, LedgerEntry, RecordedEntry};
+pub use overview::Overview;
 pub use page::Page;
 pub(crate) use page::PageRequest;
 pub use terms::{AccountTerms, Timed};
-#[allow(unused_imports, reason = "the stores do not keep own limits yet")]
 pub(crate) use terms::{check_billing_day, check_own_limit, end_from_millis, end_to_millis};
 #[cfg(feature = "redis")]
 pub(crate) use {import::ImportedAccount, key::random_hex};

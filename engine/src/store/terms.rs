@@ -1,14 +1,15 @@
 //! What has been set for one account.
 
 use super::StoreError;
-use crate::{Money, Policy, value::name::check_spelling};
+use crate::{
+    Caller, Money, OwnLimit, Policy,
+    value::{kind::MAX_CALENDAR, name::check_spelling},
+};
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
 };
 
-/// The highest value of any kind of limit.
-const MAX_OWN_LIMIT: u64 = 10_000_000_000_000;
 /// The last millisecond of the year 9999, which a script in Redis still holds exactly.
 const LAST_MILLISECOND: u64 = 253_402_300_799_999;
 
@@ -53,6 +54,54 @@ impl AccountTerms {
         self
     }
 
+    /// Reads the clock only if something has an end.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn current(self) -> AccountTerms {
+        let has_end = self.rpm.is_some_and(|rpm| rpm.until.is_some())
+            || self.limits.values().any(|limit| limit.until.is_some());
+        match has_end {
+            true => self.at(SystemTime::now()),
+            false => self,
+        }
+    }
+
+    /// The account of this name, bringing the terms that are set here and no others.
+    pub fn caller(&self, account: &str) -> Caller {
+        let mut caller = Caller::named(account);
+        if let Some(total) = self.spend {
+            caller = caller.with_spend(total);
+        }
+        if let Some(plan) = &self.plan {
+            caller = caller.with_plan(Some(plan));
+        }
+        if let Some(rpm) = self.rpm {
+            caller = caller.with_override_until(Some(rpm.value), rpm.until);
+        }
+        if let Some(day) = self.billing_day {
+            caller = caller.with_billing_day(day);
+        }
+        match self.limits.is_empty() {
+            true => caller,
+            false => caller.with_limits(self.own_limits()),
+        }
+    }
+
+    /// Has a caller bring all of its account's terms, so that what is not set here is cleared.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn replace_in(&self, caller: Caller) -> Caller {
+        let until = self.rpm.and_then(|rpm| rpm.until);
+        (caller.with_spend(self.spend.unwrap_or_default()))
+            .with_plan(self.plan.as_deref())
+            .with_override_until(self.rpm.map(|rpm| rpm.value), until)
+            .with_billing_day(self.billing_day.unwrap_or(1))
+            .with_limits(self.own_limits())
+    }
+
+    fn own_limits(&self) -> impl Iterator<Item = OwnLimit> {
+        let limits = self.limits.iter();
+        limits.map(|(name, it)| OwnLimit::new(name, it.value).until(it.until))
+    }
+
     /// These stored terms, with what a key service or a gateway gives in each place that they
     /// leave open. A given spend comes first, since the ledger is then the service's.
     #[must_use]
@@ -88,9 +137,9 @@ pub(crate) fn end_from_millis(millis: u64) -> SystemTime {
 pub(crate) fn check_stored_limit(name: &str, value: u64) -> Result<(), StoreError> {
     check_spelling(name)?;
     match value {
-        ..=MAX_OWN_LIMIT => Ok(()),
+        ..=MAX_CALENDAR => Ok(()),
         _ => Err(StoreError::invalid(format!(
-            "a limit is at most {MAX_OWN_LIMIT}, not {value}"
+            "a limit is at most {MAX_CALENDAR}, not {value}"
         ))),
     }
 }
@@ -102,8 +151,7 @@ pub(crate) fn check_own_limit(
     value: Option<u64>,
 ) -> Result<(), StoreError> {
     check_stored_limit(name, value.unwrap_or(0))?;
-    let limit = policy.limits().iter().find(|limit| limit.name() == name);
-    match (value, limit) {
+    match (value, policy.limit(name)) {
         (None, _) => Ok(()),
         (_, None) => Err(StoreError::conflict(format!(
             "the policy has no limit {name:?}"
@@ -111,7 +159,7 @@ pub(crate) fn check_own_limit(
         (_, Some(limit)) if !limit.is_by_account() => Err(StoreError::conflict(format!(
             "the limit {name:?} has no \"account\" in its `by`, so no account can have its own value"
         ))),
-        _ => Ok(()),
+        (Some(value), _) => Ok(policy.check_own_limit(name, value)?),
     }
 }
 

@@ -47,7 +47,7 @@ fn a_stored_copy_of_version_1_opens() {
 #[test]
 fn a_newer_foreign_or_inconsistent_database_is_refused() {
     for (change, cause) in [
-        ("PRAGMA user_version = 3", "version 3, from a newer"),
+        ("PRAGMA user_version = 4", "version 4, from a newer"),
         ("PRAGMA application_id = 0", "not a ringlimit database"),
         ("DROP TABLE ledger", "damaged"),
         ("DROP TABLE keys", "damaged"),
@@ -108,11 +108,16 @@ fn version(place: &Place) -> u32 {
 /// A kill leaves the log cut at some byte, or the file with some of the log's pages.
 #[test]
 fn a_migration_that_is_killed_at_any_point_is_made_again() {
+    let to_version_2 = include_str!("../../src/sqlite/version-2.sql").to_owned()
+        + "UPDATE accounts SET plan = 'pro'; PRAGMA user_version = 2;";
+    kill_migrations(1, "", None);
+    kill_migrations(2, &to_version_2, Some("pro"));
+}
+
+fn kill_migrations(from: u32, prepare: &str, plan: Option<&str>) {
     let place = holding(VERSION_1);
-    place
-        .shell()
-        .execute_batch("PRAGMA journal_mode = WAL")
-        .unwrap();
+    let prepare = format!("{prepare} PRAGMA journal_mode = WAL");
+    place.shell().execute_batch(&prepare).unwrap();
     let store = place.open();
     let before = fs::read(&place.path).unwrap();
     let log = fs::read(beside(&place, "-wal")).unwrap();
@@ -121,10 +126,10 @@ fn a_migration_that_is_killed_at_any_point_is_made_again() {
 
     let cut_logs = (0..log.len())
         .step_by(PAGE / 2)
-        .map(|end| (before.clone(), &log[..end], 1));
+        .map(|end| (before.clone(), &log[..end], from));
     let cut_files = (0..=after.len()).step_by(PAGE).map(|end| {
         let rest = before.get(end..).unwrap_or_default();
-        ([&after[..end], rest].concat(), &log[..], 2)
+        ([&after[..end], rest].concat(), &log[..], 3)
     });
     for (file, log, left_at) in cut_logs.chain(cut_files) {
         let [looked_at, opened] = [(); 2].map(|()| {
@@ -138,7 +143,14 @@ fn a_migration_that_is_killed_at_any_point_is_made_again() {
         assert_eq!(spend, money("12.00000001"));
         let ledger = store.ledger("acme", None, 9).unwrap();
         assert_eq!(ledger.items().last().unwrap().total(), spend);
-        assert_eq!(version(&opened), 2);
+        assert_eq!(version(&opened), 3);
+        let terms = store.terms("globex").unwrap();
+        assert_eq!(
+            terms.rpm.map(|rpm| (rpm.value, rpm.until)),
+            Some((5000, None))
+        );
+        assert_eq!((terms.plan.as_deref(), terms.billing_day), (plan, None));
+        store.set_limit("globex", "daily", None, None).unwrap();
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod files;
 mod lists;
+mod own_terms;
 mod plans;
 mod writes;
 

@@ -2,7 +2,7 @@
 
 use crate::{
     files::source_name,
-    replay::input::accounts,
+    replay::input::accounts::{self, AccountRow},
     text::{counted, warn},
 };
 use anyhow::{Context, Result};
@@ -12,9 +12,13 @@ use ringlimit::{
     sqlite::SqliteStore,
     store::{Import, Imported, StoreError},
 };
-use std::{io::Write, path::PathBuf};
+use std::{
+    io::Write,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
-/// Load existing accounts, keys, spend, overrides and plans into a store, all or nothing
+/// Load existing accounts, with their keys, spend, plans and own limits, into a store, all or nothing
 ///
 /// Only the hashes of keys are stored. Importing a file again is harmless: an account's total is
 /// set only if it differs from the one last imported, and a revoked key stays revoked. On a Redis
@@ -25,7 +29,8 @@ Examples:
   ringlimit import accounts.csv --db ringlimit.db
   ringlimit import accounts.tsv --redis redis://127.0.0.1:6379 --in-steps")]
 pub struct Args {
-    /// CSV or TSV with the column account and, optionally, key, spend, rpm and plan; - is standard input
+    /// CSV or TSV with the column account and, optionally, key, spend, rpm, rpm_until, plan,
+    /// billing_day, `limit:NAME` and `until:NAME`; - is standard input
     file: PathBuf,
     /// The SQLite file, made if there is none. It must not be served meanwhile
     #[arg(long, value_name = "FILE", default_value = "ringlimit.db")]
@@ -51,12 +56,12 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let place = |line| format!("{}: line {line}", source_name(&self.file));
         let (mut import, mut lines) = (Import::new(), Vec::new());
+        let mut first_ended = None;
         for row in accounts::load(&self.file)? {
-            let added = import.add(&row.account, row.key.as_deref(), row.spend, row.rpm);
-            added.with_context(|| place(row.line))?;
-            if let Some(plan) = &row.plan {
-                let set = import.set_plan(&row.account, plan);
-                set.with_context(|| place(row.line))?;
+            add(&mut import, &row).with_context(|| place(row.line))?;
+            let mut ends = (row.limits.iter().map(|&(.., until)| until)).chain([row.rpm_until]);
+            if ends.any(|until| end(until).is_some_and(|end| end <= SystemTime::now())) {
+                first_ended.get_or_insert(row.line);
             }
             lines.push(row.line);
         }
@@ -68,6 +73,12 @@ impl Args {
             Some(row) => anyhow::Error::new(error).context(place(lines[row])),
             None => anyhow::Error::new(error).context("the import did not finish; run it again"),
         })?;
+        if let Some(line) = first_ended {
+            warn(&format!(
+                "{}: an end has passed already, so such values have no effect",
+                place(line)
+            ));
+        }
         if imported.revoked_keys() > 0 {
             let keys = counted(imported.revoked_keys() as u64, "key");
             warn(&format!("passed over {keys} that the store has revoked"));
@@ -96,4 +107,24 @@ impl Args {
             })
         })
     }
+}
+
+fn end(since_1970: Option<Duration>) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(since_1970?)
+}
+
+fn add(import: &mut Import, row: &AccountRow) -> Result<(), StoreError> {
+    let account = &row.account;
+    import.add(account, row.key.as_deref(), row.spend, row.rpm)?;
+    if let Some(end) = end(row.rpm_until) {
+        import.set_override_end(account, end)?;
+    }
+    if let Some(plan) = &row.plan {
+        import.set_plan(account, plan)?;
+    }
+    if let Some(day) = row.billing_day {
+        import.set_billing_day(account, day)?;
+    }
+    (row.limits.iter())
+        .try_for_each(|(name, value, until)| import.set_limit(account, name, *value, end(*until)))
 }

@@ -1,6 +1,9 @@
 //! The accounts file: an existing customer base, one row a key.
 
+mod own_terms;
+
 pub use crate::record::AccountRow;
+pub use own_terms::parse_end;
 
 use super::{
     cell,
@@ -13,6 +16,7 @@ use crate::{
     text::{masked, quoted},
 };
 use anyhow::{Context, Result, bail, ensure};
+use own_terms::OwnTerms;
 use ringlimit::{MAX_LIMIT, Money, Plan};
 use std::{collections::HashMap, io::Read, path::Path};
 
@@ -83,7 +87,8 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
     let sheet =
         Sheet::open(text, known)?.context("line 1: no header row has the column account")?;
     let mut positions = [None; 5];
-    let mut ignored_columns = Vec::new();
+    let (mut ignored_columns, mut own_terms) = (Vec::new(), OwnTerms::default());
+    let in_header = || format!("line {}", sheet.header_line);
     for (at, column) in sheet.header.iter().enumerate() {
         match COLUMNS
             .iter()
@@ -96,9 +101,11 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
                 COLUMNS[known]
             ),
             None if column.is_empty() => {}
+            None if own_terms.add_column(at, column).with_context(in_header)? => {}
             None => ignored_columns.push(quoted(column)),
         }
     }
+    own_terms.check_columns().with_context(in_header)?;
 
     let notation = sheet.notation;
     let (mut rows, mut first_footer, mut first_odd_plan) = (Vec::new(), None, None);
@@ -147,10 +154,12 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
             new.spend =
                 spends.first(account, money(spend, notation)?, line, || differs("spend"))?;
         }
-        if let Some(rpm) = rpm?.and_then(cell::present) {
+        if let Some((rpm, until)) = own_terms.with_end_of_rpm(row, rpm?)? {
             let rpm = notation.whole("rpm", rpm, 0..=MAX_LIMIT.into())? as u32;
-            new.rpm = overrides.first(account, rpm, line, || differs("rpm"))?;
+            let first = overrides.first(account, (rpm, until), line, || differs("rpm"))?;
+            (new.rpm, new.rpm_until) = first.map_or((None, None), |(rpm, until)| (Some(rpm), until));
         }
+        own_terms.read(row, notation, &mut new)?;
         match plan?.and_then(cell::present).map(str::to_ascii_lowercase) {
             Some(plan) if Plan::is_name(&plan) => {
                 new.plan = plans.first(account, plan, line, || differs("plan"))?;
@@ -170,7 +179,8 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
 
     let ignored = (!ignored_columns.is_empty()).then(|| {
         format!(
-            "only the columns account, key, spend, rpm and plan are read, and not {}",
+            "only the columns account, key, spend, rpm, rpm_until, plan, billing_day, limit:NAME \
+             and until:NAME are read, and not {}",
             ignored_columns.join(", ")
         )
     });
