@@ -5,6 +5,7 @@ pub(crate) mod bucket;
 pub(crate) mod calendar;
 pub(crate) mod in_flight;
 mod metering;
+mod preview;
 mod request;
 pub(crate) mod rolling;
 mod word;
