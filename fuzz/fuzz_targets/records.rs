@@ -33,7 +33,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     replay(bytes, Format::Json, &options);
     // With a header in front, the rows get their share of the search.
     let under = |header: &str| [header.as_bytes(), bytes].concat();
-    for table in [bytes, &under("t,ip,account,action,cost,path,user,tokens\n")] {
+    for table in [
+        bytes,
+        &under("t,ip,account,action,cost,path,user,tokens,duration\n"),
+    ] {
         replay(table, Format::Table, &options);
     }
     for file in [bytes, &under("account,key,spend,rpm,plan\n")] {

@@ -10,14 +10,19 @@ use std::sync::LazyLock;
 
 /// So low that a few lines meet every kind of refusal.
 const POLICY: &str = r#"
-    ip = { limit = 3 }
+    ip = { limit = 3, blocked = ["203.0.113.66"] }
+    header_styles = ["x-ratelimit", "ietf", "sdk"]
     tiers = [{ min_spend = "0", rpm = 2 }]
     actions = { cancel = 1 }
     limits = [
         { name = "login", limit = 1, per = "2s", by = ["user"] },
         { name = "tokens", limit = 5, per = "1h", by = ["account"], counts = "tokens" },
+        { name = "pace", limit = 1, per = "300ms", burst = 5, by = ["account"], counts = "tokens" },
+        { name = "monthly", limit = 6, resets = "billing", time_zone = "Europe/Berlin", by = ["account"] },
+        { name = "streams", limit = 2, in_flight = true, by = ["account", "address"] },
+        { name = "trial", limit = 1, per = "10s", by = [], shadow = true },
     ]
-    plans = { pro = { rpm = 4, limits = { tokens = 9 } } }
+    plans = { pro = { rpm = 4, limits = { tokens = 9, pace = 0 } } }
     attributes = { user = "param:user" }
     routes = [{ path = "/login/{user}", public = true }]
 "#;
@@ -43,7 +48,6 @@ pub fn replay(bytes: &[u8], format: Format, options: &Options) -> Option<Counts>
     let wanted = Wanted {
         decisions: Some(&mut decisions),
         profile: true,
-        limits: true,
         against: Some(("other", other)),
         ..Wanted::default()
     };
@@ -56,6 +60,12 @@ pub fn replay(bytes: &[u8], format: Format, options: &Options) -> Option<Counts>
         admitted.sum::<Option<u64>>(),
         Some(replayed.counts.admitted)
     );
+    for sizing in &replayed.sizing {
+        let by_plan = sizing.plans.iter().map(|(_, group)| group.clients);
+        assert!(sizing.plans.is_empty() || by_plan.sum::<u64>() == sizing.all.clients);
+        assert!(sizing.all.needed.is_sorted());
+    }
+    serde_json::to_string(&replayed).unwrap();
     let page = report::page(&replayed, replayed.profile.as_ref().unwrap()).unwrap();
     assert!(!page.contains(MARKUP));
     let mut summary = Vec::new();

@@ -26,6 +26,15 @@ struct Args {
     /// The time that the log covers
     #[arg(long, default_value_t = 120)]
     seconds: u64,
+    /// The most seconds by which a line is out of order
+    #[arg(long, default_value_t = 1)]
+    late: u64,
+    /// Give each request a duration in traces, tables and JSON logs too
+    #[arg(long)]
+    durations: bool,
+    /// Give each request of an access log a path of its own
+    #[arg(long)]
+    own_paths: bool,
     #[arg(long, value_enum, default_value = "log")]
     format: Format,
 }
@@ -36,6 +45,7 @@ fn main() -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let mut others = (1..args.clients).cycle();
     match args.format {
+        Format::Table if args.durations => writeln!(out, "time,ip,account,action,duration")?,
         Format::Table => writeln!(out, "time,ip,account,action")?,
         Format::W3c => writeln!(
             out,
@@ -52,24 +62,34 @@ fn main() -> anyhow::Result<()> {
         };
         let address = Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 1).to_bits() + client);
         // A server logs a request when it ends, so lines are a little out of order.
-        let second = START + line * args.seconds / args.lines + rng.random_range(0..2);
+        let second = START + line * args.seconds / args.lines + rng.random_range(0..args.late + 1);
         let time = Timestamp::from_second(second.try_into()?)?;
         let local = time.strftime("%d/%b/%Y:%T");
         let action = ["status", "status", "add", "cancel"][rng.random_range(0..4)];
         let (key, bytes) = (client % 5, rng.random_range(80..900));
         let query = format!("key=demo-{key}&action={action}");
-        let request = format!(r#""GET /api/v2?{query} HTTP/1.1""#);
+        let request = match args.own_paths {
+            true => format!(r#""GET /api/v2/items/{line}?{query} HTTP/1.1""#),
+            false => format!(r#""GET /api/v2?{query} HTTP/1.1""#),
+        };
+        let (cell, member) = match args.durations {
+            true => (
+                format!(",0.{bytes:03}"),
+                format!(r#", "duration": 0.{bytes:03}"#),
+            ),
+            false => Default::default(),
+        };
         let line = match args.format {
             Format::Log => {
                 format!(r#"{address} - - [{local} +0000] {request} 200 {bytes} "-" "curl/8.5.0""#)
             }
             Format::Trace => format!(
-                r#"{{"t": {second}, "ip": "{address}", "account": "a{key}", "action": "{action}"}}"#
+                r#"{{"t": {second}, "ip": "{address}", "account": "a{key}", "action": "{action}"{member}}}"#
             ),
             Format::Json => format!(
-                r#"{{"time": "{time}", "ip": "{address}", "account": "a{key}", "action": "{action}", "size": {bytes}}}"#
+                r#"{{"time": "{time}", "ip": "{address}", "account": "a{key}", "action": "{action}", "size": {bytes}{member}}}"#
             ),
-            Format::Table => format!("{time},{address},a{key},{action}"),
+            Format::Table => format!("{time},{address},a{key},{action}{cell}"),
             Format::Haproxy => format!(
                 "Mar  4 09:00:00 lb haproxy[7]: {address}:4000 [{local}.000] web api/a 0/0/1/4/5 200 {bytes} - - ---- 1/1/0/0/0 0/0 {request}"
             ),

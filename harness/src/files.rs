@@ -1,6 +1,7 @@
 //! From a path to text.
 
-use anyhow::{Context, Result};
+use crate::text::{as_seen, unseen_in};
+use anyhow::{Context, Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use ringlimit::Policy;
 use ruzstd::decoding::{
@@ -107,5 +108,24 @@ pub fn load_policy_and_text(path: Option<&Path>) -> Result<(Policy, String)> {
     };
     let name = || source_name(path);
     let text = io::read_to_string(open(path)?.take(MAX_POLICY_BYTES)).with_context(name)?;
-    Ok((Policy::from_toml(&text).with_context(name)?, text))
+    Ok((parse_policy(&text).with_context(name)?, text))
+}
+
+/// Text that was pasted from a page may hold letters that nobody sees, and the parser's own
+/// message then misleads.
+pub fn parse_policy(text: &str) -> Result<Policy> {
+    Policy::from_toml(text).map_err(|error| {
+        let message = error.to_string();
+        let unseen = || {
+            let (number, _) = message.strip_prefix("line ")?.split_once(':')?;
+            let at = number.parse::<usize>().ok()?.checked_sub(1)?;
+            let mut lines = Vec::from_iter(text.lines().map(String::from));
+            let line = lines.get_mut(at)?;
+            let letter = unseen_in(line)?;
+            *line = as_seen(line);
+            let is_the_cause = Policy::from_toml(&lines.join("\n")).err() != Some(error.clone());
+            is_the_cause.then(|| anyhow!("line {number}: it holds {letter}; type that part anew"))
+        };
+        unseen().unwrap_or_else(|| error.into())
+    })
 }

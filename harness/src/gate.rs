@@ -58,6 +58,15 @@ impl Threshold {
             Threshold::Share(share) => (share.times(of) / WHOLE) as u64,
         }
     }
+
+    /// For a count over a longer time than the traffic's, which makes the same share as
+    /// `scaled_down` of the traffic's requests.
+    pub fn is_passed_by_projected(&self, count: u64, scaled_down: f64, of: u64) -> bool {
+        match self {
+            Threshold::Count(most) => count > *most,
+            Threshold::Share(share) => scaled_down > share.times(of) as f64 / WHOLE as f64,
+        }
+    }
 }
 
 impl FromStr for Threshold {

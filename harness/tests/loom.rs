@@ -80,7 +80,9 @@ impl Trace {
                     record::Op::Refund { account, amount } => {
                         ops.push(Op::Refund(account, amount.units()));
                     }
-                    record::Op::Override { account, rpm } => ops.push(Op::Override(account, rpm)),
+                    record::Op::Override { account, rpm, .. } => {
+                        ops.push(Op::Override(account, rpm))
+                    }
                     record::Op::Policy(next) => ops.push(Op::SwapPolicy(rules(&next, &addresses))),
                     other => unreachable!("a small trace has no {other:?}"),
                 },

@@ -1,5 +1,6 @@
 //! The subcommands, and how they end.
 
+mod check;
 mod check_policy;
 #[cfg(feature = "server")]
 mod import;

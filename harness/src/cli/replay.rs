@@ -40,7 +40,7 @@ pub struct Args {
     #[cfg(feature = "server")]
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
-    /// Refuse an input of more records than this. Each takes 48 bytes of memory
+    /// Refuse an input of more records than this. They are sorted in a temporary file
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_RECORDS)]
     max_records: u32,
     #[command(flatten)]

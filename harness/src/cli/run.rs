@@ -1,10 +1,13 @@
 //! What `replay` and `simulate` share: the policies, the results and the checks.
 
-use super::output::{check_paths, create, is_standard};
+use super::{
+    check::{Check, check_is_telling},
+    output::{check_paths, create, is_standard},
+};
 use crate::{
     files::{load_policy, load_policy_and_text, source_name},
     gate::{Failures, Threshold},
-    replay::{self, Backend, Clock, Refused, Replayed, Wanted, Written, report, timeline::Sorted},
+    replay::{self, Backend, Clock, Replayed, Wanted, Written, report, timeline::Sorted},
     text::warn,
 };
 use anyhow::Result;
@@ -91,6 +94,9 @@ impl RunArgs {
         start: impl FnOnce(&Policy, Clock, &Sorted) -> Result<Box<dyn Backend>>,
         stdout_is_taken: bool,
     ) -> Result<Replayed> {
+        if self.max_refused.is_some() || self.max_newly_refused.is_some() {
+            check_is_telling(&timeline)?;
+        }
         let (policy, clock) = (&policies.all[0], Clock::new(&timeline, &policies.all)?);
         let backend = start(policy, clock, &timeline)?;
         let summarize = !stdout_is_taken && !self.outputs().any(|path| is_standard(path));
@@ -99,7 +105,6 @@ impl RunArgs {
         let wanted = Wanted {
             decisions: decisions.as_mut().map(|out| out as _),
             profile: self.report.is_some() || summarize && !self.json,
-            limits: self.report.is_some() || summarize,
             against: against.as_deref().zip(policies.all.get(1)),
             written: policies.written,
         };
@@ -125,31 +130,27 @@ impl RunArgs {
 
     /// The checks that were asked for, and fail.
     pub fn check(&self, replayed: &Replayed) -> Failures {
-        let (counts, mut failures) = (&replayed.counts, Failures::default());
-        let refused = (counts.denied.total(), counts.requests);
-        let what = naming("requests were refused", &replayed.most_refused);
-        failures.at_most("--max-refused", self.max_refused.as_ref(), refused, &what);
+        let mut failures = Failures::default();
+        let refused = Check {
+            flag: "--max-refused",
+            most: self.max_refused.as_ref(),
+            count: replayed.counts.denied.total(),
+            verbs: ["were", "refused"],
+            who: &replayed.most_refused,
+            projected: replayed.projected.as_ref(),
+        };
+        refused.apply(replayed, &mut failures);
         if let Some(against) = &replayed.against {
-            let refused = (against.newly_refused, counts.requests);
-            let what = naming("requests are newly refused", &against.worse.most);
-            failures.at_most(
-                "--max-newly-refused",
-                self.max_newly_refused.as_ref(),
-                refused,
-                &what,
-            );
+            let newly_refused = Check {
+                flag: "--max-newly-refused",
+                most: self.max_newly_refused.as_ref(),
+                count: against.newly_refused,
+                verbs: ["are", "newly refused"],
+                who: &against.worse.most,
+                projected: against.projected.as_ref(),
+            };
+            newly_refused.apply(replayed, &mut failures);
         }
         failures
     }
-}
-
-/// A build's log may show nothing but the error, so that names who was refused.
-fn naming(what: &str, most: &[Refused]) -> String {
-    const NAMED: usize = 3;
-    let named = most
-        .iter()
-        .take(NAMED)
-        .map(|refused| format!("; {refused}"));
-    let more = if most.len() > NAMED { "; …" } else { "" };
-    format!("{what}{}{more}", String::from_iter(named))
 }

@@ -95,7 +95,14 @@ fn mixed_day(script: &mut Script) {
 
     let partner = script.customer("partner", "100");
     let (account, rpm) = ("partner".into(), Some(5000));
-    script.op(0, Op::Override { account, rpm });
+    script.op(
+        0,
+        Op::Override {
+            account,
+            rpm,
+            until: None,
+        },
+    );
     script.pace(17 * HOUR..17 * HOUR + 10 * MINUTE, 1500, &partner);
 
     let guesser = script.visitor();
@@ -149,7 +156,14 @@ fn tier_changes(script: &mut Script) {
     let (account, amount) = ("grower".into(), money("60"));
     script.op(8 * MINUTE, Op::Refund { account, amount });
     let (account, rpm) = ("grower".into(), Some(5000));
-    script.op(10 * MINUTE, Op::Override { account, rpm });
+    script.op(
+        10 * MINUTE,
+        Op::Override {
+            account,
+            rpm,
+            until: None,
+        },
+    );
     bystander(script, 0..12 * MINUTE);
 }
 

@@ -25,8 +25,20 @@ impl Script {
         }
     }
 
+    /// Gives each request a duration, for limits on requests in flight. One in twenty is slow.
     pub(super) fn finish(mut self) -> Vec<Record> {
         self.records.sort_by_key(|record| record.t);
+        for record in &mut self.records {
+            if let Event::Request(request) = &mut record.event {
+                let longest = if self.rng.random_ratio(1, 20) {
+                    5000
+                } else {
+                    300
+                };
+                request.details.duration =
+                    Duration::from_millis(self.rng.random_range(20..longest));
+            }
+        }
         self.records
     }
 

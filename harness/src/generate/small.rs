@@ -149,6 +149,7 @@ impl SmallTrace {
             _ => Op::Override {
                 account,
                 rpm: rng.random_ratio(2, 3).then(|| self.limit(rng)),
+                until: None,
             },
         }
     }

@@ -1,9 +1,10 @@
 //! How requests fare under the policy and under another one.
 
 use super::{
-    counts::{IP, Outcomes, limit_label},
+    counts::{BLOCKED, IP, Outcomes, limit_label},
     player::Played,
     refusals::{Labels, Refusals, Refused},
+    sizing::Projection,
 };
 use crate::text::{counted, grouped};
 use serde::Serialize;
@@ -40,6 +41,9 @@ pub struct Comparison {
     pub worse: Change,
     /// Its limits are the other policy's.
     pub better: Change,
+    /// What only this policy would refuse, by limits whose period is longer than the traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub projected: Option<Projection>,
 }
 
 #[derive(Serialize)]
@@ -100,6 +104,7 @@ impl Comparer {
             newly_admitted: self.newly_admitted.by_limit.values().sum(),
             worse: self.newly_refused.finish(new),
             better: self.newly_admitted.finish(old),
+            projected: None,
         }
     }
 }
@@ -110,6 +115,7 @@ impl Side {
         let own = &played.outcomes;
         let mut more = other.admitted.saturating_sub(own.admitted);
         for (limit, requests) in [
+            (BLOCKED, own.blocked),
             (UNAUTHORIZED, own.unauthorized),
             (AMBIGUOUS_PATH, own.ambiguous_path),
             (own.denied_by, own.denied),

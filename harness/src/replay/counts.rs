@@ -7,6 +7,8 @@ use std::ops::AddAssign;
 pub(super) const IP: &str = Layer::Ip.as_str();
 pub(super) const ACCOUNT: &str = Layer::Account.as_str();
 pub(super) const ACTION: &str = Layer::Action.as_str();
+/// Stands for a limit where a policy answers 403.
+pub(super) const BLOCKED: &str = "blocked address";
 
 /// What became of one record's repeats. They are made at one instant, so the admitted ones come
 /// first, then those that are all turned away alike behind the IP layer, and then those that the
@@ -16,6 +18,8 @@ pub struct Outcomes {
     pub admitted: u32,
     pub unauthorized: u32,
     pub ambiguous_path: u32,
+    /// All repeats or none.
+    pub blocked: u32,
     pub denied: u32,
     /// What refused the `denied` ones, and their `Retry-After`.
     pub denied_by: &'static str,
@@ -29,10 +33,11 @@ impl Outcomes {
     pub(super) fn add(&mut self, report: &Report, requests: u32) {
         match report.denied_by() {
             None if report.is_admitted() => self.admitted += requests,
-            None if report.decision().outcome() == Outcome::AmbiguousPath => {
-                self.ambiguous_path += requests;
-            }
-            None => self.unauthorized += requests,
+            None => match report.decision().outcome() {
+                Outcome::AmbiguousPath => self.ambiguous_path += requests,
+                Outcome::Blocked => self.blocked += requests,
+                _ => self.unauthorized += requests,
+            },
             Some(IP) => self.denied_by_ip += requests,
             Some(limit) => {
                 self.denied += requests;
@@ -42,7 +47,11 @@ impl Outcomes {
     }
 
     pub(super) fn requests(&self) -> u32 {
-        self.with_good_key() + self.unauthorized + self.ambiguous_path + self.denied_by_ip
+        self.with_good_key()
+            + self.unauthorized
+            + self.ambiguous_path
+            + self.blocked
+            + self.denied_by_ip
     }
 
     /// Those that got past the IP layer and the key, to the other limits.
@@ -59,6 +68,9 @@ pub struct Counts {
     /// Those whose path can be read as two different routes, which is a 400.
     #[serde(skip_serializing_if = "is_zero")]
     pub ambiguous_path: u64,
+    /// Those from a blocked address, which is a 403.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub blocked: u64,
     pub denied: Denied,
 }
 
@@ -78,10 +90,6 @@ impl Denied {
     pub fn by(&self, limit: &str) -> u64 {
         let found = self.0.iter().find(|(name, _)| *name == limit);
         found.map_or(0, |&(_, count)| count)
-    }
-
-    pub(super) fn named_limits(&self) -> impl Iterator<Item = &'static str> {
-        self.0[3..].iter().map(|&(name, _)| name)
     }
 
     fn add(&mut self, limit: &'static str, requests: u64) {
@@ -119,12 +127,13 @@ impl Counts {
             admitted: 0,
             unauthorized: 0,
             ambiguous_path: 0,
+            blocked: 0,
             denied,
         }
     }
 
-    /// Each outcome, as a person is told of it, with its count. Named limits and ambiguous paths
-    /// are left out unless `totals` has some.
+    /// Each outcome, as a person is told of it, with its count. Named limits, ambiguous paths and
+    /// blocked addresses are left out unless `totals` has some.
     pub fn by_outcome(&self, totals: &Counts) -> Vec<(String, u64)> {
         let others = [
             ("Admitted".into(), self.admitted),
@@ -140,10 +149,12 @@ impl Counts {
         });
         let ambiguous =
             (totals.ambiguous_path > 0).then(|| ("Ambiguous path".into(), self.ambiguous_path));
+        let blocked = (totals.blocked > 0).then(|| ("Blocked address".into(), self.blocked));
         others
             .into_iter()
             .chain(refusals)
             .chain(ambiguous)
+            .chain(blocked)
             .collect()
     }
 
@@ -152,6 +163,7 @@ impl Counts {
         self.admitted += u64::from(outcomes.admitted);
         self.unauthorized += u64::from(outcomes.unauthorized);
         self.ambiguous_path += u64::from(outcomes.ambiguous_path);
+        self.blocked += u64::from(outcomes.blocked);
         self.denied.0[0].1 += u64::from(outcomes.denied_by_ip);
         if outcomes.denied > 0 {
             self.denied.add(outcomes.denied_by, outcomes.denied.into());
@@ -165,6 +177,7 @@ impl AddAssign<&Counts> for Counts {
         self.admitted += other.admitted;
         self.unauthorized += other.unauthorized;
         self.ambiguous_path += other.ambiguous_path;
+        self.blocked += other.blocked;
         for &(limit, requests) in &other.denied.0 {
             self.denied.add(limit, requests);
         }

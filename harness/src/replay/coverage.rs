@@ -5,8 +5,7 @@ use super::{
     timeline::{Name, Sorted},
 };
 use crate::text::{counted, quoted, shortened};
-use ringlimit::Policy;
-use std::collections::BTreeSet;
+use ringlimit::{Kind, Policy};
 use string_interner::Symbol;
 
 /// The sections that have built-in values, and whether the policy's file sets each. Nobody is
@@ -29,13 +28,21 @@ impl Written {
     }
 }
 
+/// What is wrong with a file that `serve --log` wrote without `--log-all`.
+pub fn only_refusals(file: &str) -> String {
+    format!(
+        "{file}: it holds only refusals, and says nothing of the requests that were admitted; \
+         run serve with --log-all to record those too"
+    )
+}
+
 /// Follows the policy that the run started with.
 pub(super) struct Coverage<'a> {
     policy: &'a Policy,
     written: Written,
     met_ip_layer: bool,
-    unmet_limits: BTreeSet<&'static str>,
-    unmet_actions: BTreeSet<&'a str>,
+    unmet_limits: Vec<&'static str>,
+    unmet_actions: Vec<&'a str>,
     met_routes: Vec<bool>,
     /// By name: the accounts that made a request.
     met_accounts: Vec<bool>,
@@ -61,10 +68,10 @@ impl<'a> Coverage<'a> {
     pub(super) fn add(&mut self, played: &Played<'_>) {
         self.met_ip_layer |= played.client.is_some();
         if let Some(index) = played.request.route() {
-            let own = match played.player.swaps() {
+            let own = match played.swaps {
                 0 => Some(index),
                 _ => (self.policy.routes().iter())
-                    .position(|route| *route == played.player.policy().routes()[index]),
+                    .position(|route| *route == played.policy.routes()[index]),
             };
             own.into_iter()
                 .for_each(|index| self.met_routes[index] = true);
@@ -74,7 +81,7 @@ impl<'a> Coverage<'a> {
         }
         if !self.unmet_limits.is_empty() {
             for applying in played.request.limits(played.account.is_some()) {
-                self.unmet_limits.remove(applying.limit().name());
+                (self.unmet_limits).retain(|&name| name != applying.limit().name());
             }
         }
         if let Some(account) = played.account.map(Name::to_usize) {
@@ -87,8 +94,7 @@ impl<'a> Coverage<'a> {
                 .action()
                 .filter(|_| !self.unmet_actions.is_empty())
             {
-                self.unmet_actions
-                    .remove(action.trim_ascii().to_ascii_lowercase().as_str());
+                (self.unmet_actions).retain(|it| !it.eq_ignore_ascii_case(action.trim_ascii()));
             }
         }
     }
@@ -132,6 +138,20 @@ impl<'a> Coverage<'a> {
                 "the {noun}{plural} {} met no request",
                 names.join(", ")
             ));
+        }
+
+        let has = |is: fn(Kind) -> bool| self.policy.limits().iter().find(|it| is(it.kind()));
+        if let Some(limit) = has(|kind| matches!(kind, Kind::InFlight { .. }))
+            && !timeline.has_durations()
+        {
+            warnings.push(format!(
+                "no request has a duration, so none holds a place of the limit \"{}\"; a log gives \
+                 it with $request_time in --log-format, or with --field duration=NAME",
+                limit.name()
+            ));
+        }
+        if let Some(file) = timeline.log_of_refusals() {
+            warnings.push(only_refusals(file));
         }
 
         let (rows, names) = (timeline.accounts(), timeline.names());

@@ -3,6 +3,7 @@
 use super::{player::Played, timeline::TimedRecord};
 use anyhow::Result;
 use ringlimit::HeaderValue;
+use serde_json::json;
 use std::io::Write;
 
 pub(super) struct DecisionLines<'a> {
@@ -24,7 +25,7 @@ impl<'a> DecisionLines<'a> {
         let out = &mut *self.out;
         out.write_all(b"{")?;
         if self.names_files {
-            write!(out, "\"file\": {}, ", serde_json::Value::from(record.file))?;
+            write!(out, "\"file\": {}, ", json!(record.file))?;
         }
         let (line, admitted, status) =
             (record.line, played.outcomes.admitted, played.last.status());
@@ -37,11 +38,19 @@ impl<'a> DecisionLines<'a> {
         // The reason for a refusal comes last, after the headers of named limits.
         (self.headers)
             .sort_by_key(|&(name, _)| matches!(name, "X-RateLimit-DeniedBy" | "Retry-After"));
-        // The engine's names and values hold nothing that JSON would escape.
         for (index, (name, value)) in self.headers.iter().enumerate() {
             let comma = if index == 0 { "" } else { ", " };
-            write!(out, r#"{comma}"{name}": "{value}""#)?;
+            match value {
+                HeaderValue::List(list) => write!(out, r#"{comma}"{name}": {}"#, json!(list))?,
+                // Names and numbers hold nothing that JSON would escape.
+                _ => write!(out, r#"{comma}"{name}": "{value}""#)?,
+            }
         }
-        Ok(out.write_all(b"}}\n")?)
+        out.write_all(b"}")?;
+        if played.last.would_deny().len() > 0 {
+            let shadows = Vec::from_iter(played.last.would_deny()).join(r#"", ""#);
+            write!(out, r#", "would_deny": ["{shadows}"]"#)?;
+        }
+        Ok(out.write_all(b"}\n")?)
     }
 }

@@ -1,10 +1,12 @@
-//! Gives records to a back end, and keeps what a host would keep: keys and unsettled requests.
+//! Gives records to a back end, and keeps what a host would keep: keys, places in flight and
+//! unsettled requests.
 
 use super::{
-    backend::{Backend, Call, Local, Sender},
+    HashMap,
+    backend::{Backend, Call, Leftovers, Sender},
     clock::Clock,
-    counts::{ACCOUNT, Outcomes},
-    lift::lifted,
+    counts::Outcomes,
+    grants::{Grant, Grants},
     timeline::{Name, Names, Sorted},
 };
 use crate::{
@@ -12,54 +14,48 @@ use crate::{
     text::{masked, quoted},
 };
 use anyhow::{Context, Result};
-use ringlimit::{AccountStatus, Params, Policy, Report, Reservation, Resolved, Source};
-use std::{cell::RefCell, net::IpAddr, time::Duration};
-
-pub(super) type HashMap<K, V> =
-    std::collections::HashMap<K, V, string_interner::DefaultHashBuilder>;
+use ringlimit::{Params, Places, Policy, Report, Reservation, Resolved};
+use std::{cell::RefCell, collections::BTreeMap, net::IpAddr, time::Duration};
 
 pub(super) struct Player {
+    /// By the time at which they are free again. These and the reservations are dropped before
+    /// the back end that gave them.
+    places: BTreeMap<Duration, Vec<Places>>,
+    /// The admitted requests that have an id, with what each reserved.
+    unsettled: HashMap<Box<str>, Option<Reservation>>,
+    leftovers: RefCell<Leftovers>,
     backend: Box<dyn Backend>,
     clock: Clock,
+    now: Duration,
     policy: Policy,
-    /// The back end has this limit at its maximum, whatever `policy` says.
-    lifted: Option<&'static str>,
-    keys: HashMap<Name, Name>,
-    /// The admitted requests that have an id, with what each reserved.
-    unsettled: HashMap<Name, Option<Reservation>>,
-    /// The accounts that operations have mentioned, each with its limit since it was last
-    /// asked for, and the number of swaps before that.
-    granted_limits: RefCell<HashMap<Name, Option<(u64, GrantedLimit)>>>,
-    swaps: u64,
-}
-
-/// The limit that the engine gives for an account that does not meet the account layer.
-pub(super) const NO_LIMIT: u32 = u32::MAX;
-
-/// What the policy in force grants an account.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct GrantedLimit {
-    /// [`NO_LIMIT`] without a source.
-    pub(super) limit: u32,
-    pub(super) tier: u32,
-    pub(super) source: Option<Source>,
-    pub(super) plan: Option<&'static str>,
+    has_shadows: bool,
+    keys: HashMap<Box<str>, Name>,
+    grants: Grants,
 }
 
 /// A request record, and what became of it.
 pub(super) struct Played<'a> {
-    pub(super) player: &'a Player,
+    pub(super) policy: &'a Policy,
+    /// How often the policy has been swapped.
+    pub(super) swaps: u64,
     /// On the simulated clock.
     pub(super) t: Duration,
+    pub(super) record: &'a Request<&'a str>,
     /// The address under which it was counted.
     pub(super) client: Option<IpAddr>,
     /// Its key's account, if it has one and needs one, whether or not the IP layer let it pass.
     pub(super) account: Option<Name>,
-    pub(super) id: Option<Name>,
+    pub(super) grant: &'a Grant,
     /// As the policy's routes have left it.
     pub(super) request: &'a Resolved<'a>,
     pub(super) outcomes: Outcomes,
+    /// How many of the admitted repeats each shadow would have refused.
+    pub(super) would_deny: &'a [(&'static str, u32)],
     pub(super) last: &'a Report,
+}
+
+fn has_shadows(policy: &Policy) -> bool {
+    policy.limits().iter().any(|limit| limit.is_shadow())
 }
 
 impl Player {
@@ -70,67 +66,47 @@ impl Player {
         clock: Clock,
         timeline: &Sorted,
     ) -> Result<Player> {
-        Player::start(backend, policy, None, clock, timeline)
-    }
-
-    /// One in this process, perhaps with one limit out of the way.
-    pub(super) fn local(
-        policy: &Policy,
-        lift: Option<&'static str>,
-        clock: Clock,
-        timeline: &Sorted,
-    ) -> Result<Player> {
-        let backend = Local::start(&lifted(policy, lift)?, clock, timeline)?;
-        Player::start(backend, policy, lift, clock, timeline)
-    }
-
-    fn start(
-        backend: Box<dyn Backend>,
-        policy: &Policy,
-        lifted: Option<&'static str>,
-        clock: Clock,
-        timeline: &Sorted,
-    ) -> Result<Player> {
         let mut player = Player {
+            places: BTreeMap::new(),
+            unsettled: HashMap::default(),
+            leftovers: RefCell::default(),
             backend,
             clock,
+            now: clock.start(),
             policy: policy.clone(),
-            lifted,
+            has_shadows: has_shadows(policy),
             keys: HashMap::default(),
-            unsettled: HashMap::default(),
-            granted_limits: RefCell::default(),
-            swaps: 0,
+            grants: Grants::new(policy),
         };
+        player.backend.set_time(clock.start());
         for row in timeline.accounts() {
-            let place = || {
-                format!(
-                    "line {} of the accounts file cannot be brought in",
-                    row.line
-                )
-            };
+            let line = row.line;
+            let place = || format!("line {line} of the accounts file cannot be brought in");
             player.import(row, timeline.names()).with_context(place)?;
         }
         Ok(player)
     }
 
     fn import(&mut self, row: &AccountRow, names: &Names) -> Result<()> {
-        let (account, name) = (
-            self.backend.books().account(&row.account),
-            names.find(&row.account),
-        );
-        self.granted_limits
-            .get_mut()
-            .extend(name.map(|name| (name, None)));
-        self.keys
-            .extend(row.key.as_ref().and_then(|key| names.find(key)).zip(name));
+        let account = self.backend.books().account(&row.account);
+        if let Some(name) = names.find(&row.account) {
+            self.grants.mention(name);
+            (self.keys).extend(row.key.as_deref().map(|key| (key.into(), name)));
+        }
         if let Some(spend) = row.spend {
             account.record_delivery(spend)?;
         }
-        if row.rpm.is_some() && self.lifted != Some(ACCOUNT) {
-            account.set_override(row.rpm)?;
+        if row.rpm.is_some() {
+            account.set_override_until(row.rpm, self.clock.end(row.rpm_until))?;
         }
         if row.plan.is_some() {
             account.set_stored_plan(row.plan.as_deref())?;
+        }
+        for (limit, value, until) in &row.limits {
+            account.set_stored_limit(limit, Some(*value), self.clock.end(*until))?;
+        }
+        if let Some(day) = row.billing_day {
+            account.set_billing_day(day)?;
         }
         Ok(())
     }
@@ -140,105 +116,106 @@ impl Player {
     }
 
     pub(super) fn swaps(&self) -> u64 {
-        self.swaps
+        self.grants.swaps()
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
         self.backend.warnings()
     }
 
+    /// The accounts that operations or the accounts file have named.
     pub(super) fn mentioned_accounts(&self) -> Vec<Name> {
-        self.granted_limits.borrow().keys().copied().collect()
+        self.grants.mentioned().collect()
     }
 
-    pub(super) fn granted(&self, account: Name, names: &Names) -> GrantedLimit {
-        match self.granted_limits.borrow_mut().get_mut(&account) {
-            Some(&mut Some((swaps, granted))) if swaps == self.swaps => granted,
-            Some(stale) => {
-                let status = self.backend.books().account(names.text(account)).status();
-                stale.insert((self.swaps, status.into())).1
-            }
-            None => GrantedLimit {
-                limit: self
-                    .policy
-                    .tiers()
-                    .next()
-                    .map_or(NO_LIMIT, |(_, limit)| limit),
-                tier: 0,
-                source: self.policy.tiers().next().map(|_| Source::Tier),
-                plan: None,
-            },
+    pub(super) fn grant(&mut self, account: Name, names: &Names) -> &Grant {
+        let handle = |name| self.backend.books().account(names.text(name));
+        (self.grants).get(Some(account), &self.policy, self.now, handle)
+    }
+
+    /// Moves the clock, and ends the requests whose time is up.
+    #[inline]
+    fn advance(&mut self, t: Duration) {
+        self.now = self.clock.reading(t);
+        while let Some(due) = self.places.first_entry().filter(|it| *it.key() <= self.now) {
+            due.remove();
         }
+        self.backend.set_time(self.now);
     }
 
-    /// Decides a request record, and shows `look` the result.
+    /// Decides a request record, which may name this account, and shows `look` the result.
     pub(super) fn decide<T>(
         &mut self,
         t: Duration,
-        record: &Request<Name>,
+        (record, account): (&Request<&str>, Option<Name>),
         names: &Names,
         look: impl FnOnce(&Played<'_>) -> T,
     ) -> Result<T> {
-        let t = self.clock.reading(t);
-        self.backend.set_time(t);
+        self.advance(t);
         let (sender, account) = match record.caller {
             Caller::Anonymous => (Sender::Anonymous, None),
-            Caller::Account(account) => (Sender::Account(names.text(account)), Some(account)),
-            Caller::Key(key) => match self.keys.get(&key) {
+            Caller::Account(name) => (Sender::Account(name), account),
+            Caller::Key(key) => match self.keys.get(key) {
                 Some(&account) => (Sender::Account(names.text(account)), Some(account)),
                 None => (Sender::Unknown, None),
             },
         };
 
-        let (text, details) = (|name| names.text(name), &record.details);
-        let action = record.action.map(text);
-        let mut request = ringlimit::Request::new()
-            .address(record.ip)
-            .action(action)
-            .cost(record.cost);
-        let (params, attributes, amounts): (_, Vec<_>, Vec<_>);
-        if !details.is_empty() {
-            params = details.query.map(|query| {
-                let mut params = Params::new(&self.policy);
-                // Of two values the first counts, and the reader has warned of them.
-                let _ = params.read_query(text(query));
-                params
-            });
-            let given = (details.attributes.iter()).map(|&(name, value)| (text(name), text(value)));
-            let in_query = params.iter().flat_map(Params::attributes);
-            attributes = (in_query.filter(|&(name, _)| given.clone().all(|(it, _)| it != name)))
-                .chain(given.clone())
-                .collect();
-            amounts = (details.amounts.iter())
-                .map(|&(name, amount)| (text(name), amount))
-                .collect();
-            request = request
-                .method(details.method.map_or("GET", text))
-                .path(details.path.map(text))
-                .attributes(&attributes)
-                .amounts(&amounts);
+        let details = &record.details;
+        let mut attributes = &details.attributes;
+        let (mut params, with_query): (_, Vec<_>);
+        if let Some(query) = details.query {
+            params = Params::new(&self.policy);
+            // Of two values the first counts, and the reader has warned of them.
+            let _ = params.read_query(query);
+            let is_new = |&(name, _): &(&str, &str)| attributes.iter().all(|it| it.0 != name);
+            let in_query = params.attributes().filter(is_new);
+            with_query = in_query.chain(attributes.iter().copied()).collect();
+            attributes = &with_query;
         }
+        let request = ringlimit::Request::new()
+            .address(record.ip)
+            .action(record.action)
+            .cost(record.cost)
+            .method(details.method.unwrap_or("GET"))
+            .path(details.path)
+            .attributes(attributes)
+            .amounts(&details.amounts);
 
         let client = record.ip.and_then(|ip| self.policy.client(ip));
-        let call = Call {
+        self.leftovers.get_mut().would_deny.clear();
+        let (outcomes, mut last) = self.backend.decide(&Call {
             request: &request,
             sender,
             repeat: record.repeat,
             meets_ip_layer: client.is_some(),
-        };
-        let (outcomes, mut last) = self.backend.decide(&call)?;
+            may_meet_shadows: self.has_shadows,
+            lasts: !details.duration.is_zero(),
+            leftovers: &self.leftovers,
+        })?;
         if let Some(id) = details.id.filter(|_| last.is_admitted()) {
-            self.unsettled.insert(id, last.take_reservation());
+            self.unsettled.insert(id.into(), last.take_reservation());
         }
+        let Leftovers { places, would_deny } = self.leftovers.get_mut();
+        if !places.is_empty() {
+            let end = self.now.saturating_add(details.duration);
+            self.places.entry(end).or_default().append(places);
+        }
+
         let resolved = self.policy.resolve(&request);
+        let account = account.filter(|_| !resolved.is_public());
+        let handle = |name| self.backend.books().account(names.text(name));
         Ok(look(&Played {
-            player: self,
-            t,
+            policy: &self.policy,
+            swaps: self.grants.swaps(),
+            t: self.now,
+            record,
             client,
-            account: account.filter(|_| !resolved.is_public()),
-            id: details.id,
+            account,
+            grant: self.grants.get(account, &self.policy, self.now, handle),
             request: &resolved,
             outcomes,
+            would_deny,
             last: &last,
         }))
     }
@@ -251,18 +228,16 @@ impl Player {
         op: &Op,
         names: &Names,
     ) -> Result<Result<(), String>> {
-        self.backend.set_time(self.clock.reading(t));
+        self.advance(t);
         let mentioned = op.account().and_then(|account| names.find(account));
-        self.granted_limits
-            .get_mut()
-            .extend(mentioned.map(|account| (account, None)));
+        mentioned.into_iter().for_each(|it| self.grants.mention(it));
         let named = |account| self.backend.books().account(account);
         let result = match op {
             Op::Key { key, .. } => {
-                self.keys.extend(names.find(key).zip(mentioned));
+                (self.keys).extend(mentioned.map(|account| (key.as_str().into(), account)));
                 Ok(())
             }
-            Op::Revoke { key } => match names.find(key).and_then(|key| self.keys.remove(&key)) {
+            Op::Revoke { key } => match self.keys.remove(key.as_str()) {
                 Some(_) => Ok(()),
                 None => return Ok(Err(format!("the key {} is unknown", masked(key)))),
             },
@@ -272,49 +247,44 @@ impl Player {
                 named(account).set_spend(*amount);
                 Ok(())
             }
-            Op::Override { .. } if self.lifted == Some(ACCOUNT) => Ok(()),
-            Op::Override { account, rpm } => named(account).set_override(*rpm),
-            Op::Plan { account, plan } => named(account).set_plan(plan.as_deref()),
-            Op::Settle { id, amounts } => return self.settle(id, amounts, names),
-            Op::Policy(policy) => {
-                let swapped = self.backend.set_policy(&lifted(policy, self.lifted)?)?;
-                swapped
-                    .map(|()| (self.policy, self.swaps) = (Policy::clone(policy), self.swaps + 1))
+            Op::Override {
+                account,
+                rpm,
+                until,
+            } => named(account).set_override_until(*rpm, self.clock.end(*until)),
+            Op::OwnLimit {
+                account,
+                limit,
+                value,
+                until,
+            } => {
+                // Clearing a value is skipped too, if the policy has no such limit by account.
+                let is_known = self.policy.check_own_limit(limit, value.unwrap_or(0));
+                is_known
+                    .and_then(|()| named(account).set_limit(limit, *value, self.clock.end(*until)))
             }
+            Op::BillingDay { account, day } => named(account).set_billing_day(*day),
+            Op::Plan { account, plan } => named(account).set_plan(plan.as_deref()),
+            Op::Settle { id, amounts } => return self.settle(id, amounts),
+            Op::Policy(policy) => self.backend.set_policy(policy)?.map(|()| {
+                (self.policy, self.has_shadows) = (Policy::clone(policy), has_shadows(policy));
+                self.grants.swap_to(policy);
+            }),
         };
         Ok(result.map_err(|error| error.to_string()))
     }
 
-    fn settle(
-        &mut self,
-        id: &str,
-        amounts: &[(String, u64)],
-        names: &Names,
-    ) -> Result<Result<(), String>> {
-        let Some(reserved) = names.find(id).and_then(|id| self.unsettled.remove(&id)) else {
+    fn settle(&mut self, id: &str, amounts: &[(String, u64)]) -> Result<Result<(), String>> {
+        let Some(reserved) = self.unsettled.remove(id) else {
             return Ok(Err(format!(
                 "no admitted request with the id {} waits to be settled",
                 quoted(id)
             )));
         };
-        let amounts: Vec<_> = amounts
-            .iter()
-            .map(|(name, amount)| (name.as_str(), *amount))
-            .collect();
+        let amounts = Vec::from_iter(amounts.iter().map(|(name, it)| (name.as_str(), *it)));
         reserved
             .map(|reservation| self.backend.settle(reservation, &amounts))
             .transpose()?;
         Ok(Ok(()))
-    }
-}
-
-impl From<AccountStatus> for GrantedLimit {
-    fn from(status: AccountStatus) -> GrantedLimit {
-        GrantedLimit {
-            limit: status.usage().limit() as u32,
-            tier: status.tier(),
-            source: status.source(),
-            plan: status.plan(),
-        }
     }
 }

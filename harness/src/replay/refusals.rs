@@ -1,8 +1,9 @@
 //! Who was refused how often, and by which limit.
 
 use super::{
-    counts::{IP, limit_label},
-    player::{HashMap, Played},
+    HashMap,
+    counts::{BLOCKED, IP, limit_label},
+    player::Played,
     timeline::{Name, Names},
 };
 use crate::text::{grouped, shortened};
@@ -50,28 +51,41 @@ impl CallerName {
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ((kind, name), limit) = (self.caller.parts(), limit_label(self.limit));
-        write!(
-            f,
-            "{kind} {}: {} by the {limit} limit",
-            shortened(name, 64),
-            grouped(self.requests)
-        )
+        let (name, requests) = (shortened(name, 64), grouped(self.requests));
+        match self.limit {
+            BLOCKED => write!(f, "{kind} {name}: {requests} from a blocked address"),
+            _ => write!(f, "{kind} {name}: {requests} by the {limit} limit"),
+        }
     }
+}
+
+fn is_by_address(limit: &str) -> bool {
+    limit == IP || limit == BLOCKED
 }
 
 impl Refusals {
     /// Counts refusals for the one whose window was full: the IP layer's for the client, and others
     /// for the account if there is one.
     pub(super) fn add(&mut self, played: &Played<'_>, limit: &'static str, requests: u32) {
-        let account = played.account.filter(|_| limit != IP).map(Who::Account);
-        self.count(account.or(played.client.map(Who::Client)), limit, requests);
+        let account = played
+            .account
+            .filter(|_| !is_by_address(limit))
+            .map(Who::Account);
+        // An exempt address may be blocked all the same.
+        let client = played
+            .client
+            .or(played.record.ip.filter(|_| limit == BLOCKED));
+        self.count(account.or(client.map(Who::Client)), limit, requests);
     }
 
     /// Counts the IP layer's refusals for the account too, which suffers them all the same.
     pub(super) fn add_for_both(&mut self, played: &Played<'_>, limit: &'static str, requests: u32) {
         self.add(played, limit, requests);
         self.count(
-            played.account.filter(|_| limit == IP).map(Who::Account),
+            played
+                .account
+                .filter(|_| is_by_address(limit))
+                .map(Who::Account),
             limit,
             requests,
         );

@@ -1,23 +1,25 @@
 //! One replay, from a timeline to its results.
 
 use super::{
-    backend::Backend,
+    HashMap,
+    backend::{Backend, Local},
     clock::Clock,
     comparison::{Comparer, Comparison},
-    counts::{ACCOUNT, Counts, IP},
+    counts::{Counts, IP},
     coverage::{Coverage, Written},
     decisions::DecisionLines,
+    limits::LimitProfile,
     player::{Played, Player},
-    profile::{Demand, LimitProfile, Profile, Recorder},
+    profile::{Profile, Recorder},
     refusals::{Labels, Refusals, Refused},
-    timeline::{Names, Sorted, TimedRecord},
+    sizing::{Projection, Sizer, Sizing},
+    timeline::{Names, Sorted, Step, TimedRecord},
 };
-use crate::{record::Event, text::counted};
+use crate::{record::Op, text::counted};
 use anyhow::Result;
 use ringlimit::Policy;
 use serde::Serialize;
-use std::{collections::HashSet, io::Write, net::IpAddr};
-use string_interner::DefaultHashBuilder;
+use std::{collections::BTreeMap, io::Write, time::Duration};
 
 /// How many refused operations are named.
 const NAMED_REFUSALS: u64 = 20;
@@ -27,10 +29,8 @@ const NAMED_REFUSALS: u64 = 20;
 pub struct Wanted<'a> {
     /// Gets one JSON line for each request record.
     pub decisions: Option<&'a mut dyn Write>,
-    /// A profile takes time, and memory in proportion to the input.
+    /// Who was busy and when, which takes some time and memory for each client.
     pub profile: bool,
-    /// A profile of each named limit takes one more pass for each that refused something.
-    pub limits: bool,
     /// Another policy to compare with, and what it is called.
     pub against: Option<(&'a str, &'a Policy)>,
     /// Says which parts of the policy should have met a request.
@@ -42,17 +42,28 @@ pub struct Wanted<'a> {
 pub struct Replayed {
     #[serde(flatten)]
     pub counts: Counts,
+    /// For each shadow, the admitted requests that it would have refused.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub would_deny: BTreeMap<&'static str, u64>,
     /// Lines that held no record, and operations that were refused.
     pub skipped: u64,
     /// The lines that are not blank: records, and those that held none.
     #[serde(skip)]
     pub lines: u64,
-    /// At the IP layer, without those that are exempt.
+    /// From the first record's second to the end of the last one's.
+    #[serde(skip)]
+    pub seconds: u32,
+    /// At the IP layer, without those that are exempt or blocked.
     pub clients: u64,
     pub accounts: u64,
     pub most_refused: Vec<Refused>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub limits: Vec<LimitProfile>,
+    pub sizing: Vec<Sizing>,
+    /// What the limits whose period is longer than the traffic would refuse, if it is long enough
+    /// to tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub projected: Option<Projection>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against: Option<Comparison>,
     #[serde(skip)]
@@ -65,11 +76,19 @@ pub struct Replayed {
 struct Notes<'a> {
     counts: Counts,
     refusals: Refusals,
+    would_deny: BTreeMap<&'static str, u64>,
+    would_be_refusals: Refusals,
     coverage: Coverage<'a>,
-    /// A profile counts the clients itself.
-    clients: Option<Clients>,
+    sizer: Sizer,
     recorder: Option<Recorder>,
-    demand: Demand,
+}
+
+/// The replay under the policy of `--against`.
+struct Other {
+    player: Player,
+    comparer: Comparer,
+    /// Only where there is something to project.
+    sizer: Option<Sizer>,
 }
 
 /// Replays a timeline on a back end that has just started with this policy and this clock.
@@ -80,80 +99,67 @@ pub fn run(
     clock: Clock,
     wanted: Wanted<'_>,
 ) -> Result<Replayed> {
+    let seconds = timeline.span() + 1;
+    let traffic = clock.start()..clock.start() + Duration::from_secs(seconds.into());
     let mut player = Player::new(backend, policy, clock, &timeline)?;
-    let other = wanted
-        .against
-        .map(|(_, policy)| Player::local(policy, None, clock, &timeline));
-    let (mut other, mut comparer) = (other.transpose()?, Comparer::default());
-    let counts = Counts::new([policy].into_iter().chain(timeline.swapped_policies()));
-    let mut studied: Vec<_> = counts
-        .denied
-        .named_limits()
-        .filter(|_| wanted.limits)
-        .collect();
-    // Among named limits, the profile's own notes no longer tell how low the account's can be.
-    studied.extend((wanted.profile && !studied.is_empty()).then_some(ACCOUNT));
-    let mut notes = Notes {
-        refusals: Refusals::default(),
-        coverage: Coverage::new(policy, wanted.written),
-        clients: (!wanted.profile).then(Clients::default),
-        recorder: wanted
-            .profile
-            .then(|| Recorder::new(policy, &timeline, clock.start(), &counts)),
-        demand: Demand::new(&studied),
-        counts,
-    };
+    let mut other = None;
+    if let Some((_, old)) = wanted.against {
+        other = Some(Other {
+            player: Player::new(Local::start(old, clock, &timeline)?, old, clock, &timeline)?,
+            comparer: Comparer::default(),
+            sizer: Projection::is_needed(old, &traffic).then(|| Sizer::new(old)),
+        });
+    }
+    let mut notes = Notes::new(policy, &timeline, clock, &wanted);
     let mut decisions =
         (wanted.decisions).map(|out| DecisionLines::new(out, timeline.files().len() > 1));
-    let (mut warnings, mut refused_ops) = (timeline.warnings().to_vec(), 0);
-    let lines = timeline.records() + timeline.skipped();
+    let (mut skips, mut refused_ops) = (Vec::new(), 0);
 
-    let visit = |record: &TimedRecord<'_>, names: &Names| match &record.event {
-        Event::Request(request) => player.decide(record.t, request, names, |played| {
-            notes.add(played, names);
-            if let Some(other) = &mut other {
-                other.decide(record.t, request, names, |old| comparer.add(played, old))?;
+    timeline.drain(
+        |record: &TimedRecord<'_>, names: &Names| match record.step {
+            Step::Request(request, account) => {
+                player.decide(record.t, (request, account), names, |played| {
+                    notes.add(played, names);
+                    if let Some(other) = &mut other {
+                        other
+                            .player
+                            .decide(record.t, (request, account), names, |old| {
+                                other.comparer.add(played, old);
+                                other.sizer.as_mut().map(|sizer| sizer.add(old, names));
+                            })?;
+                    }
+                    (decisions.as_mut()).map_or(Ok(()), |lines| lines.write(record, played))
+                })?
             }
-            decisions
-                .as_mut()
-                .map_or(Ok(()), |lines| lines.write(record, played))
-        })?,
-        Event::Op(op) => {
-            other
-                .as_mut()
-                .map(|other| other.apply(record.t, op, names))
-                .transpose()?;
-            match player.apply(record.t, op, names)? {
-                Ok(()) => {
-                    notes.demand.applied(clock.reading(record.t), op, names);
-                    notes
-                        .recorder
-                        .iter_mut()
-                        .for_each(|recorder| recorder.applied(op));
+            Step::Op(op) => {
+                let apply = |player: &mut Player, sizer: Option<&mut Sizer>, op: &Op| {
+                    let applied = player.apply(record.t, op, names)?;
+                    if let Some(sizer) = sizer {
+                        sizer.apply(clock.reading(record.t), op, applied.is_err());
+                    }
+                    anyhow::Ok(applied.err())
+                };
+                if let Some(other) = &mut other {
+                    apply(&mut other.player, other.sizer.as_mut(), op)?;
                 }
-                Err(why) => {
+                if let Some(why) = apply(&mut player, Some(&mut notes.sizer), op)? {
                     refused_ops += 1;
                     if refused_ops <= NAMED_REFUSALS {
-                        warnings.push(format!(
+                        skips.push(format!(
                             "{}: line {}: skipped: {why}",
                             record.file, record.line
                         ));
                     }
                 }
+                Ok(())
             }
-            Ok(())
-        }
-    };
-    match studied.is_empty() {
-        true => timeline.drain(visit)?,
-        false => timeline.for_each(visit)?,
-    }
+        },
+    )?;
 
+    let mut warnings = [timeline.warnings(), &skips].concat();
     if refused_ops > NAMED_REFUSALS {
-        warnings.push(format!(
-            "skipped {}",
-            counted(refused_ops - NAMED_REFUSALS, "more operation")
-        ));
+        let more = counted(refused_ops - NAMED_REFUSALS, "more operation");
+        warnings.push(format!("skipped {more}"));
     }
     if other.is_some() && player.swaps() > 0 {
         warnings.push(
@@ -167,110 +173,109 @@ pub fn run(
         names: timeline.names(),
         ipv6_prefix: policy.ipv6_prefix(),
     };
-    let mut profile = notes
-        .recorder
-        .map(|recorder| recorder.finish(&timeline, &player));
-    drop((player, other));
-    let mut limits = notes.demand.finish();
-    for limit in &mut limits {
-        let refused = notes.counts.denied.by(limit.name);
-        // A limit that refused nothing was never in the way.
-        if refused > 0 {
-            *limit = profile_without(limit.name, policy, clock, &timeline)?;
+    let mut profile = (notes.recorder.take())
+        .map(|recorder| recorder.finish(&timeline, &mut player, notes.sizer.clients()));
+    // Its windows make room for sorting the peaks.
+    drop(player);
+    let overruns = notes.sizer.overruns(&traffic, labels(policy));
+    let against = other.zip(wanted.against).map(|(other, (name, old))| {
+        let before = other.sizer.map(|it| it.overruns(&traffic, labels(old)));
+        Comparison {
+            projected: Projection::of(&overruns, &before.unwrap_or_default()),
+            ..other.comparer.finish(name, labels(policy), labels(old))
         }
-        let mut policies = [policy].into_iter().chain(timeline.swapped_policies());
-        if let Some(first) = policies.find_map(|policy| policy.limit(limit.name)) {
-            (limit.limit, limit.period_seconds) =
-                (first.limit() as u32, first.period().as_secs() as u32);
-        }
-        (limit.refused, limit.most_refused) = (
-            refused,
-            notes.refusals.most(Some(limit.name), labels(policy)),
-        );
-    }
-    if let Some((account, profile)) = limits
-        .pop_if(|limit| limit.name == ACCOUNT)
-        .zip(profile.as_mut())
-    {
-        profile.accounts.lowest_limit = account.lowest_limit;
-    }
+    });
+    let sizing = notes.sizer.sizing(labels(policy));
+    profile
+        .iter_mut()
+        .for_each(|it| it.note_lowest_limits(&sizing));
     Ok(Replayed {
+        limits: notes.limits(policy, &timeline, &sizing, labels(policy)),
         counts: notes.counts,
+        would_deny: notes.would_deny,
         skipped: timeline.skipped() + refused_ops,
-        lines,
-        clients: (profile.as_ref().map(|profile| profile.clients.count))
-            .or(notes.clients.map(|clients| clients.count()))
-            .unwrap_or(0),
+        lines: timeline.records() + timeline.skipped(),
+        seconds,
+        clients: notes.sizer.clients().count(),
         accounts: notes.coverage.accounts(),
         most_refused: notes.refusals.most(None, labels(policy)),
-        limits,
-        against: wanted
-            .against
-            .map(|(name, old)| comparer.finish(name, labels(policy), labels(old))),
+        sizing,
+        projected: Projection::of(&overruns, &HashMap::default())
+            .filter(|_| seconds >= Projection::LEAST_SECONDS),
+        against,
         warnings,
         profile,
     })
 }
 
-/// What is asked of one limit in a replay in which it is out of the way.
-fn profile_without(
-    limit: &'static str,
-    policy: &Policy,
-    clock: Clock,
-    timeline: &Sorted,
-) -> Result<LimitProfile> {
-    let mut player = Player::local(policy, Some(limit), clock, timeline)?;
-    let mut demand = Demand::new(&[limit]);
-    timeline.for_each(|record, names| match &record.event {
-        Event::Request(request) => {
-            player.decide(record.t, request, names, |played| demand.add(played, names))
+impl<'a> Notes<'a> {
+    fn new(policy: &'a Policy, timeline: &Sorted, clock: Clock, wanted: &Wanted<'_>) -> Notes<'a> {
+        let policies = || [policy].into_iter().chain(timeline.swapped_policies());
+        let shadows = policies()
+            .flat_map(Policy::limits)
+            .filter(|it| it.is_shadow());
+        let counts = Counts::new(policies());
+        Notes {
+            refusals: Refusals::default(),
+            would_deny: shadows.map(|limit| (limit.name(), 0)).collect(),
+            would_be_refusals: Refusals::default(),
+            coverage: Coverage::new(policy, wanted.written),
+            sizer: Sizer::new(policy),
+            recorder: (wanted.profile)
+                .then(|| Recorder::new(policy, timeline, clock.start(), &counts)),
+            counts,
         }
-        Event::Op(op) => {
-            if player.apply(record.t, op, names)?.is_ok() {
-                demand.applied(clock.reading(record.t), op, names);
-            }
-            Ok(())
-        }
-    })?;
-    Ok(demand.finish().remove(0))
-}
+    }
 
-impl Notes<'_> {
+    #[inline]
     fn add(&mut self, played: &Played<'_>, names: &Names) {
         let outcomes = &played.outcomes;
         self.counts.add(outcomes);
         if outcomes.denied + outcomes.denied_by_ip > 0 {
-            self.refusals
-                .add(played, outcomes.denied_by, outcomes.denied);
+            (self.refusals).add(played, outcomes.denied_by, outcomes.denied);
             self.refusals.add(played, IP, outcomes.denied_by_ip);
         }
+        for &(shadow, requests) in played.would_deny {
+            *self.would_deny.entry(shadow).or_default() += u64::from(requests);
+            self.would_be_refusals.add(played, shadow, requests);
+        }
         self.coverage.add(played);
-        self.demand.add(played, names);
-        if let Some((clients, client)) = self.clients.as_mut().zip(played.client) {
-            clients.add(client);
-        }
+        let visit = self.sizer.add(played, names);
         if let Some(recorder) = &mut self.recorder {
-            recorder.decided(played, names);
+            recorder.decided(played, visit);
         }
     }
-}
 
-/// The distinct clients, each family in the least memory.
-#[derive(Default)]
-struct Clients {
-    v4: HashSet<u32, DefaultHashBuilder>,
-    v6: HashSet<u128, DefaultHashBuilder>,
-}
-
-impl Clients {
-    fn add(&mut self, client: IpAddr) {
-        match client {
-            IpAddr::V4(v4) => self.v4.insert(v4.to_bits()),
-            IpAddr::V6(v6) => self.v6.insert(v6.to_bits()),
-        };
-    }
-
-    fn count(&self) -> u64 {
-        (self.v4.len() + self.v6.len()) as u64
+    /// One for each name, in the order in which the policies bring them.
+    fn limits(
+        &self,
+        policy: &Policy,
+        timeline: &Sorted,
+        sizing: &[Sizing],
+        labels: Labels<'_>,
+    ) -> Vec<LimitProfile> {
+        let mut limits = Vec::<LimitProfile>::new();
+        for limit in [policy]
+            .into_iter()
+            .chain(timeline.swapped_policies())
+            .flat_map(Policy::limits)
+        {
+            let name = limit.name();
+            if limits.iter().any(|known| known.name == name) {
+                continue;
+            }
+            let mut profile = LimitProfile::new(limit);
+            if let Some(sizing) = sizing.iter().find(|it| it.name == name) {
+                (profile.requests, profile.lowest_limit) = (sizing.requests, sizing.highest());
+            }
+            profile.refused = self.counts.denied.by(name);
+            profile.would_deny = self.would_deny.get(name).copied();
+            profile.most_refused = match profile.refused {
+                0 => self.would_be_refusals.most(Some(name), labels),
+                _ => self.refusals.most(Some(name), labels),
+            };
+            limits.push(profile);
+        }
+        limits
     }
 }

@@ -9,7 +9,8 @@ pub struct Case {
     expected: String,
 }
 
-/// Those of the three layers for `""`, and those of named limits for `"limits"`.
+/// Those of the three layers for `""`, of named limits for `"limits"`, and of the other kinds of
+/// limit for `"kinds"`.
 pub fn traces(part: &str) -> Vec<Case> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/conformance")

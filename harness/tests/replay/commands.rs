@@ -128,7 +128,16 @@ fn an_input_past_the_stated_size_is_refused() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn an_input_that_outgrows_a_memory_cap_is_refused() {
-    let ran = Folder::new().shell("ulimit -d 30000; yes 0,::1 | { echo t,ip; head -n 5000000; } | ringlimit replay - --format table");
-    ran.assert_refused(&["memory", "replay a shorter time"]);
+fn many_lines_fit_under_a_memory_cap_that_many_clients_outgrow() {
+    let under_a_cap = |rows: &str| {
+        let table = format!("{{ echo t,account,action; {rows}; }}");
+        let replay = "ringlimit replay - --format table --json";
+        Folder::new().shell(&format!("ulimit -d 40000; {table} | {replay}"))
+    };
+    // 80 MB of actions, which differ from line to line.
+    assert_eq!(
+        under_a_cap("seq -f 0,a,%02000.0f 40000").json()["requests"],
+        40_000
+    );
+    under_a_cap("seq -f 0,%0100.0f 5000000").assert_refused(&["memory", "replay a shorter time"]);
 }

@@ -4,7 +4,7 @@ use crate::{Folder, cases::traces};
 
 #[test]
 fn every_trace_gives_its_expected_decisions() {
-    for case in traces("").into_iter().chain(traces("limits")) {
+    for case in ["", "limits", "kinds"].into_iter().flat_map(traces) {
         let folder = Folder::new()
             .with("t.jsonl", &case.trace)
             .with("p.toml", &case.policy);

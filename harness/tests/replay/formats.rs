@@ -235,7 +235,13 @@ fn s3_has_any_number_of_further_fields() {
         assert_cancels(&["--format", "s3"], &line, label);
     }
     let log = [
+        (
+            V4,
+            r#"REST.POST.MULTI_OBJECT_DELETE - "POST /?delete HTTP/1.1" 200"#,
+        ),
         (V4, "REST.COPY.OBJECT_GET a - 200 - - 5 - - - -"),
+        (V4, r#"REST.COPY.PART_GET a "-" 200 - - 5 - - - -"#),
+        (V4, r#"BATCH.DELETE.OBJECT b "-" 204 - - 5 - - "-" "-""#),
         (V4, r#"BATCH.DELETE.OBJECT a - 204 - - 5 - - "-" "a b""#),
         ("-", r#"S3.EXPIRE.OBJECT a "-" - - - 5 - - "-" "-""#),
     ]
@@ -243,7 +249,7 @@ fn s3_has_any_number_of_further_fields() {
     let summary = replay_with("a.log", log.concat(), "", &["--format", "s3"]).json();
     assert_eq!(
         json!([summary["requests"], summary["skipped"]]),
-        json!([2, 1])
+        json!([1, 1])
     );
 }
 

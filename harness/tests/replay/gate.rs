@@ -8,26 +8,26 @@ const TRAFFIC: &str = r#"{"t": 0, "ip": "203.0.113.7", "account": "acme", "repea
 {"t": 1, "ip": "203.0.113.8", "account": "globex", "action": "cancel", "repeat": 20}
 {"t": 2, "ip": "203.0.113.9", "key": "?", "repeat": 10}"#;
 
-fn daily(limit: u32) -> String {
-    format!("[[limits]]\nname = 'daily'\nlimit = {limit}\nper = '1d'\nby = ['account']\n")
+fn quota(limit: u32) -> String {
+    format!("[[limits]]\nname = 'quota'\nlimit = {limit}\nper = '1m'\nby = ['account']\n")
 }
 
 #[test]
 fn max_refused_counts_429s_to_the_request() {
-    let folder = Folder::new().with("t.jsonl", TRAFFIC).with("p", daily(41));
+    let folder = Folder::new().with("t.jsonl", TRAFFIC).with("p", quota(41));
     let run = |most| {
         folder.run(&format!(
             "replay t.jsonl --policy p --json --report r --max-refused {most}"
         ))
     };
     for most in ["29", "29%", "100%"] {
-        assert_eq!(run(most).json()["denied"]["daily"], 29);
+        assert_eq!(run(most).json()["denied"]["quota"], 29);
     }
     for most in ["28", "28.9%"] {
         let ran = run(most);
         ran.assert_failed(&[
             &format!("--max-refused {most} failed by 1: 29 of 100"),
-            "account acme: 29 by the daily limit",
+            "account acme: 29 by the quota limit",
         ]);
         assert!(ran.stdout.contains("\"requests\":100") && folder.read("r").ends_with("</html>"));
     }
@@ -55,7 +55,7 @@ fn max_skipped_counts_lines_and_refused_operations() {
 #[test]
 fn against_tells_who_fares_differently_and_by_which_limit() {
     let folder = (Folder::new().with("t.jsonl", TRAFFIC))
-        .with("new", daily(60))
+        .with("new", quota(60))
         .with("old", "[actions]\ncancel = 15");
     let run = |flags| {
         folder.run(&format!(
@@ -69,7 +69,7 @@ fn against_tells_who_fares_differently_and_by_which_limit() {
     );
     assert_eq!(
         against["worse"]["most"],
-        json!([{"account": "acme", "limit": "daily", "requests": 10}])
+        json!([{"account": "acme", "limit": "quota", "requests": 10}])
     );
     assert_eq!(
         against["better"]["most"],
@@ -79,17 +79,17 @@ fn against_tells_who_fares_differently_and_by_which_limit() {
     let ran = run("--report r --max-newly-refused 9");
     ran.assert_failed(&[
         "--max-newly-refused 9 failed by 1",
-        "account acme: 10 by the daily limit",
+        "account acme: 10 by the quota limit",
     ]);
     assert!(
-        ran.stdout.contains("account acme  10  by daily")
+        ran.stdout.contains("account acme  10  by quota")
             && ran.stdout.contains("account globex  5  by action"),
         "{ran:?}"
     );
     let page = folder.read("r");
     let (opening, _) = page.split_once("<h2").unwrap();
     assert!(
-        ["newly refuses 10 requests", "acme", "daily", "globex"]
+        ["newly refuses 10 requests", "acme", "quota", "globex"]
             .iter()
             .all(|part| opening.contains(part))
     );
@@ -137,7 +137,7 @@ fn the_json_summary_counts_callers_with_or_without_a_report() {
 
 #[test]
 fn each_part_of_a_policy_that_met_no_request_draws_a_warning() {
-    let policy = daily(5)
+    let policy = quota(5)
         + "counts = 'tokens'\n[actions]\ncancel = 1\nexport = 1\n[[routes]]\nmethods = ['POST']\npath = '/login'\naction = 'login'";
     let folder = Folder::new()
         .with("t.jsonl", TRAFFIC)
@@ -145,7 +145,7 @@ fn each_part_of_a_policy_that_met_no_request_draws_a_warning() {
         .with("a.csv", "account,plan\ninitech,pro");
     let ran = folder.run("replay t.jsonl --policy p --accounts a.csv");
     for part in [
-        "the limit \"daily\"",
+        "the limit \"quota\"",
         "the action \"export\"",
         "the route \"POST /login\"",
         "the accounts file",
@@ -165,4 +165,34 @@ fn each_part_of_a_policy_that_met_no_request_draws_a_warning() {
             .stderr,
         ""
     );
+}
+
+#[test]
+fn a_check_refuses_a_log_of_refusals_and_an_empty_one() {
+    let line =
+        |result| format!("{{\"t\":0,\"ip\":\"::1\",\"account\":\"a\",\"result\":{result}}}\n");
+    let refusals = [
+        line(r#"{"status":429,"denied_by":"ip"}"#),
+        line(r#"{"status":401}"#),
+        line(r#"{"status":200,"would_deny":["trial"]}"#),
+    ]
+    .concat();
+    let folder = (Folder::new().with("p", "").with("empty.jsonl", ""))
+        .with("few.jsonl", &refusals)
+        .with("many.jsonl", refusals.repeat(10))
+        .with("all.jsonl", refusals + &line(r#"{"status":200}"#));
+    for check in ["--max-refused 0", "--against p --max-newly-refused 0"] {
+        let run = |files: &str| folder.run(&format!("replay {files} {check}"));
+        for files in [
+            "few.jsonl",
+            "empty.jsonl",
+            "few.jsonl empty.jsonl",
+            "all.jsonl many.jsonl",
+        ] {
+            run(files).assert_refused(&["--log-all"]);
+        }
+        run("all.jsonl").output();
+        run("all.jsonl few.jsonl").output();
+    }
+    folder.run("replay few.jsonl").assert_warns("--log-all");
 }

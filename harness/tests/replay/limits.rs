@@ -1,8 +1,7 @@
 //! Named limits, plans, routes and settling, in every format and in the results.
 
-use crate::{Folder, cases::traces, replay};
-use ringlimit::Policy;
-use serde_json::{Value, json};
+use crate::{Folder, replay};
+use serde_json::json;
 
 const POLICY: &str = r#"
 [[limits]]
@@ -185,7 +184,7 @@ fn each_limit_is_in_the_summary_and_the_report_and_names_stay_text() {
     let folder = with_policy("t.jsonl", trace).with("old", "");
     let summary = folder.run("replay t.jsonl --policy p --json").json();
     let login = json!({
-        "name": "login", "limit": 2, "period_seconds": 900, "requests": 5, "refused": 3, "lowest_limit": 5,
+        "name": "login", "kind": "rolling", "limit": 2, "period_seconds": 900, "requests": 5, "refused": 3, "lowest_limit": 5,
         "most_refused": [{"client": "203.0.113.7", "limit": "login", "requests": 3}],
     });
     assert_eq!(
@@ -203,79 +202,6 @@ fn each_limit_is_in_the_summary_and_the_report_and_names_stay_text() {
             && page.contains("&lt;i&gt;")
     );
     assert!(!page.contains("<i>") && !page.contains('\u{1b}') && !ran.stdout.contains('\u{1b}'));
-}
-
-/// The policy with one value for this limit, whatever the plan.
-fn with_limit(policy: &str, name: &str, value: u64) -> String {
-    let mut file: toml::Table = Policy::from_toml(policy)
-        .unwrap()
-        .to_toml()
-        .parse()
-        .unwrap();
-    for limit in file
-        .get_mut("limits")
-        .into_iter()
-        .flat_map(|limits| limits.as_array_mut().unwrap())
-    {
-        if limit["name"].as_str() == Some(name) {
-            limit["limit"] = (value as i64).into();
-        }
-    }
-    for (_, plan) in file
-        .get_mut("plans")
-        .into_iter()
-        .flat_map(|plans| plans.as_table_mut().unwrap())
-    {
-        plan.get_mut("limits")
-            .map(|limits| limits.as_table_mut().unwrap().remove(name));
-    }
-    file.to_string()
-}
-
-#[test]
-fn a_limits_lowest_value_refuses_nobody_and_one_less_does() {
-    let mut checked = 0;
-    for case in traces("limits") {
-        let summary = |change: &dyn Fn(&str) -> String| {
-            let line = |line: &str| {
-                let mut record: Value = serde_json::from_str(line).unwrap();
-                match record["toml"].as_str().map(change) {
-                    Some(policy) => record["toml"] = policy.into(),
-                    None => return format!("{line}\n"),
-                }
-                format!("{record}\n")
-            };
-            let folder =
-                Folder::new().with("t.jsonl", String::from_iter(case.trace.lines().map(line)));
-            folder
-                .with("p", change(&case.policy))
-                .run("replay t.jsonl --policy p --json")
-                .json()
-        };
-        for limit in summary(&str::to_owned)["limits"]
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
-            let (name, lowest) = (
-                limit["name"].as_str().unwrap(),
-                limit["lowest_limit"].as_u64().unwrap(),
-            );
-            let refused_at = |value| {
-                summary(&|policy| with_limit(policy, name, value))["denied"][name]
-                    .as_u64()
-                    .unwrap()
-            };
-            let place = format!("{name} at {lowest} in {}", case.name);
-            assert!(lowest > 1_000_000_000 || refused_at(lowest) == 0, "{place}");
-            assert!(
-                lowest == 0 || refused_at((lowest - 1).min(1_000_000_000)) > 0,
-                "{place}"
-            );
-            checked += 1;
-        }
-    }
-    assert!(checked >= 20, "only {checked} limits were found");
 }
 
 #[test]

@@ -62,18 +62,19 @@ fn the_ci_recipe_passes_a_harmless_change_and_fails_one_that_refuses_a_customer(
             .shell(&format!("{git}\n{}", blocks("sh")[0]))
     };
     assert!(
-        with_quota("500")
+        with_quota("2000")
             .output()
             .contains("nobody fares differently")
     );
     with_quota("300").assert_failed(&[&blocks("text")[0], "account acme", "the daily limit"]);
+    with_quota("500").assert_failed(&["failed as undecidable", "acme"]);
 }
 
 fn flags(text: &str) -> BTreeSet<String> {
     let words = text.split(|letter: char| letter != '-' && !letter.is_ascii_alphanumeric());
     let flags = words.filter(|word| word.starts_with("--") && !word.ends_with('-'));
     flags
-        .filter(|&flag| !["--help", "--log"].contains(&flag))
+        .filter(|&flag| !["--help", "--log", "--log-all"].contains(&flag))
         .map(String::from)
         .collect()
 }

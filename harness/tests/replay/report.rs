@@ -86,7 +86,7 @@ fn the_lowest_limits_refuse_nobody_and_one_less_does() {
         let layers: [(_, &dyn Fn(u32) -> u64); 2] =
             [(profile.clients, &by_ip), (profile.accounts, &by_account)];
         for (population, refused_at) in layers {
-            match u32::try_from(population.lowest_limit) {
+            match u32::try_from(population.lowest_limit.unwrap_or(0)) {
                 Ok(lowest) => {
                     assert_eq!(refused_at(lowest), 0, "seed {seed}");
                     assert!(lowest == 0 || refused_at(lowest - 1) > 0, "seed {seed}");

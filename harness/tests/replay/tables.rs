@@ -127,7 +127,11 @@ fn a_spreadsheets_day_numbers_draw_a_warning() {
     let table = "t,account\n45720.375,a\n45720.37523,a\n";
     replay("t.csv", table, "").assert_warns("day numbers");
     assert_eq!(replay("t.csv", table, "--time-unit s").stderr, "");
-    assert_eq!(replay("t.csv", format!("{table}7,a"), "").stderr, "");
+    assert!(
+        !replay("t.csv", format!("{table}7,a"), "")
+            .stderr
+            .contains("day numbers")
+    );
     replay("t.csv", format!("{table}2025-03-04T09:00:20Z,a"), "").assert_warns("a mix of dates");
 }
 
@@ -163,4 +167,40 @@ fn a_byte_that_is_not_utf8_costs_a_json_log_no_request() {
         replay("a.log", log, "--format json --decisions -").remaining(),
         "19999 19998"
     );
+}
+
+#[test]
+fn milliseconds_from_zero_draw_a_hint_wherever_times_are_numbers() {
+    let lines =
+        |line: fn(u64) -> String, step: u64| String::from_iter((0..600).map(|n| line(n * step)));
+    let json = |t| format!("{{\"t\": {t}, \"ip\": \"::1\"}}\n");
+    let cases = [
+        ("a.log", "", json as fn(u64) -> String, "--format json"),
+        ("a.csv", "t,ip\n", |t| format!("{t},::1\n"), ""),
+        (
+            "a.log",
+            "",
+            |t| format!("{t}|::1\n"),
+            "--log-format $at|$remote_addr --field t=at",
+        ),
+    ];
+    for (name, header, line, flags) in cases {
+        let run = |step, more| {
+            replay(
+                name,
+                header.to_owned() + &lines(line, step),
+                &format!("{flags} {more}"),
+            )
+        };
+        // An hour, and a minute.
+        run(6000, "").assert_warns("--time-unit ms");
+        run(100, "").assert_warns("--time-unit ms");
+        for ran in [
+            run(6000, "--time-unit ms"),
+            run(6000, "--time-unit s"),
+            run(2, ""),
+        ] {
+            assert!(!ran.stderr.contains("--time-unit"), "{ran:?}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-use crate::{Folder, replay};
+use crate::{Folder, cases::traces, replay};
 use ringlimit_harness::{generate::SmallTrace, replay::input::trace::parse_line};
 
 fn at(times: &[&str]) -> String {
@@ -68,10 +68,11 @@ fn the_largest_repeats_and_costs_are_counted_exactly() {
             {"account": "a", "limit": "api_requests_per_minute", "requests": 19_880},
         ],
     });
-    assert_eq!(
-        replay("t.jsonl", trace, "--json --report r.html").json(),
-        expected
-    );
+    let mut summary = replay("t.jsonl", trace, "--json --report r.html").json();
+    let sizing = summary.as_object_mut().unwrap().remove("sizing").unwrap();
+    assert_eq!(summary, expected);
+    assert_eq!(sizing[0]["needed"]["100"], 100_000_000);
+    assert_eq!(sizing[1]["needed"]["100"], u64::MAX);
 }
 
 #[test]
@@ -120,6 +121,36 @@ fn a_malformed_line_is_named_with_its_cause() {
         (
             r#"{"t": 0, "op": "override", "account": "a", "rpm": 10000001}"#,
             "rpm is",
+        ),
+        (r#"{"t": 0, "duration": -1}"#, "in duration"),
+        (r#"{"t": 0, "duration": "1"}"#, "duration must be a number"),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "limit": "b"}"#,
+            "value is missing",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "value": 1}"#,
+            "limit is missing",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "limit": "b", "value": 1, "rpm": 1}"#,
+            "unknown field \"rpm\"",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "limit": "b", "value": 1e14}"#,
+            "value is",
+        ),
+        (
+            r#"{"t": 0, "op": "override", "account": "a", "rpm": 1, "until": -1}"#,
+            "in until",
+        ),
+        (
+            r#"{"t": 0, "op": "billing_day", "account": "a", "day": 32}"#,
+            "day is",
+        ),
+        (
+            r#"{"t": 0, "op": "billing_day", "account": "a", "day": 0}"#,
+            "day is",
         ),
         (
             r#"{"t": 0, "op": "policy", "toml": "strict = 1"}"#,
@@ -208,7 +239,42 @@ fn records_run_in_time_order_however_far_they_are_from_it() {
 
 #[test]
 fn a_record_reads_back_as_it_prints() {
-    for record in (0..20).flat_map(|seed| SmallTrace::default().generate(seed).1) {
+    let written = String::from_iter(traces("kinds").into_iter().map(|case| case.trace));
+    let written = written
+        .lines()
+        .map(|line| parse_line(line.as_bytes()).unwrap());
+    for record in written.chain((0..20).flat_map(|seed| SmallTrace::default().generate(seed).1)) {
         assert_eq!(parse_line(record.to_string().as_bytes()).unwrap(), record);
+    }
+}
+
+#[test]
+fn records_that_are_sorted_in_a_temporary_file_keep_their_order_and_their_parts() {
+    // Long ids make several runs of few lines, with some longer than what is read at once.
+    let times = Vec::from_iter((0..1200).map(|line| 500 + line * 7919 % 300));
+    let line = |(at, t): (usize, &usize)| {
+        let id = "x".repeat(if at % 100 == 0 { 40_000 } else { 5000 });
+        format!(
+            "{{\"t\": {t}, \"account\": \"a\", \"id\": \"{id}\", \"cost\": {}}}\n",
+            1 + at % 2 * 300
+        )
+    };
+    let folder = Folder::new().with(
+        "t.jsonl",
+        String::from_iter(times.iter().enumerate().map(line)),
+    );
+    let folder = folder.with("p", "tiers = [{ min_spend = 0, rpm = 250 }]");
+    let mut lines = Vec::from_iter(1..=times.len());
+    lines.sort_by_key(|line| times[line - 1]);
+    let expected = |field: fn(&usize) -> usize| {
+        Vec::from_iter(lines.iter().map(|it| field(it).to_string())).join(" ")
+    };
+    // With no folder to write in, they stay in memory.
+    for setting in ["", "export TMPDIR=/nowhere;"] {
+        let ran = folder.shell(&format!(
+            "{setting} ringlimit replay t.jsonl --policy p --decisions -"
+        ));
+        assert_eq!(ran.each("/line"), expected(|&line| line));
+        assert_eq!(ran.each("/status"), expected(|line| [429, 200][line % 2]));
     }
 }

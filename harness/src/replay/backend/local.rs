@@ -26,61 +26,59 @@ pub struct Local {
     /// Accounts that requests made, each with the time to see whether it is idle. A log can
     /// name millions, few of them at once.
     passing: VecDeque<(Duration, Account)>,
-    /// An account may hold a longer window, or be settled at any time, so none is dropped.
-    has_named_limits: bool,
-    always_had_tiers: bool,
+    /// How long an account's windows may take to empty. `None` where an empty one may still be
+    /// needed: by a settlement, or by a limit that a swap brings back.
+    idle_after: Option<Duration>,
+    /// The account's own window then holds all that its others do.
+    has_only_layers: bool,
 }
 
 impl Local {
     /// One that suits this timeline.
     pub fn start(policy: &Policy, clock: Clock, timeline: &Sorted) -> Result<Box<dyn Backend>> {
-        Ok(Box::new(Local::new(
-            policy,
-            clock.start(),
-            timeline.most_addresses_at_once(),
-        )?))
-    }
-
-    /// A limiter whose clock starts at `start`, with room to spare for this many addresses at once.
-    pub(super) fn new(policy: &Policy, start: Duration, addresses: usize) -> Result<Local> {
-        let clock = ManualClock::new();
-        clock.set(start);
+        let time = ManualClock::new();
+        time.set(clock.start());
+        let addresses = timeline.most_addresses_at_once();
         let ceiling = (addresses * 2 + SPARE_ADDRESSES).min(HIGHEST_CEILING);
         let limiter = Limiter::builder()
             .policy(policy.clone())
-            .clock(clock.clone());
-        Ok(Local {
+            .clock(time.clone());
+
+        let policies = || [policy].into_iter().chain(timeline.swapped_policies());
+        let limits = policies().flat_map(Policy::limits);
+        let periods = limits.filter(|it| it.is_by_account()).map(|it| it.period());
+        let longest = periods.max();
+        let may_be_needed = longest.is_some() && (timeline.has_ids() || policies().count() > 1);
+        Ok(Box::new(Local {
             limiter: limiter.max_addresses(ceiling).build()?,
-            clock,
-            now: start,
+            clock: time,
+            now: clock.start(),
             passing: VecDeque::new(),
-            has_named_limits: !policy.limits().is_empty(),
-            always_had_tiers: policy.tiers().len() > 0,
-        })
+            idle_after: (!may_be_needed).then(|| IDLE + longest.unwrap_or_default()),
+            has_only_layers: longest.is_none() && policies().all(|it| it.tiers().len() > 0),
+        }))
     }
 
     /// Drops the accounts that a new one could not be told from.
     fn drop_idle_accounts(&mut self) {
         while self.passing.len() > KEPT_ACCOUNTS
-            && self
-                .passing
-                .front()
-                .is_some_and(|(due, _)| *due <= self.now)
-            && let Some((_, account)) = self.passing.pop_front()
+            && (self.passing.front()).is_some_and(|(due, _)| *due <= self.now)
+            && let Some(((_, account), idle_after)) = self.passing.pop_front().zip(self.idle_after)
         {
             let status = account.status();
             let is_plain = status.spend() == Money::ZERO
                 && status.source() != Some(Source::Custom)
-                && account.plan().is_none();
-            if !is_plain || self.has_named_limits {
+                && account.plan().is_none()
+                && account.billing_day() == 1
+                && account.own_limits().is_empty();
+            if !is_plain {
                 continue;
             }
-            // Under tiers, an action is charged only together with its account's window.
-            let actions_are_idle = || account.windows().iter().all(|it| it.usage().used() == 0);
-            if status.usage().used() == 0 && (self.always_had_tiers || actions_are_idle()) {
+            let others_are_idle = || account.windows().iter().all(|it| it.usage().used() == 0);
+            if status.usage().used() == 0 && (self.has_only_layers || others_are_idle()) {
                 self.limiter.remove_account(account.name());
             } else {
-                self.passing.push_back((self.now + IDLE, account));
+                self.passing.push_back((self.now + idle_after, account));
             }
         }
     }
@@ -91,11 +89,12 @@ impl Local {
             limiter,
             passing,
             now,
+            idle_after,
             ..
         } = self;
         let mut make_account = |name| {
             let account = limiter.account(name);
-            passing.push_back((*now + IDLE, account.clone()));
+            passing.extend(idle_after.map(|after| (*now + after, account.clone())));
             account
         };
         limiter.decide(call.request, || match call.sender {
@@ -130,8 +129,6 @@ impl Backend for Local {
     }
 
     fn set_policy(&mut self, policy: &Policy) -> Result<Result<(), ringlimit::Error>> {
-        self.has_named_limits |= !policy.limits().is_empty();
-        self.always_had_tiers &= policy.tiers().len() > 0;
         Ok(self.limiter.set_policy(policy.clone()))
     }
 

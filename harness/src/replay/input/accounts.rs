@@ -131,6 +131,7 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
         }
         let account = account.and_then(cell::present).context("the account is missing")?;
         cell::check_intact("account", account)?;
+        cell::check_storable("account", account)?;
         let mut new = AccountRow {
             line,
             account: account.into(),
@@ -145,6 +146,7 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
         let differs = |what| format!("the {what} of the account {} differs from", quoted(account));
         if let Some(key) = key {
             cell::check_intact("key", key)?;
+            cell::check_storable("key", key)?;
             let fault = || format!("the key {} belongs to another account on", masked(key));
             new.key = owners
                 .first(key, account.to_owned(), line, fault)?
@@ -176,6 +178,8 @@ pub fn read(text: impl Read) -> Result<AccountsFile> {
         rows.push(new);
         Ok(())
     })?;
+
+    cell::check_look_alikes(rows.iter().map(|row| (row.line, row.account.as_str())))?;
 
     let ignored = (!ignored_columns.is_empty()).then(|| {
         format!(

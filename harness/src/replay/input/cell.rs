@@ -1,7 +1,8 @@
 //! What exports and logs write in place of a value.
 
-use crate::text::masked;
-use anyhow::{Result, ensure};
+use crate::text::{as_seen, grouped, is_unseen, masked, quoted, unseen_in};
+use anyhow::{Result, bail, ensure};
+use std::collections::HashMap;
 
 /// `None` for the ways in which servers, databases and spreadsheets say "nothing".
 pub(super) fn present(cell: &str) -> Option<&str> {
@@ -58,5 +59,40 @@ pub(super) fn check_intact(field: &str, cell: &str) -> Result<()> {
             cell.into()
         }
     );
+    Ok(())
+}
+
+/// Refuses an account's name or a key that no store would take, so that `replay` and `import`
+/// agree on a file. The message never repeats the text, which may be a key.
+pub(super) fn check_storable(field: &str, cell: &str) -> Result<()> {
+    let most = if field == "key" { 4096 } else { 1024 };
+    ensure!(
+        cell.len() <= most,
+        "the {field} has more than {} bytes",
+        grouped(most as u64)
+    );
+    if let Some(control) = cell.chars().find(|letter| letter.is_control()) {
+        let code = u32::from(control);
+        bail!("the {field} must not hold a control character, but has U+{code:04X}");
+    }
+    Ok(())
+}
+
+/// Refuses two accounts, each with its line, whose names differ only in what nobody sees.
+pub(super) fn check_look_alikes<'a>(
+    names: impl Iterator<Item = (u32, &'a str)> + Clone,
+) -> Result<()> {
+    let odd = names.clone().filter(|(_, name)| name.contains(is_unseen));
+    let odd: HashMap<_, _> = odd.map(|it| (as_seen(it.1), it)).collect();
+    for (line, name) in names.filter(|_| !odd.is_empty()) {
+        if let Some(&(odd_line, odd)) = odd.get(&as_seen(name)).filter(|(_, odd)| *odd != name) {
+            bail!(
+                "line {odd_line}: the account {} holds {}, so it is not the one on line {line}; \
+                 spell both alike",
+                quoted(&as_seen(odd)),
+                unseen_in(odd).unwrap_or_default()
+            );
+        }
+    }
     Ok(())
 }

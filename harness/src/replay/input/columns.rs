@@ -1,7 +1,7 @@
 //! What tables and JSON logs share: how their cells make a request.
 
 use super::{
-    Reader, cell,
+    Options, Reader, cell,
     client::{Client, address, is_host_name},
     fields::{Field, Role},
     number::Notation,
@@ -13,23 +13,14 @@ use crate::{
     text::quoted,
 };
 use anyhow::{Context, Result, bail};
-use std::ops::Range;
 
 /// The account of a file that names no address, key or account.
 const SOLE_ACCOUNT: &str = "all";
-/// As seconds since 1970 this is the year 5138; as milliseconds, 1973.
-const UNLIKELY_SECONDS: u64 = 100_000_000_000;
-/// The numbers that spreadsheets give the days from 2009 to 2050.
-const DAY_NUMBERS: Range<u64> = 40_000..55_000;
-/// No traffic runs for this long, which is about 30 years.
-const UNLIKELY_SPAN: u64 = 1_000_000_000;
 
 /// The rows of one file.
 pub(super) struct Columns<'a> {
     reader: &'a Reader<'a>,
-    first_record: usize,
-    earliest_second: u64,
-    latest_second: u64,
+    first_record: u64,
 }
 
 impl<'a> Columns<'a> {
@@ -37,8 +28,6 @@ impl<'a> Columns<'a> {
         Columns {
             reader,
             first_record: timeline.len(),
-            earliest_second: u64::MAX,
-            latest_second: 0,
         }
     }
 
@@ -65,7 +54,7 @@ impl<'a> Columns<'a> {
                 _ if cell::present(text).is_none() => {}
                 Role::Time => t = Some(text),
                 Role::Ip => request.ip = Some(self.client(text)?.address(timeline)?),
-                _ => fill(&mut request, field, text, notation)?,
+                _ => fill(&mut request, field, text, notation, self.reader.options)?,
             }
         }
         let t = t.context("the time is missing")?;
@@ -74,8 +63,6 @@ impl<'a> Columns<'a> {
             notation,
             self.reader.options.time_unit.unwrap_or_default(),
         )?;
-        self.earliest_second = self.earliest_second.min(t.as_secs());
-        self.latest_second = self.latest_second.max(t.as_secs());
         timeline.push_request(line, t, &request)
     }
 
@@ -101,26 +88,13 @@ impl<'a> Columns<'a> {
         }
         let mut fields = self.reader.fields.iter().zip(found);
         if !fields.any(|(field, &found)| found && field.names_a_caller()) {
-            timeline.give_to_account(self.first_record, SOLE_ACCOUNT);
+            timeline.give_file_to_account(SOLE_ACCOUNT);
             timeline.warn_of_file(&format!(
                 "it has no ip, key or account column, so all rows are the one account \
                  \"{SOLE_ACCOUNT}\"; --field names such a column"
             ));
         }
-        let doubt = match (self.earliest_second, self.latest_second) {
-            _ if self.reader.options.time_unit.is_some() => return,
-            (_, UNLIKELY_SECONDS..) => "a smaller unit; see --time-unit",
-            (first, last) if DAY_NUMBERS.contains(&first) && DAY_NUMBERS.contains(&last) => {
-                "a spreadsheet's day numbers; save them as ISO 8601, or confirm with --time-unit s"
-            }
-            (first, last) if last.saturating_sub(first) > UNLIKELY_SPAN => {
-                "a mix of dates and small numbers, such as a spreadsheet's day numbers"
-            }
-            _ => return,
-        };
-        timeline.warn_of_file(&format!(
-            "its times were read as seconds, but look like {doubt}"
-        ));
+        self.reader.doubt_units(timeline);
     }
 }
 
@@ -130,6 +104,7 @@ pub(super) fn fill<'a>(
     field: &'a Field,
     text: &'a str,
     notation: Notation,
+    options: &Options,
 ) -> Result<()> {
     let (name, details) = (field.name.as_str(), &mut request.details);
     match field.role {
@@ -142,6 +117,11 @@ pub(super) fn fill<'a>(
         Role::Cost => request.cost = notation.whole(name, text, 1..=MAX_COST)?,
         Role::Method => details.method = Some(text),
         Role::Path => details.path = Some(path_of(text)),
+        Role::Duration => {
+            let unit = options.duration_unit.unwrap_or_default();
+            let read = time::from_number(&notation.plain(text)?, unit);
+            details.duration = read.context("in the duration")?;
+        }
         Role::Attribute => details.attributes.push((name, text)),
         Role::Amount => match notation.whole(name, text, 0..=MAX_COST)? {
             0 => {}

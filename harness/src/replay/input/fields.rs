@@ -2,7 +2,7 @@
 
 use crate::text::quoted;
 use anyhow::{Result, bail, ensure};
-use ringlimit::{By, Policy};
+use ringlimit::{By, Kind, Policy};
 use std::{collections::BTreeSet, str::FromStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,12 +15,13 @@ pub(super) enum Role {
     Cost,
     Method,
     Path,
+    Duration,
     Attribute,
     Amount,
 }
 
 /// The columns that hold each role unless `--field` says otherwise. The first is its name.
-const USUAL: [(Role, &[&str]); 8] = [
+const USUAL: [(Role, &[&str]); 9] = [
     (Role::Time, &["t", "time", "timestamp"]),
     (Role::Ip, &["ip"]),
     (Role::Key, &["key"]),
@@ -29,6 +30,7 @@ const USUAL: [(Role, &[&str]); 8] = [
     (Role::Cost, &["cost"]),
     (Role::Method, &["method"]),
     (Role::Path, &["path"]),
+    (Role::Duration, &["duration", "request_time"]),
 ];
 
 /// One `--field NAME=COLUMN`.
@@ -125,7 +127,7 @@ pub(super) fn wanted(flags: &[FieldColumn], policies: &[Policy]) -> Result<Vec<F
         if !defaults.iter().any(|field| is_among(name, &field.columns)) {
             bail!(
                 "--field {}: write NAME=COLUMN, where NAME is t, ip, key, account, action, cost, \
-                 method, path, or an attribute or amount that a limit of the policy names",
+                 method, path, duration, or an attribute or amount that a limit of the policy names",
                 quoted(name)
             );
         }
@@ -146,8 +148,12 @@ pub(super) fn wanted(flags: &[FieldColumn], policies: &[Policy]) -> Result<Vec<F
         }
     }
     let has_routes = policies.iter().any(|policy| !policy.routes().is_empty());
-    fields.retain(|field| {
-        has_routes || field.is_chosen || !matches!(field.role, Role::Method | Role::Path)
+    let holds_places = (policies.iter().flat_map(Policy::limits))
+        .any(|limit| matches!(limit.kind(), Kind::InFlight { .. }));
+    fields.retain(|field| match field.role {
+        Role::Method | Role::Path => has_routes || field.is_chosen,
+        Role::Duration => holds_places || field.is_chosen,
+        _ => true,
     });
     Ok(fields)
 }

@@ -70,7 +70,7 @@ pub(super) fn read(text: impl BufRead, reader: &Reader<'_>, timeline: &mut Timel
 fn is_extra(field: &Field) -> bool {
     matches!(
         field.role,
-        Role::Action | Role::Cost | Role::Attribute | Role::Amount
+        Role::Action | Role::Cost | Role::Duration | Role::Attribute | Role::Amount
     )
 }
 

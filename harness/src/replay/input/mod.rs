@@ -15,6 +15,7 @@ mod sheet;
 mod table;
 mod time;
 pub mod trace;
+mod units;
 
 pub use fields::FieldColumn;
 pub use log::Layout;
@@ -124,6 +125,7 @@ impl Options {
             ),
             ("--field", !self.field.is_empty() && only_traces),
             ("--time-unit", self.time_unit.is_some() && !timed),
+            ("--duration-unit", self.duration_unit.is_some() && !timed),
         ];
         (flags.into_iter()).filter_map(|(flag, idle)| idle.then_some(flag))
     }

@@ -69,12 +69,15 @@ pub struct Options {
     #[arg(long, value_name = "CIDR", value_delimiter = ',')]
     pub trusted_proxy: Vec<Network>,
     /// The column, or the log's variable, that holds t, ip, key, account, action, cost, method,
-    /// path, or one of the policy's attributes and amounts. May be repeated
+    /// path, duration, or one of the policy's attributes and amounts. May be repeated
     #[arg(long, value_name = "NAME=COLUMN")]
     pub field: Vec<FieldColumn>,
     /// The unit of a time that is a number, in a column or a field that --field names [default: s]
     #[arg(long, value_name = "UNIT")]
     pub time_unit: Option<TimeUnit>,
+    /// The unit of a duration in a column or a field that --field names [default: s]
+    #[arg(long, value_name = "UNIT")]
+    pub duration_unit: Option<TimeUnit>,
 }
 
 impl Options {

@@ -1,23 +1,23 @@
 //! What a person wants to know of a replay: who was busy, who was refused, and when.
 
-mod accounts;
 mod calendar;
-mod clients;
-mod demand;
 mod ranking;
 mod recorder;
-mod rolling;
+mod tallies;
 
 pub use calendar::{Calendar, length};
-pub(super) use demand::Demand;
-pub use demand::{LimitProfile, Peak};
 pub(super) use recorder::Recorder;
 
 use crate::{
-    replay::{counts::Counts, player::NO_LIMIT},
+    replay::{
+        counts::{ACCOUNT, Counts, IP},
+        grants::NO_LIMIT,
+        limits::needed_text,
+        sizing::Sizing,
+    },
     text::{counted, grouped, range},
 };
-use ringlimit::{MAX_LIMIT, MAX_QUOTA, Money, Policy};
+use ringlimit::{MAX_LIMIT, Money, Policy};
 
 /// Times are in seconds since the first record's second.
 pub struct Profile {
@@ -37,6 +37,16 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub(super) fn note_lowest_limits(&mut self, sizing: &[Sizing]) {
+        let lowest = |layer| {
+            sizing
+                .iter()
+                .find(|it| it.name == layer)
+                .map(Sizing::highest)
+        };
+        (self.clients.lowest_limit, self.accounts.lowest_limit) = (lowest(IP), lowest(ACCOUNT));
+    }
+
     /// How much traffic there was, from how many, and when.
     pub fn headline(&self, requests: u64) -> String {
         let callers = [
@@ -83,37 +93,14 @@ pub struct Population {
     pub busiest: Vec<(String, Activity)>,
     pub most_refused: Vec<(String, Activity)>,
     /// The lowest limit that, held by all throughout, has this layer refuse nothing while the
-    /// other layers stay as they are.
-    pub lowest_limit: u128,
+    /// other layers stay as they are. `None` if nothing met the layer.
+    pub lowest_limit: Option<u64>,
 }
 
 impl Population {
-    /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the layer.
+    /// [`lowest_limit`](Self::lowest_limit) for a person.
     pub fn lowest_limit_text(&self) -> Option<String> {
-        (self.count > 0).then(|| limit_text(self.lowest_limit, MAX_LIMIT))
-    }
-}
-
-impl LimitProfile {
-    /// Such as `5 per 15 minutes`.
-    pub fn allowance(&self) -> String {
-        format!(
-            "{} per {}",
-            grouped(self.limit),
-            length(self.period_seconds)
-        )
-    }
-
-    /// [`lowest_limit`](Self::lowest_limit) for a person. `None` if nothing met the limit.
-    pub fn lowest_limit_text(&self) -> Option<String> {
-        (self.requests > 0).then(|| limit_text(self.lowest_limit, MAX_QUOTA as u32))
-    }
-}
-
-fn limit_text(limit: u128, maximum: u32) -> String {
-    match limit > maximum.into() {
-        true => format!("above the maximum of {}", grouped(maximum)),
-        false => grouped(limit),
+        Some(needed_text(self.lowest_limit?, MAX_LIMIT.into()))
     }
 }
 
@@ -134,36 +121,22 @@ pub struct Activity {
     pub refused_by_others: u64,
     pub refusals: Option<Period>,
     /// The most that it asked of one window, admitted or not.
-    pub peak: u128,
+    pub peak: u64,
     /// The second in which that window ended, and its limit then.
     pub peak_at: u32,
     pub limit: u32,
     /// The lowest and the highest limit that it met.
-    limits: Option<(u32, u32)>,
+    limits: (u32, u32),
 }
 
 impl Activity {
     /// Its limit for a person, as a range if that changed.
     pub fn limits_text(&self) -> String {
-        let (low, high) = self.limits.unwrap_or_default();
+        let (low, high) = self.limits;
         match (low, high) {
             (NO_LIMIT, _) => allowed(NO_LIMIT),
             (_, NO_LIMIT) => format!("{} or none", grouped(low)),
             _ => range(low, high),
-        }
-    }
-
-    /// Counts requests that brought what it had asked of its window to `asked`.
-    fn add(&mut self, second: u32, requests: u32, refused: u32, asked: u128, limit: u32) {
-        self.requests += u64::from(requests);
-        self.refused += u64::from(refused);
-        if refused > 0 {
-            Period::extend(&mut self.refusals, second);
-        }
-        let (low, high) = self.limits.unwrap_or((limit, limit));
-        self.limits = Some((low.min(limit), high.max(limit)));
-        if asked > self.peak {
-            (self.peak, self.peak_at, self.limit) = (asked, second, limit);
         }
     }
 }

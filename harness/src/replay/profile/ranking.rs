@@ -20,15 +20,13 @@ impl<Id: Copy> Ranking<Id> {
         }
     }
 
-    /// Counts one that a limit of `needed` would never have refused.
-    pub(super) fn add(&mut self, id: Id, activity: Activity, needed: u128) {
+    pub(super) fn add(&mut self, id: Id, activity: Activity) {
         self.population.count += 1;
-        self.population.lowest_limit = self.population.lowest_limit.max(needed);
         enter(&mut self.busiest, (id, activity), |activity| activity.peak);
         if activity.refused > 0 {
             self.population.refused += 1;
             enter(&mut self.most_refused, (id, activity), |activity| {
-                activity.refused.into()
+                activity.refused
             });
         }
     }
@@ -47,7 +45,7 @@ impl<Id: Copy> Ranking<Id> {
     }
 }
 
-fn enter<Id>(list: &mut Vec<(Id, Activity)>, new: (Id, Activity), score: fn(&Activity) -> u128) {
+fn enter<Id>(list: &mut Vec<(Id, Activity)>, new: (Id, Activity), score: fn(&Activity) -> u64) {
     let place = list.partition_point(|(_, listed)| score(listed) >= score(&new.1));
     if place < LISTED {
         list.truncate(LISTED - 1);

@@ -36,33 +36,33 @@ pub(super) fn outcome_colours() -> impl Iterator<Item = RGBColor> {
 pub(super) const CALM: RGBColor = RGBColor(0x7f, 0xb2, 0xd9);
 pub(super) const ALARM: RGBColor = RGBColor(0xc8, 0x3c, 0x23);
 pub(super) const INK: RGBColor = RGBColor(0x1c, 0x24, 0x30);
-const GRID: RGBColor = RGBColor(0xe6, 0xea, 0xef);
+pub(super) const GRID: RGBColor = RGBColor(0xe6, 0xea, 0xef);
 
 const WIDTH: u32 = 960;
 const ROW_HEIGHT: u32 = 24;
 /// A wide letter's width, since the browser chooses the font.
 const LETTER_WIDTH: u32 = 9;
 
-fn font(across: HPos, down: VPos) -> TextStyle<'static> {
+pub(super) fn font(across: HPos, down: VPos) -> TextStyle<'static> {
     ("sans-serif", 16)
         .into_font()
         .color(&INK)
         .pos(Pos::new(across, down))
 }
 
-fn width_of(text: &str) -> u32 {
+pub(super) fn width_of(text: &str) -> u32 {
     let letter = |letter: char| if letter.len_utf8() < 3 { 1 } else { 2 };
     text.chars().map(letter).sum::<u32>() * LETTER_WIDTH
 }
 
 /// The library escapes all text that it draws.
-fn svg(
-    height: u32,
+pub(super) fn svg(
+    size: (u32, u32),
     draw: impl FnOnce(&DrawingArea<SVGBackend, Shift>) -> Result<()>,
 ) -> Result<Markup> {
     let mut svg = String::new();
     {
-        let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
+        let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         draw(&area)?;
         area.present()?;
     }
@@ -97,7 +97,7 @@ pub(super) fn over_time(
         .unwrap_or(0);
     let step = i64::from(series.bucket_seconds);
     let (start, end) = (series.start, series.start + step * stacks.len() as i64);
-    svg(height, |area| {
+    svg((WIDTH, height), |area| {
         let mut chart = ChartBuilder::on(area)
             .margin_top(10)
             .margin_right(44)
@@ -167,7 +167,7 @@ pub(super) fn bars(bars: &[Bar]) -> Result<Markup> {
     let scale = limits
         .filter(|&limit| limit <= 4.0 * longest)
         .fold(longest, f64::max);
-    svg(ROW_HEIGHT * bars.len() as u32 + 8, |area| {
+    svg((WIDTH, ROW_HEIGHT * bars.len() as u32 + 8), |area| {
         let chart = ChartBuilder::on(area)
             .margin_left(left + 10)
             .margin_right(right + 10)

@@ -1,6 +1,6 @@
 //! The section on `--against`.
 
-use super::parts;
+use super::{parts, words};
 use crate::{
     replay::Comparison,
     text::{counted, shortened},
@@ -13,7 +13,7 @@ pub(super) fn section(comparison: &Comparison) -> Markup {
         h1 {
             "Against " bdi { (against) } ", "
             @match (comparison.newly_refused, comparison.newly_admitted) {
-                (0, 0) => { "nobody fares differently" }
+                (0, admitted) if admitted == 0 || comparison.projected.is_some() => (words::no_difference(comparison)),
                 (0, admitted) => { "this policy admits " (counted(admitted, "more request")) }
                 (refused, _) => { "this policy newly refuses " (counted(refused, "request")) }
             }
@@ -22,5 +22,6 @@ pub(super) fn section(comparison: &Comparison) -> Markup {
             h3 { (heading) ": " (change.headline()) }
             @if !change.most.is_empty() { (parts::refused(&change.most, heading)) }
         }
+        @if let Some(projected) = &comparison.projected { (parts::projection(projected, "newly refused")) }
     }
 }

@@ -1,57 +1,40 @@
 //! The section on named limits.
 
-use super::{
-    charts::{self, Bar},
-    parts,
-};
+use super::{parts, words};
 use crate::{
-    replay::profile::{LimitProfile, Peak},
+    replay::{LimitProfile, limits::allowance},
     text::{grouped, percent},
 };
-use anyhow::Result;
 use maud::{Markup, html};
-use std::cmp::Reverse;
 
-/// This many limits get a chart. All of them are in the table, with those they refuse most.
-const CHARTED: usize = 12;
-
-pub(super) fn section(limits: &[LimitProfile]) -> Result<Markup> {
+pub(super) fn section(limits: &[LimitProfile]) -> Markup {
     if limits.is_empty() {
-        return Ok(html! {});
+        return html! {};
     }
-    let mut met: Vec<_> = limits.iter().filter(|limit| limit.requests > 0).collect();
-    met.sort_by_key(|limit| Reverse(limit.refused));
-    let bar = |peak: &Peak| Bar {
-        name: peak.label.clone(),
-        length: peak.used as f64,
-        calm_up_to: peak.limit.into(),
-        is_limit: true,
-        caption: format!("{} of {}", grouped(peak.used), grouped(peak.limit)),
-    };
-    Ok(html! {
+    html! {
         h2 { "Named limits" }
         .wide { table {
             tr { th { "Limit" } th { "Allows" } th { "Requests" } th { "Refused" } th { "Refuses nobody at" } }
             @for limit in limits {
+                @let refused = words::refused(limit);
                 tr {
-                    td { (limit.name) }
-                    td { (limit.allowance()) }
+                    td { (limit.name) @if limit.first.is_shadow() { " " span.note { "(shadow)" } } }
+                    td { (allowance(&limit.first)) }
                     td { (grouped(limit.requests)) }
-                    td { (grouped(limit.refused)) " (" (percent(limit.refused, limit.requests)) ")" }
+                    td {
+                        @if limit.first.is_shadow() { span.note { "would refuse " } }
+                        (grouped(refused)) " (" (percent(refused, limit.requests)) ")"
+                    }
                     td id=(format!("lowest-limit-{}", limit.name)) { (limit.lowest_limit_text().unwrap_or("–".into())) }
                 }
             }
         } }
-        p.note { "The last column holds with the other limits as they are, and in place of any plan's value." }
-        @for (rank, limit) in met.into_iter().enumerate() {
-            @if rank < CHARTED && !limit.busiest.is_empty() {
-                h3 { (limit.name) " " span.note { "(the fullest windows, had it refused nothing)" } }
-                .wide { (charts::bars(&Vec::from_iter(limit.busiest.iter().map(bar)))?) }
-            }
-            @if !limit.most_refused.is_empty() {
-                h3 { "Refused most by " (limit.name) }
-                (parts::refused(&limit.most_refused, "Refused"))
+        @for limit in limits.iter().filter(|limit| !limit.most_refused.is_empty()) {
+            @let verb = if limit.refused > 0 { "Refused" } else { "Would be refused" };
+            details {
+                summary { (verb) " most by " (limit.name) }
+                (parts::refused(&limit.most_refused, verb))
             }
         }
-    })
+    }
 }

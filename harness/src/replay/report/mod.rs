@@ -5,7 +5,10 @@ mod comparison;
 mod limits;
 mod page;
 mod parts;
+mod peaks;
+mod sizing;
 mod summary;
+mod words;
 
 pub use page::page;
 pub use summary::write_summary;

@@ -4,6 +4,7 @@ use super::{
     charts::{self, ALARM, Bar, CALM, INK, outcome_colours},
     comparison, limits,
     parts::{self, legend, swatch},
+    sizing,
 };
 use crate::{
     replay::profile::{Activity, Population, Profile, TierRow, allowed, length},
@@ -54,7 +55,9 @@ pub fn page(replayed: &Replayed, profile: &Profile) -> Result<String> {
                 }
                 (totals(counts))
                 (over_time(counts, profile)?)
-                (limits::section(&replayed.limits)?)
+                @if let Some(projected) = &replayed.projected { (parts::projection(projected, "refused")) }
+                (limits::section(&replayed.limits))
+                (sizing::section(&replayed.sizing)?)
                 (lowest_limits(profile))
                 (population("Client", "IP", &profile.clients, profile)?)
                 (population("Account", "account", &profile.accounts, profile)?)

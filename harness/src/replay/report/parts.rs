@@ -1,7 +1,8 @@
 //! Pieces that several sections of the page use.
 
+use super::words;
 use crate::{
-    replay::{Refused, counts::limit_label},
+    replay::{Refused, counts::limit_label, sizing::Projection},
     text::{grouped, shortened},
 };
 use maud::{Markup, html};
@@ -31,6 +32,25 @@ pub(super) fn refused(list: &[Refused], heading: &str) -> Markup {
                     td { span.note { (kind) } " " (name(who)) }
                     td { (limit_label(refused.limit)) }
                     td { (grouped(refused.requests)) }
+                }
+            }
+        } }
+    }
+}
+
+/// Who would pass a limit whose period is longer than the traffic.
+pub(super) fn projection(projected: &Projection, refused: &str) -> Markup {
+    html! {
+        h3 { (words::projection(projected, refused)) }
+        .wide { table {
+            tr { th { "Who" } th { "Limit" } th { "Would need" } th { "Has" } th { "Requests" } }
+            @for overrun in &projected.most {
+                tr {
+                    td { (name(&overrun.client)) }
+                    td { (overrun.limit) }
+                    td { (grouped(overrun.would_need)) }
+                    td { (grouped(overrun.has)) }
+                    td { (grouped(overrun.requests)) }
                 }
             }
         } }

@@ -1,16 +1,21 @@
 //! A replay's result, for a person at a terminal.
 
+use super::words;
 use crate::{
     replay::{
-        Comparison, Refused, Replayed,
+        Comparison, LimitProfile, Refused, Replayed,
         counts::limit_label,
-        profile::{LimitProfile, Population, Profile},
+        limits::allowance,
+        profile::{Population, Profile},
+        sizing::{Group, Projection, SHARES, Sizing},
     },
     text::{counted, grouped, percent, shortened},
 };
 use std::io::{self, Write};
 
 const LISTED: usize = 5;
+/// So many are named in one cell.
+const NAMED: usize = 3;
 
 pub fn write_summary(
     out: &mut impl Write,
@@ -42,7 +47,20 @@ pub fn write_summary(
     };
     most_refused(out, "Client", by_ip, &profile.clients, profile)?;
     most_refused(out, "Account", "", &profile.accounts, profile)?;
-    named_limits(out, &replayed.limits)?;
+    let (shadows, limits): (Vec<_>, Vec<_>) =
+        (replayed.limits.iter()).partition(|it| it.first.is_shadow());
+    named_limits(out, "Named limits", "Refused", &limits)?;
+    named_limits(
+        out,
+        "Shadows, which refuse nothing",
+        "Would refuse",
+        &shadows,
+    )?;
+    if let Some(projected) = &replayed.projected {
+        writeln!(out)?;
+        projection(out, projected, "refused")?;
+    }
+    shares(out, &replayed.sizing)?;
     let layers = [("IP", &profile.clients), ("account", &profile.accounts)];
     let lowest = layers.iter().filter_map(|(layer, population)| {
         Some(format!("{layer} {}", population.lowest_limit_text()?))
@@ -60,7 +78,11 @@ pub fn write_summary(
 fn compared(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
     let against = shortened(&comparison.against, 80);
     if comparison.changes().next().is_none() {
-        return writeln!(out, "Against {against}, nobody fares differently.\n");
+        writeln!(
+            out,
+            "Against {against}, {}.\n",
+            words::no_difference(comparison)
+        )?;
     }
     for (heading, change) in comparison.changes() {
         writeln!(out, "{heading} against {against}: {}", change.headline())?;
@@ -75,11 +97,58 @@ fn compared(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
         table(out, &Vec::from_iter(change.most.iter().map(row)), 1..2)?;
         writeln!(out)?;
     }
+    if let Some(projected) = &comparison.projected {
+        projection(out, projected, "newly refused")?;
+        writeln!(out)?;
+    }
     Ok(())
 }
 
-fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()> {
-    const NAMED: usize = 3;
+fn projection(out: &mut impl Write, projected: &Projection, refused: &str) -> io::Result<()> {
+    writeln!(out, "{}:", words::projection(projected, refused))?;
+    let mut listed = projected.most.iter().take(LISTED);
+    listed.try_for_each(|overrun| writeln!(out, "  {overrun}"))
+}
+
+fn shares(out: &mut impl Write, limits: &[Sizing]) -> io::Result<()> {
+    if limits.is_empty() {
+        return Ok(());
+    }
+    let row = |name: String, sizing: &Sizing, group: &Group| {
+        let above = group.above.iter().take(NAMED);
+        let above =
+            above.map(|it| format!("{} ({})", shortened(&it.client, 44), grouped(it.needed)));
+        let mut row = vec![
+            name,
+            words::present_value(sizing, group),
+            grouped(group.clients),
+        ];
+        row.extend(words::needed(sizing, group));
+        row.extend([grouped(group.above_limit), Vec::from_iter(above).join(", ")]);
+        row
+    };
+    let mut rows = vec![Vec::from(["Limit", "Is now", "Clients"].map(String::from))];
+    rows[0].extend(SHARES.map(|(share, _)| format!("{share}%")));
+    rows[0].extend(["Above it now", "Who needs most"].map(String::from));
+    for sizing in limits {
+        rows.push(row(words::limit_name(sizing), sizing, &sizing.all));
+        for (plan, group) in &sizing.plans {
+            rows.push(row(format!("  {}", words::plan_name(*plan)), sizing, group));
+        }
+    }
+    writeln!(
+        out,
+        "\nWhat each limit would have to be to leave a share of its clients unrefused:"
+    )?;
+    table(out, &rows, 2..8)
+}
+
+fn named_limits(
+    out: &mut impl Write,
+    heading: &str,
+    verb: &str,
+    limits: &[&LimitProfile],
+) -> io::Result<()> {
     if limits.is_empty() {
         return Ok(());
     }
@@ -87,9 +156,9 @@ fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()>
         "Limit",
         "Allows",
         "Requests",
-        "Refused",
+        verb,
         "Refuses nobody at",
-        "Refused most",
+        &format!("{verb} most"),
     ];
     let one = |refused: &Refused| {
         format!(
@@ -98,12 +167,12 @@ fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()>
             grouped(refused.requests)
         )
     };
-    let row = |limit: &LimitProfile| {
+    let row = |limit: &&LimitProfile| {
         vec![
             limit.name.into(),
-            limit.allowance(),
+            allowance(&limit.first),
             grouped(limit.requests),
-            grouped(limit.refused),
+            grouped(words::refused(limit)),
             limit.lowest_limit_text().unwrap_or("-".into()),
             Vec::from_iter(limit.most_refused.iter().take(NAMED).map(one)).join(", "),
         ]
@@ -111,7 +180,7 @@ fn named_limits(out: &mut impl Write, limits: &[LimitProfile]) -> io::Result<()>
     let rows = [header.map(String::from).into()]
         .into_iter()
         .chain(limits.iter().map(row));
-    writeln!(out, "\nNamed limits:")?;
+    writeln!(out, "\n{heading}:")?;
     table(out, &Vec::from_iter(rows), 2..5)
 }
 

@@ -1,11 +1,11 @@
-//! Each name of the input, stored once.
+//! Each account and host name of the input, stored once.
 
-use crate::text::masked;
+use crate::text::{as_seen, is_unseen, masked, quoted, unseen_in};
 use anyhow::{Result, ensure};
 use std::net::{IpAddr, Ipv4Addr};
 use string_interner::{DefaultStringInterner, DefaultSymbol, Symbol};
 
-/// Stands for an account, a key or an action.
+/// Stands for an account.
 pub type Name = DefaultSymbol;
 
 /// Host names get addresses in the multicast range, from which no request can come.
@@ -43,6 +43,20 @@ impl Names {
             .get_or_intern(host.to_ascii_lowercase())
             .to_usize();
         Ok(Ipv4Addr::from_bits(FIRST_HOST + index as u32).into())
+    }
+
+    /// Says so if two accounts' names differ only in what nobody sees.
+    pub(super) fn look_alikes(&self) -> Option<String> {
+        let mut seen = std::collections::HashSet::new();
+        let (name, text) = self.texts.iter().find(|(_, text)| {
+            let is_odd = !text.is_ascii() && text.contains(is_unseen);
+            is_odd && (self.find(&as_seen(text)).is_some() || !seen.insert(as_seen(text)))
+        })?;
+        Some(format!(
+            "two accounts look like {}, but one has {} in its name",
+            quoted(&as_seen(&self.account_label(name))),
+            unseen_in(text)?
+        ))
     }
 
     /// What to call an account in front of the user.

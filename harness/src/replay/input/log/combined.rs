@@ -16,12 +16,13 @@ use crate::replay::input::{
 };
 use anyhow::Result;
 use memchr::memchr_iter;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 /// The most words that may stand before the time.
 const MAX_WORDS: usize = 64;
 /// A server listens below this port, and a client connects from above it.
 const CLIENT_PORTS: u16 = 10_000;
+const WEB_PORTS: [u16; 10] = [80, 81, 443, 3000, 8000, 8008, 8080, 8081, 8443, 8888];
 
 pub(super) struct Combined<'r> {
     reader: &'r Reader<'r>,
@@ -130,13 +131,7 @@ fn unusual_head<'a>(
         let is_clear = match before {
             // Syslog's own host may be an address, and so may a virtual host.
             [.., tag] if tag.ends_with(':') && address(tag).is_none() => true,
-            [host]
-                if host
-                    .parse()
-                    .is_ok_and(|host: SocketAddr| host.port() < CLIENT_PORTS) =>
-            {
-                true
-            }
+            [server] if is_server_address(server) => true,
             // A forwarded list, or the dash for none, that stands before the peer.
             ["-" | "\"-\""] => false,
             _ => !has_address(before),
@@ -145,6 +140,12 @@ fn unusual_head<'a>(
         if let Some(client) = proxies.in_list(list.concat().trim_matches('"')) {
             return (is_clear && is_followed_well).then_some((Client::Address(client), last));
         }
+    }
+    if let [server, host, "-", user] = words[..]
+        && is_server_address(server)
+        && is_host_name(host)
+    {
+        return Some((Client::Host(host), user));
     }
     if let Some(client) = address(first) {
         let user = if words.len() < 3 { "-" } else { last };
@@ -168,6 +169,22 @@ fn unusual_head<'a>(
     let is_followed_well = rest.is_empty() || rest.starts_with(" \"");
     (is_host_name(host) && is_followed_well && !has_address(&words[1..]))
         .then_some((Client::Host(host), user))
+}
+
+/// Whether a word is a virtual host that is an address with its port, as Apache's `%v:%p` writes.
+fn is_server_address(word: &str) -> bool {
+    if let Ok(socket) = word.parse::<SocketAddr>() {
+        return socket.port() < CLIENT_PORTS;
+    }
+    // With no brackets, the port could be the last group of a client's IPv6 address.
+    let port = word.rsplit_once(':').and_then(|(host, port)| {
+        host.parse::<Ipv6Addr>().ok()?;
+        port.parse::<u16>().ok()
+    });
+    port.is_some_and(|port| match word.parse::<Ipv6Addr>() {
+        Ok(_) => WEB_PORTS.contains(&port),
+        Err(_) => port < CLIENT_PORTS,
+    })
 }
 
 fn holds_an_address(word: &str) -> bool {

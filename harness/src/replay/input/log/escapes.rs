@@ -1,4 +1,4 @@
-//! The escapes with which nginx and Apache write a client's bytes.
+//! The escapes with which servers write a client's bytes.
 
 use memchr::memchr;
 use std::borrow::Cow;
@@ -28,4 +28,11 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
         rest = after;
     }
     String::from_utf8_lossy(&bytes).into_owned().into()
+}
+
+/// HAProxy writes `#22` for a quote, and likewise any byte that is not printable. They become the
+/// escapes of a URL, which are decoded with the rest.
+pub(super) fn from_haproxy(target: &str) -> String {
+    let pieces = target.split("#23").map(|piece| piece.replace('#', "%"));
+    Vec::from_iter(pieces).join("#")
 }

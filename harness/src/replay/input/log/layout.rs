@@ -120,23 +120,61 @@ impl Layout {
         self.variables.iter().map(|variable| variable.name.as_str())
     }
 
-    /// Gives the values of the first `count` variables. The line may end within the last of them,
-    /// and what follows that one is not looked at.
-    pub(super) fn split<'a>(&self, line: &'a str, count: usize) -> Option<Vec<&'a str>> {
+    /// Gives the values of the first `count` variables, and then of as many as fit, up to `most`.
+    /// The line may end within the last of either, and what follows that one is not looked at.
+    pub(super) fn split<'a>(
+        &self,
+        line: &'a str,
+        count: usize,
+        most: usize,
+    ) -> Option<Vec<&'a str>> {
         let mut rest = line.strip_prefix(&self.start)?;
-        let mut values = Vec::with_capacity(count);
-        for (at, variable) in self.variables[..count].iter().enumerate() {
-            let (end, after) = match variable.end_in(rest) {
-                Some(end) => (end, end + variable.until.needle().len()),
-                None if at + 1 == count => (variable.last_end_in(rest), rest.len()),
-                None => return None,
+        let mut values = Vec::with_capacity(most);
+        for (at, variable) in self.variables[..most].iter().enumerate() {
+            let cut = || {
+                let (end, after) = match variable.end_in(rest) {
+                    Some(end) => (end, end + variable.until.needle().len()),
+                    None if at + 1 >= count => (variable.last_end_in(rest), rest.len()),
+                    None => return None,
+                };
+                let value = rest.get(..end).filter(|value| variable.shape.fits(value))?;
+                Some((value, rest.get(after..)?))
             };
-            let value = rest.get(..end).filter(|value| variable.shape.fits(value))?;
+            let Some((value, after)) = cut().filter(|_| at < count || !rest.is_empty()) else {
+                break;
+            };
             values.push(value);
-            rest = rest.get(after..)?;
+            rest = after;
         }
-        Some(values)
+        (values.len() >= count).then_some(values)
     }
+
+    /// The same layout, for lines that have been through [`without_padding`].
+    pub(super) fn without_padding(&self) -> Layout {
+        let variable = |variable: &Variable| {
+            let until = String::from_utf8_lossy(variable.until.needle());
+            Variable::new(variable.name.clone(), &without_padding(&until))
+        };
+        Layout {
+            start: without_padding(&self.start),
+            variables: self.variables.iter().map(variable).collect(),
+        }
+    }
+}
+
+/// Makes each run of spaces one space, and drops those inside brackets, beside bars and tabs, and
+/// after `=`.
+pub(super) fn without_padding(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if matches!(letter, ']' | '|' | '\t') && plain.ends_with(' ') {
+            plain.pop();
+        }
+        if letter != ' ' || !plain.ends_with([' ', '[', '|', '\t', '=']) {
+            plain.push(letter);
+        }
+    }
+    plain
 }
 
 impl Variable {

@@ -21,14 +21,16 @@ pub(super) type Take<'t, 'r> = &'t mut dyn FnMut(&Line<'_, 'r>) -> Result<()>;
 
 pub(super) enum Split {
     Request,
-    /// A line that belongs to the format, but is no request.
+    /// A line that belongs to the format, but is no request of its own.
     Directive,
     /// It has no client and time where the layout has them.
     Other,
 }
 
 pub(super) struct Line<'a, 'r> {
+    /// When the request came.
     pub(super) t: Duration,
+    pub(super) duration: Duration,
     pub(super) client: Client<'a>,
     /// The client as the line spells it, if it is a bare IPv4 address, which has one spelling.
     pub(super) spelled_client: Option<&'a str>,
@@ -46,6 +48,7 @@ impl<'a> Line<'a, '_> {
     pub(super) fn new(t: Duration, client: Client<'a>) -> Self {
         Line {
             t,
+            duration: Duration::ZERO,
             client,
             spelled_client: None,
             user: None,

@@ -8,6 +8,7 @@ mod layout;
 mod line;
 mod named;
 mod positions;
+mod timing;
 mod w3c;
 
 pub use layout::Layout;
@@ -28,7 +29,7 @@ use crate::{
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use line::{Line, Split, Splitter};
-use ringlimit::Params;
+use ringlimit::{Params, Policy};
 use std::{borrow::Cow, io::BufRead};
 
 fn splitter<'r>(format: Format, reader: &'r Reader<'r>) -> Result<Box<dyn Splitter<'r> + 'r>> {
@@ -54,6 +55,8 @@ pub(super) fn read(
         in_query: (reader.fields.iter())
             .filter_map(|field| Some((field, field.chosen()?.strip_prefix("query:")?)))
             .collect(),
+        keeps_durations: reader.field(Role::Duration).is_some(),
+        reads_action: reader.policies.iter().any(Policy::reads_action_parameter),
         named_callers: false,
         conflicts: 0,
         bad_values: 0,
@@ -83,6 +86,10 @@ pub(super) fn read(
         );
     }
     skipped.report("a client and a time", timeline);
+    let is_chosen = |role| reader.field(role).is_some_and(|field| field.is_chosen);
+    if is_chosen(Role::Time) || is_chosen(Role::Duration) {
+        reader.doubt_units(timeline);
+    }
     for warning in splitter.warnings().into_iter().chain(requests.warnings()) {
         if timeline.len() > before {
             timeline.warn_of_file(&warning);
@@ -126,6 +133,9 @@ fn hint(lines: &[String], reader: &Reader<'_>) -> Option<String> {
 struct Requests<'r> {
     reader: &'r Reader<'r>,
     keeps_paths: bool,
+    keeps_durations: bool,
+    /// Under a policy with routes, `action` may be one of the API's own parameters.
+    reads_action: bool,
     /// The fields that `--field` takes from the query, each with its parameter.
     in_query: Vec<(&'r Field, &'r str)>,
     named_callers: bool,
@@ -146,9 +156,8 @@ impl Requests<'_> {
         let mut keeps_query = false;
         if !query.is_empty() {
             self.conflicts += u64::from(params.read_query(query).is_err());
-            keeps_query = policies
-                .iter()
-                .any(|policy| policy.attributes().next().is_some());
+            keeps_query = params.attributes().next().is_some()
+                || (policies[1..].iter()).any(|policy| policy.attributes().next().is_some());
         }
         let from_query = |name: &str| Params::value_in(query, name);
         let caller: Option<Caller<Cow<'_, str>>> = match (&options.key_from, &options.account_from)
@@ -170,7 +179,7 @@ impl Requests<'_> {
         let mut request = Request {
             ip: Some(line.client.address(timeline)?),
             caller: (caller.as_ref()).map_or(Caller::Anonymous, |caller| caller.map(AsRef::as_ref)),
-            action: params.action(),
+            action: params.action().filter(|_| self.reads_action),
             ..Request::default()
         };
         if self.keeps_paths && !line.target.is_empty() {
@@ -178,6 +187,9 @@ impl Requests<'_> {
             request.details.path = Some(path_of(&line.target));
         }
         request.details.query = keeps_query.then_some(query);
+        if self.keeps_durations {
+            request.details.duration = line.duration;
+        }
 
         let in_query: Vec<_> = (self.in_query.iter())
             .filter_map(|&(field, name)| Some((field, from_query(name)?)))
@@ -185,7 +197,7 @@ impl Requests<'_> {
         for (field, text) in line.chosen.iter().chain(&in_query) {
             // A client may have chosen the value, so a bad one must not end the replay.
             if let Some(text) = cell::present(text)
-                && let Err(cause) = fill(&mut request, field, text, Notation::Unknown)
+                && let Err(cause) = fill(&mut request, field, text, Notation::Unknown, options)
             {
                 self.bad_values += 1;
                 self.first_bad_value

@@ -1,6 +1,10 @@
 //! From the values of a layout's variables to a line.
 
-use super::{escapes::unescape, line::Line};
+use super::{
+    escapes::unescape,
+    line::Line,
+    timing::{Timers, Timing},
+};
 use crate::{
     replay::input::{
         AccountFrom, Reader,
@@ -47,13 +51,19 @@ pub(super) struct Positions<'r> {
     method: Option<usize>,
     target: Option<usize>,
     chosen: Vec<(&'r Field, usize)>,
-    /// No later variable is used.
+    timers: Option<Timers>,
+    /// A line must have this many variables.
     pub(super) count: usize,
 }
 
 impl<'r> Positions<'r> {
     /// Refuses variables that have no time, no client, or not what `--field` names.
-    pub(super) fn new(names: &[&str], dialect: Dialect, reader: &'r Reader<'r>) -> Result<Self> {
+    pub(super) fn new(
+        names: &[&str],
+        dialect: Dialect,
+        mut timing: Timing,
+        reader: &'r Reader<'r>,
+    ) -> Result<Self> {
         let mut count = 0;
         let mut find = |name: &str| {
             let aliases = W3C_FIELDS
@@ -92,6 +102,15 @@ impl<'r> Positions<'r> {
         };
         let (time, ip, path) = (take(Role::Time), take(Role::Ip), take(Role::Path));
 
+        // What --field names is taken for the request's own time.
+        if time.is_some() {
+            (timing.logs_the_end, timing.start) = (false, None);
+        }
+        let needs_timers = timing.logs_the_end || reader.field(Role::Duration).is_some();
+        let position = |name: &str| names.iter().position(|it| it.eq_ignore_ascii_case(name));
+        let timers =
+            Some(Timers::new(timing, position)).filter(|it| needs_timers && it.count() > 0);
+
         let number = time.or_else(|| find("msec"));
         let time = (number
             .or_else(|| find("time_iso8601"))
@@ -119,8 +138,14 @@ impl<'r> Positions<'r> {
             method: find("request_method"),
             target: path.or_else(|| find("request_uri")),
             chosen,
+            timers,
             count,
         })
+    }
+
+    /// No later variable is used.
+    pub(super) fn used(&self) -> usize {
+        (self.timers.as_ref()).map_or(self.count, |timers| timers.count().max(self.count))
     }
 
     pub(super) fn time(&self, values: &[&str], times: &mut LogTimes) -> Option<Duration> {
@@ -155,6 +180,9 @@ impl<'r> Positions<'r> {
             None => Client::Address(proxies.in_list(forwarded?)?),
         };
         let mut line = Line::new(t, client);
+        if let Some(timers) = &self.timers {
+            (line.t, line.duration) = timers.span(t, values[self.time], values);
+        }
         line.user = value(self.user)
             .filter(|&user| !matches!(user, "" | "-"))
             .map(decoded);

@@ -4,6 +4,7 @@
 use super::{
     line::{Line, Split, Splitter, Take, split},
     positions::{Dialect, Positions},
+    timing::Timing,
 };
 use crate::replay::input::{Reader, time::LogTimes};
 use anyhow::{Context, Result, ensure};
@@ -41,7 +42,7 @@ impl<'r> W3c<'r> {
             (fields.iter())
                 .position(|field| names.iter().any(|name| field.eq_ignore_ascii_case(name)))
         };
-        let positions = Positions::new(&fields, Dialect::W3c, self.reader);
+        let positions = Positions::new(&fields, Dialect::W3c, Timing::W3C, self.reader);
         Ok(Header {
             positions: positions.context("in #Fields, which needs time and c-ip")?,
             width: fields.len(),

@@ -1,8 +1,9 @@
 //! What traffic is made of, whichever format it came in.
 
+mod line;
+
 use ringlimit::{Money, Policy};
-use serde_json::Value;
-use std::{fmt, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 /// The highest `cost` of a request, and the highest amount.
 pub const MAX_COST: u64 = 1 << 63;
@@ -18,9 +19,9 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event<Name = String, Change = Op> {
+pub enum Event<Name = String> {
     Request(Request<Name>),
-    Op(Change),
+    Op(Op),
 }
 
 /// A request, made `repeat` times at one instant. `Request<&str>` borrows its names.
@@ -45,6 +46,8 @@ pub struct Details<Name = String> {
     pub amounts: Vec<(Name, u64)>,
     /// Names the request for settling.
     pub id: Option<Name>,
+    /// For how long it holds its places in flight.
+    pub duration: Duration,
 }
 
 /// Who a request says it is from.
@@ -83,6 +86,19 @@ pub enum Op {
     Override {
         account: String,
         rpm: Option<u32>,
+        /// On the scale of `t`.
+        until: Option<Duration>,
+    },
+    /// Sets the account's own value for a named limit.
+    OwnLimit {
+        account: String,
+        limit: String,
+        value: Option<u64>,
+        until: Option<Duration>,
+    },
+    BillingDay {
+        account: String,
+        day: u8,
     },
     Plan {
         account: String,
@@ -136,6 +152,7 @@ impl<Name> Default for Details<Name> {
             attributes: Vec::new(),
             amounts: Vec::new(),
             id: None,
+            duration: Duration::ZERO,
         }
     }
 }
@@ -146,6 +163,7 @@ impl<Name> Details<Name> {
         names.into_iter().all(Option::is_none)
             && self.attributes.is_empty()
             && self.amounts.is_empty()
+            && self.duration.is_zero()
     }
 
     pub(crate) fn map<'a, To>(&'a self, mut convert: impl FnMut(&'a Name) -> To) -> Details<To> {
@@ -160,6 +178,7 @@ impl<Name> Details<Name> {
                 .map(|(name, amount)| (convert(name), *amount))
                 .collect(),
             id: self.id.as_ref().map(convert),
+            duration: self.duration,
         }
     }
 }
@@ -198,94 +217,10 @@ impl Op {
             | Op::Refund { account, .. }
             | Op::Total { account, .. }
             | Op::Override { account, .. }
+            | Op::OwnLimit { account, .. }
+            | Op::BillingDay { account, .. }
             | Op::Plan { account, .. } => Some(account),
             Op::Revoke { .. } | Op::Settle { .. } | Op::Policy(_) => None,
         }
-    }
-}
-
-impl Event {
-    /// The fields of a trace line but for `t`, without those that have their default.
-    fn fields(&self) -> Vec<(&'static str, Value)> {
-        let text = |name, text: &str| (name, Value::from(text));
-        let payment = |op, account, amount: &Money| {
-            let amount = text("amount", &amount.to_string());
-            vec![text("op", op), text("account", account), amount]
-        };
-        match self {
-            Event::Request(request) => {
-                let Details {
-                    method,
-                    path,
-                    attributes,
-                    amounts,
-                    id,
-                    ..
-                } = &request.details;
-                let fields = [
-                    request.ip.map(|ip| text("ip", &ip.to_string())),
-                    match &request.caller {
-                        Caller::Anonymous => None,
-                        Caller::Key(key) => Some(text("key", key)),
-                        Caller::Account(account) => Some(text("account", account)),
-                    },
-                    request.action.as_ref().map(|name| text("action", name)),
-                    (request.cost != 1).then(|| ("cost", request.cost.into())),
-                    (request.repeat != 1).then(|| ("repeat", request.repeat.into())),
-                    method.as_ref().map(|method| text("method", method)),
-                    path.as_ref().map(|path| text("path", path)),
-                    (!attributes.is_empty()).then(|| ("attributes", object(attributes))),
-                    (!amounts.is_empty()).then(|| ("amounts", object(amounts))),
-                    id.as_ref().map(|id| text("id", id)),
-                ];
-                fields.into_iter().flatten().collect()
-            }
-            Event::Op(Op::Key { key, account }) => {
-                vec![
-                    text("op", "key"),
-                    text("key", key),
-                    text("account", account),
-                ]
-            }
-            Event::Op(Op::Revoke { key }) => vec![text("op", "revoke"), text("key", key)],
-            Event::Op(Op::Spend { account, amount }) => payment("spend", account, amount),
-            Event::Op(Op::Refund { account, amount }) => payment("refund", account, amount),
-            Event::Op(Op::Total { account, amount }) => payment("total", account, amount),
-            Event::Op(Op::Override { account, rpm }) => {
-                let rpm = ("rpm", Value::from(*rpm));
-                vec![text("op", "override"), text("account", account), rpm]
-            }
-            Event::Op(Op::Plan { account, plan }) => {
-                let plan = ("plan", Value::from(plan.as_deref()));
-                vec![text("op", "plan"), text("account", account), plan]
-            }
-            Event::Op(Op::Settle { id, amounts }) => {
-                vec![
-                    text("op", "settle"),
-                    text("id", id),
-                    ("amounts", object(amounts)),
-                ]
-            }
-            Event::Op(Op::Policy(policy)) => {
-                vec![text("op", "policy"), text("toml", &policy.to_toml())]
-            }
-        }
-    }
-}
-
-fn object<T: Clone + Into<Value>>(members: &[(String, T)]) -> Value {
-    members.iter().cloned().collect()
-}
-
-impl fmt::Display for Record {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Written from its digits: a float cannot hold an epoch time to the nanosecond.
-        let t = format!("{}.{:09}", self.t.as_secs(), self.t.subsec_nanos());
-        let t = t.trim_end_matches('0').trim_end_matches('.');
-        write!(f, "{{\"t\": {t}")?;
-        for (name, value) in self.event.fields() {
-            write!(f, ", \"{name}\": {value}")?;
-        }
-        f.write_str("}")
     }
 }
