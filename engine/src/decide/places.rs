@@ -40,6 +40,22 @@ impl Places {
         places.remote = Some(remote);
         places
     }
+
+    /// Each place by itself, with its limit's `max_hold` if that is known here.
+    #[cfg(feature = "tower")]
+    pub(crate) fn into_holds(mut self) -> Vec<(Option<std::time::Duration>, Places)> {
+        let alone = |place: HeldPlace| {
+            let max_hold = place.max_hold;
+            let places = Places {
+                account: self.account.clone(),
+                local: smallvec::smallvec![place],
+                remote: None,
+            };
+            (max_hold, places)
+        };
+        let remote = self.remote.take().map(|it| (None, Places::remote(it)));
+        self.local.drain(..).map(alone).chain(remote).collect()
+    }
 }
 
 impl Drop for Places {

@@ -22,7 +22,7 @@ pub(crate) struct HeldPlace {
     pub(super) windows: Windows,
     pub(super) receipt: Receipt,
     /// That of its limit.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "tower"), allow(dead_code))]
     pub(crate) max_hold: Option<Duration>,
 }
 

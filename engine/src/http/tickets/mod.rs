@@ -1,29 +1,25 @@
 //! Tickets: text with which another program settles a request and frees its places.
 
+mod issue;
 mod seal;
 mod table;
 
-use super::{BoxFuture, Windows};
-use crate::{
-    Error, Places, Report, Reservation,
-    decide::{RemotePlaces, RemoteReservation},
-};
+pub(super) use issue::{Holder, Ticket};
+
+use super::Windows;
+use crate::Error;
 use seal::{Book, Fields, Sealed};
 use std::{
     fmt,
-    net::IpAddr,
     sync::{Arc, Mutex},
     time::{Duration, Instant, SystemTime},
 };
-use table::{Key, LANES, Stake, Table, lock};
+use table::{Table, lock};
 
 /// How long a ticket can be settled.
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// How late a place may be freed after its `max_hold`.
 const SWEEP: Duration = Duration::from_millis(20);
-/// What a ticket in the table takes, and what each of its request's limits adds.
-const TICKET_BYTES: usize = 576;
-const LIMIT_BYTES: usize = 64;
 
 /// Lets another program settle a request, once and within an hour. A layer that has these as its
 /// [`tickets`](super::RateLimitLayer::tickets) gives one to each request that reserves an amount
@@ -74,37 +70,6 @@ pub enum Settled {
     Unavailable,
 }
 
-/// An admitted request that may need a ticket.
-pub(super) struct Holder<'a> {
-    pub(super) report: &'a mut Report,
-    pub(super) address: Option<IpAddr>,
-    /// Whether its answer does not pass through this process, so that only the ticket can end it.
-    pub(super) is_handed_over: bool,
-}
-
-/// A ticket's text, and its request's number if that reserved an amount.
-#[derive(Clone)]
-pub(super) struct Ticket(Arc<(String, Option<u64>)>);
-
-impl Ticket {
-    #[inline]
-    pub(super) fn as_str(&self) -> &str {
-        &self.0.0
-    }
-
-    #[inline]
-    pub(super) fn id(&self) -> Option<u64> {
-        self.0.1
-    }
-}
-
-/// Does not show the text, which is a credential.
-impl fmt::Debug for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ticket").field(&self.id()).finish()
-    }
-}
-
 impl Tickets {
     /// `issuer` is any number by which a log tells this process from the others of its fleet.
     ///
@@ -152,7 +117,7 @@ impl Tickets {
         while lock(&self.0.table).expire_one(now) {}
     }
 
-    /// Settles a ticket's request with its true amounts, as [`Reservation::settle`] does, and
+    /// Settles a ticket's request with its true amounts, as [`Reservation::settle`](crate::Reservation::settle) does, and
     /// frees its places.
     pub async fn settle(&self, ticket: &str, amounts: &[(&str, u64)]) -> Settled {
         self.redeem(ticket, Some(amounts), SystemTime::now()).await
@@ -169,7 +134,7 @@ impl Tickets {
         lock(&self.0.table).len()
     }
 
-    /// How many were forgotten for want of memory.
+    /// How many were forgotten for want of memory, with something still to settle or to free.
     pub fn forgotten(&self) -> u64 {
         lock(&self.0.table).forgotten()
     }
@@ -217,78 +182,7 @@ impl Tickets {
             false => Settled::Unavailable,
         }
     }
-
-    /// Takes the report's reservation and places. Unless the request is handed over, the report
-    /// gets stand-ins, so that its answer can still settle the one and free the others.
-    pub(super) fn issue(&self, holder: Holder<'_>) -> Option<Ticket> {
-        let Holder {
-            report,
-            address,
-            is_handed_over,
-        } = holder;
-        let (reservation, places) = (report.take_reservation(), report.take_places());
-        if reservation.is_none() && places.is_none() {
-            return None;
-        }
-        let fields = Fields {
-            slot: 0,
-            issued: unix_seconds(SystemTime::now()),
-            issuer: self.0.issuer,
-            id: super::settle::next_id(),
-            has_reservation: reservation.is_some(),
-            reservation: &[],
-            places: &[],
-        };
-        let mut parts = (reservation, places);
-        let ticket = {
-            let client = (report.account()).ok_or(address.map(network_of));
-            let lane = self.0.lanes.hash_one(client) as usize % LANES;
-            let bytes = TICKET_BYTES + LIMIT_BYTES * report.limits().len();
-            self.keep((lane, fields.id), bytes, &mut parts, is_handed_over);
-            let slot = lane as u32;
-            self.0.book.seal(&Fields { slot, ..fields })
-        };
-        report.put_back(parts);
-        let id = fields.has_reservation.then_some(fields.id);
-        Some(Ticket(Arc::new((ticket, id))))
-    }
-
-    fn keep(&self, key: Key, bytes: usize, parts: &mut Parts, is_handed_over: bool) {
-        let now = Instant::now();
-        let (has_reservation, has_places) = (parts.0.is_some(), parts.1.is_some());
-        let places = match parts.1.take() {
-            None => Vec::new(),
-            Some(places) if !is_handed_over => vec![(None, places)],
-            Some(places) => {
-                vec![(Some(now + self.longest_hold()), places)]
-            }
-        };
-        let stake = Stake::new(parts.0.take(), places);
-        if !is_handed_over {
-            let stand_in = || StandIn {
-                tickets: self.clone(),
-                key,
-                stake: stake.clone(),
-            };
-            parts.0 = has_reservation.then(|| Reservation::remote(Box::new(stand_in())));
-            parts.1 = has_places.then(|| Places::remote(Box::new(FreesPlaces(stake.clone()))));
-        }
-        lock(&self.0.table).insert(key, stake, bytes, (now, now + LIFETIME));
-    }
-
-    /// For places that do not tell their own.
-    fn longest_hold(&self) -> Duration {
-        let in_force = self.0.windows.in_force();
-        let holds = in_force.policy().limits().iter().map(|it| match it.kind() {
-            crate::Kind::InFlight { max_hold } => max_hold,
-            _ => None,
-        });
-        holds.flatten().max().unwrap_or(LIFETIME)
-    }
 }
-
-/// What a request has reserved, and the places that it holds.
-type Parts = (Option<Reservation>, Option<Places>);
 
 impl Fields<'_> {
     fn is_fresh(&self, now: SystemTime) -> bool {
@@ -308,44 +202,11 @@ fn unix_seconds(time: SystemTime) -> u64 {
     since.unwrap_or_default().as_secs()
 }
 
-/// One client has a whole /64.
-fn network_of(address: IpAddr) -> u128 {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits() >> 64,
-    }
-}
-
-/// Settles for the answer, even if the table has forgotten the ticket, and uses the ticket up.
-struct StandIn {
-    tickets: Tickets,
-    key: Key,
-    stake: Arc<Stake>,
-}
-
-impl RemoteReservation for StandIn {
-    fn settle(self: Box<Self>, amounts: &[(&str, u64)]) -> BoxFuture<'static, bool> {
-        let reservation = self.stake.take_reservation();
-        lock(&self.tickets.0.table).remove(self.key);
-        match reservation {
-            Some(reservation) => Box::pin(reservation.settle(amounts)),
-            None => Box::pin(std::future::ready(true)),
-        }
-    }
-}
-
-struct FreesPlaces(Arc<Stake>);
-
-impl RemotePlaces for FreesPlaces {}
-
-impl Drop for FreesPlaces {
-    fn drop(&mut self) {
-        self.0.free_places();
-    }
-}
-
 impl fmt::Debug for Tickets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tickets").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests;

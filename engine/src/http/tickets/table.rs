@@ -46,6 +46,11 @@ impl Stake {
         drop(places);
     }
 
+    fn is_empty(&self) -> bool {
+        let parts = lock(&self.0);
+        parts.reservation.is_none() && parts.places.is_empty()
+    }
+
     /// Frees the places whose time has come, and tells when the next one's does.
     fn free_places_due(&self, now: Instant) -> Option<Instant> {
         let places = &mut lock(&self.0).places;
@@ -146,8 +151,9 @@ impl Table {
         let lane = &mut self.lanes[fullest];
         let (&oldest, _) = lane.entries.first_key_value()?;
         lane.forgotten_up_to = lane.forgotten_up_to.max(oldest);
-        self.forgotten += 1;
-        self.take((fullest, oldest))
+        let entry = self.take((fullest, oldest))?;
+        self.forgotten += u64::from(!entry.stake.is_empty());
+        Some(entry)
     }
 
     fn put(&mut self, key @ (lane, id): Key, entry: Entry) {

@@ -1,8 +1,12 @@
 //! The recipes in docs/recipes, run by the real nginx, Caddy, Traefik and Envoy.
 
+mod handlers;
+
 use super::{
+    api::send,
     identity::Keys,
     report::{records, replayed},
+    tickets::used,
 };
 use crate::support::{
     Connection, Host, Http2, Reply, Request, Server, echo, get, post, wait_until,
@@ -17,10 +21,18 @@ use std::{
 use tempfile::TempDir;
 
 const POLICY: &str = r#"
-ip = { limit = 20 }
+ip = { limit = 20, blocked = ["127.0.0.9"] }
 actions = { cancel = 1 }
-limits = [{ name = "daily", limit = 100, per = "1d", by = ["account"], headers = true }]
-routes = [{ methods = ["DELETE"], path = "/orders/{id}", action = "cancel" }]
+header_styles = ["x-ratelimit", "ietf", "sdk"]
+limits = [
+    { name = "daily", limit = 100, per = "1d", by = ["account"], headers = true },
+    { name = "images", limit = 1000, per = "1h", by = ["account"], counts = "images" },
+    { name = "streams", limit = 1, in_flight = true, max_hold = "1h", by = ["account"], actions = ["draw"] },
+]
+routes = [
+    { methods = ["DELETE"], path = "/orders/{id}", action = "cancel" },
+    { path = "/draw", action = "draw", amounts = { images = 40 } },
+]
 "#;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +53,7 @@ struct Gateway {
 impl Gateway {
     /// Only the recipe's addresses are changed. Everything that it opens is on loopback.
     fn start(program: Program, limiter: &Server, api: &Host) -> Gateway {
-        let home = TempDir::new().unwrap();
-        let at = (TcpListener::bind("127.0.0.1:0").unwrap().local_addr()).unwrap();
+        let at = free_address();
         let (file, text, command) = match program {
             Program::Nginx => {
                 let recipe = include_str!("../../../../docs/recipes/nginx.conf");
@@ -83,6 +94,12 @@ impl Gateway {
         let text = text
             .replace("127.0.0.1:8080", &limiter.at.to_string())
             .replace("127.0.0.1:3000", &api.at.to_string());
+        Gateway::run(at, file, &text, &command)
+    }
+
+    /// Runs a program that listens at `at`, in a folder that holds this file.
+    fn run(at: SocketAddr, file: &str, text: &str, command: &str) -> Gateway {
+        let home = TempDir::new().unwrap();
         fs::write(home.path().join(file), text).unwrap();
         let log = File::create(home.path().join("log")).unwrap();
         let (name, flags) = command.split_once(' ').unwrap();
@@ -99,7 +116,7 @@ impl Gateway {
     fn is_ready(&mut self) -> bool {
         let log = fs::read_to_string(self.home.path().join("log")).unwrap();
         assert!(self.process.try_wait().unwrap().is_none(), "{log}");
-        TcpStream::connect(self.at).is_ok() && get("/").to(self.at).status == 401
+        TcpStream::connect(self.at).is_ok() && post("/", "text/plain", "").to(self.at).status == 401
     }
 
     /// From 127.0.0.`client`.
@@ -114,6 +131,10 @@ impl Drop for Gateway {
     }
 }
 
+fn free_address() -> SocketAddr {
+    (TcpListener::bind("127.0.0.1:0").unwrap().local_addr()).unwrap()
+}
+
 /// With every header that a client might hope to gain by.
 fn forged(request: Request, number: usize) -> Request {
     let address = format!("203.0.113.{number}");
@@ -123,6 +144,12 @@ fn forged(request: Request, number: usize) -> Request {
         ("x-account_id", "other"),
         ("X.Account.Id", "other"),
         ("x-account.id", "other"),
+        ("X-RateLimit-Ticket", "other"),
+        ("X_RateLimit_Ticket", "other"),
+        ("x-ratelimit_ticket", "other"),
+        ("X.RateLimit.Ticket", "other"),
+        // A proxy removes the headers that this names.
+        ("Connection", "X-Account-Id, X-RateLimit-Ticket"),
         ("X-Forwarded-For", &address),
         ("X-Real-IP", &address),
         ("X-Forwarded-Method", "OPTIONS"),
@@ -135,10 +162,11 @@ fn forged(request: Request, number: usize) -> Request {
     })
 }
 
-/// An API that settles an amount in every answer.
+/// An API that names an amount, and a ticket, in every answer.
 fn settling_api() -> Host {
     Host::of(echo().layer(map_response(async |response: Response| {
-        ([("X-RateLimit-Settle", "tokens=5")], response)
+        let ticket = ("X-RateLimit-Ticket", "echoed");
+        ([("X-RateLimit-Settle", "tokens=5"), ticket], response)
     })))
 }
 
@@ -164,6 +192,7 @@ fn check_front(at: SocketAddr, tells_limits_on_admission: bool) {
     if tells_limits_on_admission {
         assert_eq!(admitted.header("X-RateLimit-Remaining"), Some("119"));
         assert_eq!(admitted.header("X-RateLimit-Remaining-daily"), Some("99"));
+        assert!(admitted.header("RateLimit-Policy").is_some());
     }
 
     let refused = ask(2, forged(cancel, 1));
@@ -173,6 +202,7 @@ fn check_front(at: SocketAddr, tells_limits_on_admission: bool) {
     assert_eq!(refused.json()["error"], "rate_limited");
     let wait: u32 = refused.header("Retry-After").unwrap().parse().unwrap();
     assert!((1..=60).contains(&wait));
+    assert!(refused.header("RateLimit").is_some() && refused.header("retry-after-ms").is_some());
 
     let public = ask(2, forged(get("/docs"), 2));
     let account = public.json()["headers"]["x-account-id"].clone();
@@ -196,6 +226,29 @@ fn check_front(at: SocketAddr, tells_limits_on_admission: bool) {
     let statuses = (0..21).map(|number| ask(3, forged(get("/docs"), number)).status);
     assert_eq!(Vec::from_iter(statuses), [&[200; 20][..], &[429]].concat());
     assert_eq!(ask(4, get("/docs")).status, 200);
+    assert_eq!(ask(9, forged(get("/docs"), 0)).status, 403);
+}
+
+/// The upstream gets a ticket that settles, and the client neither sees nor supplies one.
+fn check_ticket(at: SocketAddr, limiter: &Server, holds_until_settled: bool) {
+    let ask = |request| Connection::open_from([127, 0, 0, 6], at).ask(&forged(request, 0));
+    let plain = ask(get("/orders").key("k1")).json();
+    let ticket = &plain["headers"]["x-ratelimit-ticket"];
+    assert_eq!(ticket.as_str().unwrap_or_default(), "");
+
+    let admitted = ask(get("/draw").key("k1"));
+    assert_eq!(admitted.header("X-RateLimit-Ticket"), None);
+    assert!(!admitted.text.contains("other"), "{admitted:?}");
+    assert_eq!(used(limiter, "images"), 40);
+    if holds_until_settled {
+        let refused = ask(get("/draw").key("k1"));
+        assert_eq!(refused.header("X-RateLimit-DeniedBy"), Some("streams"));
+    }
+    let ticket = &admitted.json()["headers"]["x-ratelimit-ticket"];
+    let settlement = json!({"ticket": ticket, "amounts": {"images": 3}});
+    let settle = || send(limiter.admin, "/settle", &settlement).status;
+    assert_eq!([settle(), settle()], [204, 409]);
+    assert_eq!((used(limiter, "images"), used(limiter, "streams")), (3, 0));
 }
 
 fn check_recipe(program: Program) {
@@ -208,6 +261,7 @@ fn check_recipe(program: Program) {
     let limiter = start_limiter(&format!("--decide {family} --trusted-proxy 127.0.0.1"));
     let gateway = Gateway::start(program, &limiter, &api);
     check_front(gateway.at, family != "forwarded");
+    check_ticket(gateway.at, &limiter, true);
 
     assert_eq!(gateway.ask(4, get("/?action=cancel&key=k1")).status, 429);
     let status = gateway.ask(4, get("/?action=account_status").key("k1"));
@@ -235,6 +289,7 @@ fn the_proxy_does_what_the_recipes_do() {
     let api = settling_api();
     let proxy = start_limiter(&format!("--headers-only --upstream {}", api.url()));
     check_front(proxy.at, true);
+    check_ticket(proxy.at, &proxy, false);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `ringlimit serve`, as its own process.
 
 pub mod admin;
+mod api;
 #[cfg(unix)]
 mod containers;
 mod crashes;
@@ -19,6 +20,7 @@ pub mod limits;
 pub mod manual;
 mod protocol;
 mod proxy;
+mod rate_limit_service;
 mod report;
 mod rest;
 #[cfg(unix)]
@@ -26,5 +28,6 @@ mod restarts;
 mod settling;
 #[cfg(unix)]
 mod signals;
+mod tickets;
 #[cfg(unix)]
 mod walk;
