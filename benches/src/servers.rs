@@ -20,7 +20,7 @@ pub struct Server {
 }
 
 impl Server {
-    fn start(mut command: Command, address: String, home: TempDir) -> Result<Server> {
+    pub fn start(mut command: Command, address: String, home: TempDir) -> Result<Server> {
         let process = command.current_dir(&home).stdout(Stdio::null()).spawn();
         let server = Server {
             process: process.with_context(|| format!("cannot run {command:?}"))?,
@@ -119,7 +119,7 @@ impl Drop for Server {
     }
 }
 
-fn free_address() -> Result<String> {
+pub fn free_address() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
