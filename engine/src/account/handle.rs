@@ -252,6 +252,11 @@ impl Account {
         self.0.windows.billing.latest().day()
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn billing_days(&self) -> &crate::meter::calendar::BillingDays {
+        &self.0.windows.billing
+    }
+
     #[inline]
     pub(crate) fn own_windows(&self) -> &OwnWindows {
         &self.0.windows

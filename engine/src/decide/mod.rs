@@ -14,11 +14,13 @@ mod steps;
 
 pub(crate) use backend::{Backend, LastStep};
 pub use caller::Caller;
+#[cfg(feature = "redis")]
+pub(crate) use caller::RareTerms;
 pub(crate) use caller::{AccountName, Known, Payer};
 pub(crate) use draft::{DecisionDraft, ReportDraft};
 pub(crate) use incoming::{Given, Identified, Incoming};
 pub use places::Places;
-#[allow(unused_imports)]
+#[cfg(feature = "redis")]
 pub(crate) use places::RemotePlaces;
 pub use report::Report;
 pub(crate) use reservation::RemoteReservation;

@@ -5,7 +5,16 @@ use smallvec::SmallVec;
 use std::fmt;
 
 /// What a request holds in a shared store. Dropping it frees the places.
-pub(crate) trait RemotePlaces: Send + Sync {}
+#[allow(dead_code, reason = "for tickets")]
+pub(crate) trait RemotePlaces: Send + Sync {
+    /// Writes what any node needs to free them. False if only this one can.
+    fn export(&self, _: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    /// Leaves them to the store, where each ends at its limit's `max_hold` unless it is freed.
+    fn hand_over(self: Box<Self>) {}
+}
 
 /// The places that an admitted request holds under limits on requests in flight. Keep it for as
 /// long as the answer takes. They are free again when it is dropped.
@@ -34,7 +43,7 @@ pub struct Places {
 }
 
 impl Places {
-    #[allow(dead_code)]
+    #[cfg(feature = "redis")]
     pub(crate) fn remote(remote: Box<dyn RemotePlaces>) -> Places {
         let mut places = Places::default();
         places.remote = Some(remote);

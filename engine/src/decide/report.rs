@@ -82,7 +82,7 @@ impl Report {
         self
     }
 
-    #[allow(dead_code)]
+    #[cfg(feature = "redis")]
     pub(crate) fn with_places(mut self, places: Places) -> Report {
         self.applied.write().places = Some(places);
         self

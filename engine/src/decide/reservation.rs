@@ -35,6 +35,12 @@ type Confirmation = Pin<Box<dyn Future<Output = bool> + Send>>;
 pub(crate) trait RemoteReservation: Send + Sync {
     /// Goes ahead even if the future is dropped. That tells whether the store confirmed it.
     fn settle(self: Box<Self>, amounts: &[(&str, u64)]) -> Confirmation;
+
+    /// Writes what any node needs to settle it. False if only this one can.
+    #[allow(dead_code, reason = "for tickets")]
+    fn export(&self, _: &mut Vec<u8>) -> bool {
+        false
+    }
 }
 
 /// The amounts that an admitted request has reserved. Keep it for as long as the answer takes,

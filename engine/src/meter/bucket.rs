@@ -64,7 +64,7 @@ impl Refill {
         }
     }
 
-    #[allow(dead_code)]
+    #[cfg(feature = "redis")]
     pub(crate) fn size(self) -> u64 {
         self.size
     }

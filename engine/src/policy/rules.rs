@@ -271,6 +271,14 @@ impl KeyRule {
 }
 
 impl Policy {
+    #[cfg(feature = "redis")]
+    pub(crate) fn rule(&self, id: RuleId) -> Rule {
+        match id {
+            RuleId::Limit(at) => Rule::of_limit(at as usize, self.limits()),
+            built_in => Rule::built_in(built_in),
+        }
+    }
+
     /// The limit's name, kind, period, key and amount, and after `/=` each attribute whose case counts.
     /// Two limits have the same windows exactly when this is the same. Stored data depends on it.
     ///

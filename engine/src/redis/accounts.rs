@@ -5,19 +5,27 @@ use super::{
     counting::{
         answer::StepAnswer,
         question::{Question, Subject},
-        rules::{StorePolicy, WindowCharge},
+        rules::StorePolicy,
+        window::WindowCharge,
     },
     link::unreadable,
     names,
     script::{Call, RECORD},
+    steps::WriteOp,
 };
 use crate::{
     AccountStatus, AccountWindow, Layer, Money,
     decide::Known,
-    store::{EntryKind, LedgerEntry, StoreError, check_account, check_override, check_plan},
+    store::{
+        AccountTerms, EntryKind, LedgerEntry, StoreError, check_account, check_billing_day,
+        check_override, check_own_limit, check_plan,
+    },
 };
 use futures_util::future::try_join_all;
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 pub(super) fn money(units: &str) -> Result<Money, StoreError> {
     let amount = units.parse().ok().and_then(Money::from_units);
@@ -25,28 +33,34 @@ pub(super) fn money(units: &str) -> Result<Money, StoreError> {
 }
 
 impl Shared {
-    /// Reads a stored account and some of its windows, of which the last is its own.
+    /// Reads an account and some of its windows, whether or not it has been written.
+    pub(super) async fn look_at(
+        &self,
+        rules: &Arc<StorePolicy>,
+        known: &Known,
+        windows: &[WindowCharge<'_>],
+    ) -> Result<StepAnswer, StoreError> {
+        let question = Question {
+            charges: false,
+            subject: Some(Subject::Named(known)),
+            windows,
+            ..Question::new(rules)
+        };
+        let step = self.ask_within_ceiling(question).await?.last_step;
+        let step = step.ok_or_else(unreadable)?;
+        self.standby.iter().for_each(|it| it.remember(&step));
+        Ok(step)
+    }
+
+    /// The same for a stored account.
     async fn look(
         &self,
         rules: &Arc<StorePolicy>,
         account: &str,
         windows: &[WindowCharge<'_>],
     ) -> Result<StepAnswer, StoreError> {
-        let known = Known::named(account);
-        let subject = Some(Subject::Named(&known));
-        let question = Question {
-            charges: false,
-            subject,
-            windows,
-            ..Question::new(rules)
-        };
-        let step = self.ask_within_ceiling(question).await?.last_step;
-        let step = step.filter(|step| step.record.spend.is_some());
-        let step = step.ok_or_else(|| StoreError::no_account(account))?;
-        if let Some(standby) = &self.standby {
-            let _ = standby.account(&step);
-        }
-        Ok(step)
+        let step = self.look_at(rules, &Known::named(account), windows).await?;
+        (step.stored.spend.map(|_| step)).ok_or_else(|| StoreError::no_account(account))
     }
 }
 
@@ -124,12 +138,8 @@ impl RedisStore {
         account: &str,
         plan: Option<&str>,
     ) -> Result<AccountStatus, StoreError> {
-        check_account(account)?;
         check_plan(&self.policy(), plan)?;
-        let store = &*self.0;
-        let steps = vec![store.create(account), store.set_plan(account, plan)];
-        store.change(Some(account), [steps], store.deadline).await?;
-        self.status(account).await
+        self.write(account, [self.0.set_plan(account, plan)]).await
     }
 
     /// Appends an entry to an account's ledger, unless it is there already.
@@ -176,9 +186,79 @@ impl RedisStore {
         account: &str,
         requests_per_minute: Option<u32>,
     ) -> Result<AccountStatus, StoreError> {
+        self.set_override_until(account, requests_per_minute, None)
+            .await
+    }
+
+    /// As [`set_override`](Self::set_override), for one that is gone at `until` by Redis's clock.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn set_override_until(
+        &self,
+        account: &str,
+        requests_per_minute: Option<u32>,
+        until: Option<SystemTime>,
+    ) -> Result<AccountStatus, StoreError> {
+        let custom = check_override(requests_per_minute)?;
+        self.write(account, self.0.set_override(account, custom, until))
+            .await
+    }
+
+    /// Gives an account its own value for a named limit, which comes before its plan's and is gone
+    /// at `until`. `None` clears it.
+    ///
+    /// # Errors
+    /// If a name is malformed, this node's policy has no such limit by the account, the value is too
+    /// high, or Redis fails.
+    pub async fn set_limit(
+        &self,
+        account: &str,
+        name: &str,
+        value: Option<u64>,
+        until: Option<SystemTime>,
+    ) -> Result<AccountStatus, StoreError> {
+        check_own_limit(&self.policy(), name, value)?;
+        self.write(account, [self.0.set_limit(account, name, value, until)])
+            .await
+    }
+
+    /// Sets the day of the month on which an account's billing period begins, or with `None` unsets
+    /// it. A period that has been charged runs on to the first new billing day at or after its end.
+    ///
+    /// # Errors
+    /// If the name is malformed, the day is not from 1 to 31, or Redis fails.
+    pub async fn set_billing_day(
+        &self,
+        account: &str,
+        day: Option<u8>,
+    ) -> Result<AccountStatus, StoreError> {
+        let day = check_billing_day(day)?;
+        self.write(account, [self.0.set_billing_day(account, day)])
+            .await
+    }
+
+    /// What has been written of an account, less what has ended. Of one that was never written,
+    /// that is nothing.
+    ///
+    /// # Errors
+    /// If Redis fails.
+    pub async fn terms(&self, account: &str) -> Result<AccountTerms, StoreError> {
+        let (rules, known) = (self.rules(), Known::named(account));
+        let step = self.0.look_at(&rules, &known, &[]).await?;
+        let now = SystemTime::UNIX_EPOCH + Duration::from_nanos(step.time);
+        Ok(step.stored.to_terms().at(now))
+    }
+
+    /// Takes these steps on an account's record, which is made if there is none.
+    async fn write<const N: usize>(
+        &self,
+        account: &str,
+        steps: [WriteOp; N],
+    ) -> Result<AccountStatus, StoreError> {
         check_account(account)?;
-        let (store, custom) = (&*self.0, check_override(requests_per_minute)?);
-        let steps = vec![store.create(account), store.set_override(account, custom)];
+        let store = &*self.0;
+        let steps = Vec::from_iter([store.create(account)].into_iter().chain(steps));
         store.change(Some(account), [steps], store.deadline).await?;
         self.status(account).await
     }

@@ -6,28 +6,26 @@ use super::{
     counters::Reason,
     counting::{
         answer::{Answer, StepAnswer},
-        question::{Question, Reply, Subject},
-        rules::{StorePolicy, WindowCharge},
+        question::{Question, Subject},
+        reply::Reply,
+        rules::StorePolicy,
+        window::{WindowCharge, WindowCharges},
     },
     link::unreadable,
-    local::HeldWindows,
+    places::Claim,
 };
 use crate::{
     Caller, Decision, Policy, Report, Request,
-    decide::{AccountName, Backend, Given, Known, LastStep, Payer, decide},
+    decide::{Backend, Given, LastStep, Payer, decide},
     store::{KeyId, StoreError},
 };
 use smol_str::SmolStr;
-use std::{
-    future::ready,
-    net::IpAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{future::ready, net::IpAddr, sync::Arc, time::Instant};
 
 impl RedisStore {
     /// Decides a request under the whole policy: its layers, routes and named limits. On a single
-    /// server that takes one round trip at most, or two to learn which of very many plans is stored.
+    /// server that takes one round trip at most, or two where this node must first learn an
+    /// account's own limits, its billing day or its plan.
     ///
     /// # Errors
     /// If Redis does not decide, and this node may not do so [alone](super::OnOutage::Local). The
@@ -111,7 +109,7 @@ impl Shared {
         };
         self.counts.count_asked(open.reason, 1);
         let question = Question {
-            address: Some(open.window),
+            address: Some(&open.window),
             ..Question::new(rules)
         };
         let sent = Instant::now();
@@ -134,41 +132,45 @@ impl Shared {
         charge.payer = charge.payer.map(completed);
         let subject = charge.payer.as_ref().map(Subject::of);
         let matched = rules.policy.match_routed(charge.request, charge.routed);
-        let windows = rules.charges(&matched.of(charge.request), subject.is_some());
-        let open = address.err();
-        let address_window = open.map(|open| open.window);
+        let mut windows = WindowCharges::new();
+        rules.list_charges(&matched.of(charge.request), subject.is_some(), &mut windows);
         let question = Question {
-            address: address_window,
+            address: address.as_ref().err().map(|open| &open.window),
             subject,
             windows: &windows,
             ..Question::new(rules)
         };
-        let reason = match (address, self.local()) {
-            (Ok(decision), _) if !decision.is_admitted() || !question.has_last_step() => {
+        let reason = match (&address, self.local()) {
+            (&Ok(decision), _) if !decision.is_admitted() || !question.has_last_step() => {
                 return Ok(Report::new(decision));
             }
             (Err(open), _) => open.reason,
             (Ok(_), None) => Reason::Exact,
             (Ok(_), Some(_)) if !self.may_charge_locally(question, now) => Reason::NewWindow,
-            (Ok(decision), Some(local)) => match local.charge(question, now) {
-                Ok((step, held)) => {
-                    self.counts.count_local();
-                    return Ok(self.finish(&charge, question, decision, step, held));
+            (&Ok(decision), Some(local)) => {
+                let mut step = StepAnswer::default();
+                match local.charge(&question, now, &mut step) {
+                    Ok(()) => {
+                        self.counts.count_local();
+                        return Ok(self.finish(&charge, &question, decision, &step, None));
+                    }
+                    Err(reason) => reason,
                 }
-                Err(reason) => reason,
-            },
+            }
         };
-        let steps = u64::from(open.is_some()) + u64::from(question.has_last_step());
+        let steps = u64::from(address.is_err()) + u64::from(question.has_last_step());
         self.counts.count_asked(reason, steps);
-        Box::pin(self.charge_in_redis(&charge, question, open)).await
+        Box::pin(self.charge_in_redis(&charge, question, address.err())).await
     }
 
     /// Redis takes whatever a batch brings, so past the ceiling it is asked first.
+    #[inline]
     fn may_charge_locally(&self, question: Question<'_>, now: u64) -> bool {
         self.look_when_due(question.rules, now);
         self.is_below_ceiling(question)
     }
 
+    #[inline]
     fn address_from_memory<'a>(
         &self,
         rules: &'a Arc<StorePolicy>,
@@ -181,21 +183,20 @@ impl Shared {
         };
         let local = self.local().ok_or(Reason::Exact).and_then(|local| {
             let question = Question {
-                address: Some(window),
+                address: Some(&window),
                 ..Question::new(rules)
             };
             let may_charge = self.may_charge_locally(question, now);
             may_charge.then_some(local).ok_or(Reason::NewWindow)
         });
-        let answer = match local.and_then(|local| local.charge_address(window, now)) {
-            Ok(admission) => {
-                self.standby
-                    .iter()
-                    .for_each(|it| it.follow_address(address));
-                admission
+        let answer = match local.and_then(|local| local.charge_address(&window, now)) {
+            Ok(answer) => {
+                let standby = self.standby.iter().filter(|_| answer.fits());
+                standby.for_each(|it| it.follow_address(address));
+                answer
             }
-            Err(reason) => match rules.refused.get(&window.part) {
-                Some((until, refusal)) if Instant::now() < until => refusal,
+            Err(reason) => match rules.refused.repeat(window.part) {
+                Some(refusal) => refusal,
                 _ => {
                     return Err(OpenAddress {
                         address,
@@ -228,13 +229,9 @@ impl Shared {
                 .iter()
                 .for_each(|it| it.follow_address(open.address));
         } else {
-            // No charge leaves before the store's second ends, so the answer holds until then.
-            let rest_of_second = Duration::from_millis(999 - time % 1000);
-            if let Some(second_ends) = self.link.clock.instant_after(sent, rest_of_second) {
-                rules
-                    .refused
-                    .insert(open.window.part, (second_ends, answer));
-            }
+            rules
+                .refused
+                .note(open.window.part, answer, (time, sent), &self.link.clock);
         }
         Ok(Decision::of_address(answer, rules.policy.styles()))
     }
@@ -245,8 +242,24 @@ impl Shared {
         question: Question<'_>,
         open: Option<OpenAddress<'_>>,
     ) -> Result<Report, StoreError> {
-        let sent = Instant::now();
-        let answer = self.ask_within_ceiling(question).await;
+        let (sent, claim) = (Instant::now(), self.claim_place(question));
+        let place = claim.as_ref().map_or(question.place, |claim| &claim.place);
+        let answer = self
+            .ask_within_ceiling(Question { place, ..question })
+            .await;
+        // Where the last step was not reached, Redis has given no place.
+        let claim = match (claim, &answer) {
+            (
+                Some(claim),
+                Ok(Answer {
+                    last_step: None, ..
+                }),
+            ) => {
+                claim.dismiss();
+                None
+            }
+            (claim, _) => claim,
+        };
         let address_step = match open {
             Some(open) => self.close_address(question.rules, open, answer.as_ref(), sent)?,
             None => charge.address_step.unwrap_or(Decision::UNLIMITED),
@@ -255,9 +268,7 @@ impl Shared {
             return Ok(Report::new(address_step));
         }
         match answer.map(|answer| answer.last_step) {
-            Ok(Some(step)) => {
-                Ok(self.finish(charge, question, address_step, step, HeldWindows::new()))
-            }
+            Ok(Some(step)) => Ok(self.finish(charge, &question, address_step, &step, claim)),
             Ok(None) => {
                 question
                     .subject
@@ -265,7 +276,9 @@ impl Shared {
                     .inspect(|&id| self.keys.forget(id));
                 Ok(Report::new(Decision::UNAUTHORIZED))
             }
-            Err(error) => self.charge_in_outage(charge, address_step).ok_or(error),
+            Err(error) => self
+                .charge_in_outage(question.rules, charge, address_step)
+                .ok_or(error),
         }
     }
 
@@ -289,57 +302,54 @@ impl Shared {
         Ok(reply)
     }
 
-    /// `held` are the windows that this node has charged, or none if Redis has.
+    #[inline]
     fn finish(
         self: &Arc<Self>,
         charge: &LastStep<'_, Payer>,
-        question: Question<'_>,
+        question: &Question<'_>,
         address_step: Decision,
-        step: StepAnswer,
-        held: HeldWindows,
+        step: &StepAnswer,
+        claim: Option<Claim>,
     ) -> Report {
         if let Some(Subject::Key(id)) = question.subject
-            && (self.link.is_cluster() || self.standby.is_some())
+            && (self.standby.is_some() || !step.is_local && self.link.is_cluster())
         {
-            self.keys.note(id, &step.account);
+            self.keys.note(*id, &step.account);
         }
-        let in_standby = self
-            .standby
-            .as_ref()
-            .and_then(|it| it.follow(charge, &step));
-        let reservation = self.reservation(question, &step, &held, in_standby);
-        let matched = (question.rules.policy).match_routed(charge.request, charge.routed);
-        let report = step.report(&matched.of(charge.request), address_step);
-        match reservation {
-            Some(reservation) => report.with_reservation(reservation),
+        let mut in_standby =
+            (self.standby.as_ref()).and_then(|it| it.follow(question.rules, charge, step));
+        let mut report = step.report(question, address_step);
+        let reserved = in_standby.as_mut().and_then(Report::take_reservation);
+        if let Some(reservation) = self.reservation(question, step, reserved) {
+            report = report.with_reservation(reservation);
+        }
+        let places = claim.and_then(|claim| {
+            let in_standby = in_standby.as_mut().and_then(Report::take_places);
+            claim.hold(self.keys_of_place(*question, step), step.time, in_standby)
+        });
+        match places {
+            Some(places) => report.with_places(places),
             None => report,
         }
     }
 
     fn charge_in_outage(
         &self,
+        rules: &StorePolicy,
         charge: &LastStep<'_, Payer>,
         address_step: Decision,
     ) -> Option<Report> {
-        let payer = match &charge.payer {
-            Some(Payer::Key(id)) => Some(Known::named(&self.seen_lately(*id)?)),
-            Some(Payer::Known(known)) => {
-                // A handle is another limiter's.
-                let name = AccountName::Text(known.name.as_str().into());
-                Some(Known {
-                    name,
-                    ..known.clone()
-                })
-            }
+        let account = match &charge.payer {
+            Some(Payer::Key(id)) => Some(self.seen_lately(*id)?),
+            Some(Payer::Known(known)) => Some(known.name.as_str().into()),
             None => None,
         };
-        let standby = self.standby.as_ref()?;
-        let (address_step, payer) = (Some(address_step), payer.map(Payer::Known));
-        standby.decide(LastStep {
-            address_step,
-            payer,
-            ..*charge
-        })
+        let step = LastStep {
+            address_step: Some(address_step),
+            ..charge.clone()
+        };
+        let time = self.link.clock.estimate();
+        (self.standby.as_ref()?).decide(rules, &step, account.as_deref(), time)
     }
 
     /// The account of a key that may be used in an outage.

@@ -4,11 +4,12 @@ use super::{
     Counting, OnOutage, RedisStore, Shared,
     ceiling::Ceiling,
     clock::StoreClock,
-    counting::{batch::Batches, plans::SeenPlans, rules::StorePolicy},
+    counting::{assume::SeenRecords, batch::Batches, rules::StorePolicy},
     join::Joining,
     link::Link,
     names::Names,
     outage::Standby,
+    places::Keeper,
     seen::SeenKeys,
     warnings::{Listener, Warnings},
 };
@@ -44,6 +45,7 @@ pub struct RedisStoreBuilder {
     listener: Option<Listener>,
     joins_fleet: bool,
     joins_later: bool,
+    is_stored_first: bool,
 }
 
 impl RedisStoreBuilder {
@@ -64,6 +66,7 @@ impl RedisStoreBuilder {
             listener: None,
             joins_fleet: true,
             joins_later: false,
+            is_stored_first: false,
         }
     }
 
@@ -107,7 +110,8 @@ impl RedisStoreBuilder {
     /// [prefix](Self::prefix) of its own, and [delete](RedisStore::delete_all) its data afterwards:
     /// its windows stay in Redis for a week of real time, however far the clock has moved.
     ///
-    /// The clock may read up to 136 years. It cannot be combined with [`Counting::LocalFirst`].
+    /// Its reading is also the Unix time of calendars and ends, and under it a place in flight never
+    /// lapses. It may read up to 136 years. It cannot be combined with [`Counting::LocalFirst`].
     pub fn clock(self, clock: impl Clock) -> Self {
         let clock = StoreClock::of_host(clock);
         Self { clock, ..self }
@@ -132,6 +136,14 @@ impl RedisStoreBuilder {
     /// store, say for its password, is still an error.
     pub fn join_later(mut self, joins_later: bool) -> Self {
         self.joins_later = joins_later;
+        self
+    }
+
+    /// Puts an account's stored override, plan, own limits and billing day before those that a
+    /// [`Caller`](crate::Caller) brings, as where support's writes must hold over a key service.
+    /// Unless set, what is brought comes first. Spend that is brought always does.
+    pub fn stored_first(mut self, is_stored_first: bool) -> Self {
+        self.is_stored_first = is_stored_first;
         self
     }
 
@@ -176,24 +188,24 @@ impl RedisStoreBuilder {
                 let limiter = self
                     .clock
                     .lend_to(Limiter::builder().policy(self.policy.clone()));
-                Some(Standby {
-                    limiter: limiter.max_addresses(self.max_addresses).build()?,
-                    decisions: 0.into(),
-                })
+                Some(Standby::new(
+                    limiter.max_addresses(self.max_addresses).build()?,
+                ))
             }
         };
         let client = client(&self.url, self.certificates)?;
-        let rules = StorePolicy::new(self.policy);
+        let rules = StorePolicy::new(self.policy, self.is_stored_first);
         let link = Arc::new(Link::new(client, Warnings::new(self.listener), self.clock));
         let store = Arc::new(Shared {
             batches: Batches::new(link.clone(), self.deadline),
+            places: Keeper::new(link.clone(), names.clone(), self.deadline),
             link,
             names,
             deadline: self.deadline,
             rules: ArcSwap::from_pointee(rules),
             swapping: Mutex::new(()),
             keys: SeenKeys::new(),
-            plans: SeenPlans::new(),
+            records: SeenRecords::new(),
             writes: tokio::sync::Semaphore::new(WRITES_IN_FLIGHT),
             runtime: tokio::runtime::Handle::current(),
             settling: tokio::sync::watch::Sender::new(()),

@@ -1,44 +1,87 @@
 //! The time by which the scripts count: Redis's own, unless the host has given a clock.
 
-use crate::{Clock, LimiterBuilder, store::StoreError};
+use crate::{
+    Clock, LimiterBuilder,
+    store::StoreError,
+    value::usage::{SECOND, nanos},
+};
 use std::{
     panic::AssertUnwindSafe,
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant, SystemTime},
 };
 
-#[derive(Clone, Default)]
-pub(crate) struct StoreClock(Option<HostClock>);
+/// A millisecond, in nanoseconds.
+pub(super) const MILLISECOND: u64 = 1_000_000;
+
+#[derive(Default)]
+pub(crate) struct StoreClock {
+    host: Option<HostClock>,
+    /// Redis's time less this machine's when it last told it, wrapping. Relaxed: it is a hint.
+    offset: AtomicU64,
+}
+
+impl Clone for StoreClock {
+    fn clone(&self) -> StoreClock {
+        let (host, offset) = (self.host.clone(), self.offset.load(Relaxed).into());
+        StoreClock { host, offset }
+    }
+}
 
 #[derive(Clone)]
 struct HostClock(Arc<AssertUnwindSafe<Box<dyn Clock>>>);
 
+/// The scripts have one time for everything.
 impl Clock for HostClock {
     fn now(&self) -> Duration {
         self.0.0.now()
     }
+
+    fn unix_time(&self) -> Duration {
+        self.now()
+    }
+}
+
+fn wall_clock() -> u64 {
+    nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 impl StoreClock {
     pub(super) fn of_host(clock: impl Clock) -> StoreClock {
-        StoreClock(Some(HostClock(Arc::new(AssertUnwindSafe(Box::new(clock))))))
+        StoreClock {
+            host: Some(HostClock(Arc::new(AssertUnwindSafe(Box::new(clock))))),
+            ..StoreClock::default()
+        }
     }
 
     pub(super) fn is_real_time(&self) -> bool {
-        self.0.is_none()
+        self.host.is_none()
     }
 
-    /// In milliseconds. `None` for Redis's clock.
-    pub(super) fn host_time(&self) -> Option<u64> {
-        Some(self.0.as_ref()?.now().as_millis() as u64)
+    /// The store's time as far as this node knows, in nanoseconds since 1970.
+    pub(super) fn estimate(&self) -> u64 {
+        match &self.host {
+            Some(clock) => nanos(clock.now()),
+            None => wall_clock().wrapping_add(self.offset.load(Relaxed)),
+        }
     }
 
-    /// The first argument of the scripts that count: milliseconds, or nothing for Redis's clock.
+    /// Takes the time with which a script's reply begins, and gives it in nanoseconds.
+    pub(super) fn hear(&self, seconds: u64, nanos: u64) -> u64 {
+        let time = seconds.saturating_mul(SECOND).saturating_add(nanos);
+        self.offset.store(time.wrapping_sub(wall_clock()), Relaxed);
+        time
+    }
+
+    /// The first argument of the scripts that count: nanoseconds, or nothing for Redis's clock.
     pub(super) fn script_argument(&self) -> Result<String, StoreError> {
-        match self.0.as_ref().map(HostClock::now) {
+        match self.host.as_ref().map(HostClock::now) {
             None => Ok(String::new()),
             // A one-minute window stores its seconds in four bytes.
-            Some(time) if time.as_secs() <= u32::MAX.into() => Ok(time.as_millis().to_string()),
+            Some(time) if time.as_secs() <= u32::MAX.into() => Ok(time.as_nanos().to_string()),
             Some(_) => Err(StoreError::invalid(
                 "the clock reads more than the 136 years that windows in Redis can count",
             )),
@@ -52,7 +95,7 @@ impl StoreClock {
 
     /// Has a limiter in this process go by the same clock.
     pub(super) fn lend_to(&self, limiter: LimiterBuilder) -> LimiterBuilder {
-        match &self.0 {
+        match &self.host {
             Some(clock) => limiter.clock(clock.clone()),
             None => limiter,
         }

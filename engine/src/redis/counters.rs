@@ -15,9 +15,10 @@ pub(super) enum Reason {
     NearLimit,
     ShareSpent,
     NotHeard,
+    InFlight,
 }
 
-const REASONS: [&str; 7] = [
+const REASONS: [&str; 8] = [
     "exact",
     "small_limit",
     "new_window",
@@ -25,6 +26,7 @@ const REASONS: [&str; 7] = [
     "near_limit",
     "share_spent",
     "not_heard",
+    "in_flight",
 ];
 
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub(super) struct LiveCounters {
 }
 
 impl LiveCounters {
+    #[inline]
     pub(super) fn count_local(&self) {
         self.local.fetch_add(1, Relaxed);
     }
@@ -72,12 +75,13 @@ impl Counters {
     /// | Reason | Meaning |
     /// |---|---|
     /// | `exact` | The node counts exactly, so it asks for every step. |
-    /// | `small_limit` | A window has a limit under 100. |
-    /// | `new_window` | The node has no reading of a window yet, or Redis is at its ceiling of windows. |
+    /// | `small_limit` | A window has a limit under 100, or a bucket such a size. |
+    /// | `new_window` | The node has no reading of a window or of its present period yet, or Redis is at its ceiling of windows. |
     /// | `new_account` | The key or the account is new to the node, has changed, or was last read a minute ago. Unknown keys count here. |
     /// | `near_limit` | A window is within a tenth of its limit. |
-    /// | `share_spent` | The cost and the node's unconfirmed charges come to more than 5% of a limit. |
+    /// | `share_spent` | The cost and the node's unconfirmed charges come to more than 5% of a limit, or a third of that for a bucket. |
     /// | `not_heard` | The node has not heard from Redis for 1 s, or Redis does not take its batches. |
+    /// | `in_flight` | The request meets a limit on requests in flight. |
     pub fn asked(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         REASONS.into_iter().zip(self.asked)
     }

@@ -91,7 +91,13 @@ impl Shared {
                 None => steps.push(self.create(name)),
             }
             if account.custom.is_some() {
-                steps.push(self.set_override(name, account.custom));
+                steps.extend(self.set_override(name, account.custom, account.custom_until));
+            }
+            for (limit, own) in &account.limits {
+                steps.push(self.set_limit(name, limit, Some(own.value), own.until));
+            }
+            if account.billing_day.is_some() {
+                steps.push(self.set_billing_day(name, account.billing_day));
             }
             if account.plan.is_some() {
                 steps.push(self.set_plan(name, account.plan.as_deref()));

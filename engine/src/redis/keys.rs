@@ -3,7 +3,7 @@
 //! A key is valid while its account's record lists it. Its entry only says where to look, and
 //! keeps two accounts from sharing it. On a cluster the two are written one after the other.
 
-use super::{RedisStore, Shared, script::Call, steps::WriteOp};
+use super::{RedisStore, Shared, link::Link, names::Names, script::Call, steps::WriteOp};
 use crate::store::{KeyId, StoreError, check_account};
 use futures_util::future::try_join_all;
 use smol_str::SmolStr;
@@ -34,11 +34,31 @@ impl Entry {
     }
 }
 
+async fn entry(
+    link: &Link,
+    names: &Names,
+    key: KeyId,
+    deadline: Duration,
+) -> Result<Entry, StoreError> {
+    let key = names.entry(key);
+    let entry: Option<String> = link.call(&Call::plain("GET", &key), deadline).await?;
+    Ok(Entry(entry.unwrap_or_default()))
+}
+
+/// The account that has this key, or had it until it was revoked.
+pub(super) async fn last_owner_of(
+    link: &Link,
+    names: &Names,
+    key: KeyId,
+    deadline: Duration,
+) -> Result<Option<SmolStr>, StoreError> {
+    let entry = entry(link, names, key, deadline).await?;
+    Ok(entry.owner().or(entry.former_owner()).map(SmolStr::new))
+}
+
 impl Shared {
     async fn entry(&self, key: KeyId, deadline: Duration) -> Result<Entry, StoreError> {
-        let key = self.names.entry(key);
-        let entry: Option<String> = self.link.call(&Call::plain("GET", &key), deadline).await?;
-        Ok(Entry(entry.unwrap_or_default()))
+        entry(&self.link, &self.names, key, deadline).await
     }
 
     pub(super) async fn entries(

@@ -37,6 +37,7 @@ mod local;
 mod names;
 mod node;
 mod outage;
+mod places;
 mod script;
 mod seen;
 mod settle;
@@ -79,7 +80,8 @@ struct Shared {
     batches: Arc<Batches>,
     /// Kept for a cluster, for outages, and for requests with a body.
     keys: seen::SeenKeys,
-    plans: counting::plans::SeenPlans,
+    records: counting::assume::SeenRecords,
+    places: Arc<places::Keeper>,
     /// Ledger writes queue here, and not in Redis ahead of decisions.
     writes: tokio::sync::Semaphore,
     /// Runs settlements, which any thread may start.
@@ -94,6 +96,7 @@ struct Shared {
 }
 
 impl Shared {
+    #[inline]
     fn local(&self) -> Option<&local::Local> {
         self.batch_sender
             .get()
@@ -101,6 +104,7 @@ impl Shared {
     }
 
     /// The clock of local decisions, which exact counting does not read.
+    #[inline]
     fn now(&self) -> u64 {
         self.batch_sender
             .get()
@@ -138,13 +142,14 @@ impl RedisStore {
         Ok(())
     }
 
-    /// Sends Redis the charges and settlements that it does not have yet, and waits until it has
-    /// them. Call it before the process ends, once the last request has been answered.
+    /// Sends Redis the charges, settlements and freed places that it does not have yet, and waits
+    /// until it has them. Call it before the process ends, once the last request has been answered.
     ///
     /// # Errors
     /// If Redis has not confirmed them all within four deadlines.
     pub async fn flush(&self) -> Result<(), StoreError> {
         let sent = async {
+            self.0.places.flush().await;
             self.0.settling.closed().await;
             if let Some(batch_sender) = self.0.batch_sender.get() {
                 batch_sender.flush().await;

@@ -6,10 +6,10 @@
 //! | Name | Holds |
 //! |---|---|
 //! | `key:SHA256` | `+` and the account's name, or `-` and its name once revoked |
-//! | `{account:NAME}` | a hash: `spend`, `rpm`, `plan`, `imported_spend`, and an empty field for each valid key |
+//! | `{account:NAME}` | a hash: `spend`, `rpm`, `plan`, `own` as in `counting/record.rs`, `imported_spend`, and an empty field for each valid key |
 //! | `{account:NAME}:ledger` | a hash, as in `ledger.lua`, with fields `id:ID` or `import:SEQUENCE` |
-//! | `ip:ADDRESS`, `{account:NAME}:window`, `{account:NAME}:action:ACTION` | a window, as in `window.lua`, with ticks of 4 bytes |
-//! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | a window with ticks of 6 bytes |
+//! | `ip:ADDRESS`, `{account:NAME}:window`, `{account:NAME}:action:ACTION` | a window, as in `rolling.lua`, with ticks of 4 bytes |
+//! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | by its kind: a window with ticks of 6 bytes, or as in `bucket.lua`, `calendar.lua` or `in_flight.lua` |
 //! | `changes` | a hash: `count`, and the accounts of the last 1,024 changes |
 //! | `node:ID:{TAG}` | the number of a node's last batch |
 //! | `settings` | the running nodes' `strict` and `ipv6_prefix` |
@@ -90,9 +90,9 @@ impl Names {
     }
 
     /// Holds the number of the last batch that a node has sent to this slot.
-    pub(super) fn marker(&self, node: &str, slot: Option<u16>) -> String {
+    pub(super) fn marker(&self, node: u64, slot: Option<u16>) -> String {
         let tag = slot.map_or(0, tag_of);
-        format!("{}:v{VERSION}:node:{node}:{{{tag}}}", self.prefix)
+        format!("{}:v{VERSION}:node:{node:016x}:{{{tag}}}", self.prefix)
     }
 
     /// A window of a named limit that is not by the account.

@@ -1,13 +1,20 @@
 //! Decides in the process while Redis cannot.
 
-use super::counting::answer::StepAnswer;
-use crate::{
-    Account, Decision, Limiter, Report, Reservation,
-    decide::{AccountName, Known, LastStep, Payer},
+use super::counting::{
+    answer::StepAnswer, record::AccountRecord, rules::StorePolicy, terms::Sources,
 };
+use crate::{
+    Decision, Limiter, Report,
+    decide::{Known, LastStep, Payer},
+};
+use smol_str::SmolStr;
 use std::{
+    collections::HashMap,
     net::IpAddr,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        PoisonError, RwLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 /// What becomes of a request that Redis does not decide within the deadline.
@@ -29,37 +36,45 @@ pub(super) struct Standby {
     pub(super) limiter: Limiter,
     /// The steps that it has decided.
     pub(super) decisions: AtomicU64,
+    /// Each written account as this node last saw it.
+    records: RwLock<HashMap<SmolStr, AccountRecord>>,
 }
 
 impl Standby {
+    pub(super) fn new(limiter: Limiter) -> Standby {
+        Standby {
+            limiter,
+            decisions: 0.into(),
+            records: RwLock::default(),
+        }
+    }
+
     pub(super) fn follow_address(&self, address: IpAddr) {
         let _ = self.limiter.charge_address(&address);
     }
 
-    /// The account of a step, brought up to date.
-    pub(super) fn account(&self, step: &StepAnswer) -> Option<Account> {
-        let known = Known {
-            spend: Some(step.record.spend.unwrap_or_default()),
-            custom: Some(step.record.custom),
-            plan: Some(step.record.plan.clone()),
-            ..Known::named(&step.account)
-        };
-        step.grant
-            .map(|_| known.into_local(|name| self.limiter.account(name)))
+    fn record(&self, account: &str) -> AccountRecord {
+        let records = self.records.read().unwrap_or_else(PoisonError::into_inner);
+        records.get(account).cloned().unwrap_or_default()
     }
 
-    /// Charges what was admitted, and gives what that reserved.
+    pub(super) fn remember(&self, step: &StepAnswer) {
+        if self.record(&step.account) != step.stored {
+            let mut records = self.records.write().unwrap_or_else(PoisonError::into_inner);
+            records.insert(step.account.clone(), step.stored.clone());
+        }
+    }
+
+    /// Charges what was admitted. The report holds what that has reserved, and its places.
     pub(super) fn follow(
         &self,
+        rules: &StorePolicy,
         step: &LastStep<'_, Payer>,
         answer: &StepAnswer,
-    ) -> Option<Reservation> {
-        let account = self.account(answer);
-        let payer = account.map(|account| Payer::Known(Known::new(AccountName::Handle(account))));
-        let step = LastStep { payer, ..*step };
-        answer
-            .admitted
-            .then(|| self.charge(step)?.take_reservation())?
+    ) -> Option<Report> {
+        self.remember(answer);
+        let account = step.payer.as_ref().map(|_| &*answer.account);
+        (answer.admitted).then(|| self.charge(rules, step, account, answer.time))?
     }
 
     pub(super) fn decide_address(&self, address: IpAddr) -> Decision {
@@ -67,21 +82,52 @@ impl Standby {
         self.limiter.charge_address(&address)
     }
 
-    pub(super) fn decide(&self, step: LastStep<'_, Payer>) -> Option<Report> {
-        let report = self.charge(step)?;
+    /// `time` is the store's, as far as it is known.
+    pub(super) fn decide(
+        &self,
+        rules: &StorePolicy,
+        step: &LastStep<'_, Payer>,
+        account: Option<&str>,
+        time: u64,
+    ) -> Option<Report> {
+        let report = self.charge(rules, step, account, time)?;
         self.decisions.fetch_add(1, Relaxed);
         Some(report)
     }
 
     /// A swap may have come since the request was routed, so it is routed again. `None` if it
     /// would then not have come to this step as it is.
-    fn charge(&self, step: LastStep<'_, Payer>) -> Option<Report> {
+    fn charge(
+        &self,
+        rules: &StorePolicy,
+        step: &LastStep<'_, Payer>,
+        account: Option<&str>,
+        time: u64,
+    ) -> Option<Report> {
+        let brought: Option<&Known> = match &step.payer {
+            Some(Payer::Known(known)) => Some(known),
+            _ => None,
+        };
+        let payer = account.map(|name| {
+            let stored = &self.record(name);
+            Payer::Known(
+                Sources {
+                    rules,
+                    stored,
+                    brought,
+                    time,
+                }
+                .as_known(name),
+            )
+        });
         let homed = self.limiter.store.policy();
         let routed = homed.policy.route(step.request.method, step.request.path);
         (!routed.is_ambiguous && routed.is_public == step.routed.is_public).then(|| {
-            self.limiter
-                .under(&homed)
-                .last_step(LastStep { routed, ..step })
+            self.limiter.under(&homed).last_step(LastStep {
+                routed,
+                payer,
+                ..*step
+            })
         })
     }
 }

@@ -8,20 +8,41 @@ pub(super) struct Script {
     hash: String,
 }
 
+/// Joins files. Each of the `kinds` is a block, so that its names are its own.
 macro_rules! script {
-    ($($part:literal),+) => {
+    ($($part:literal),+ $(; kinds $($kind:literal),+; $($last:literal),+)?) => {
         LazyLock::new(|| {
-            let text = concat!($(include_str!(concat!("lua/", $part, ".lua"))),+);
-            let hash = redis::Script::new(text).get_hash().to_owned();
-            Script { text, hash }
+            Script::new(concat!(
+                $(include_str!(concat!("lua/", $part, ".lua")),)+
+                $(
+                    $("do\n", include_str!(concat!("lua/", $kind, ".lua")), "end\n",)+
+                    $(include_str!(concat!("lua/", $last, ".lua")),)+
+                )?
+            ))
         })
     };
 }
 
-pub(super) static DECIDE: LazyLock<Script> = script!("window", "money", "decide");
-pub(super) static ADJUST: LazyLock<Script> = script!("window", "adjust");
-pub(super) static CHANGES: LazyLock<Script> = script!("changes");
-pub(super) static RECORD: LazyLock<Script> = script!("money", "ledger", "record");
+/// A script that can charge and adjust every kind of limit.
+macro_rules! counting_script {
+    ($($last:literal),+) => {
+        script!("halves", "time", "charge"; kinds "rolling", "bucket", "calendar", "in_flight"; $($last),+)
+    };
+}
+
+impl Script {
+    fn new(text: &'static str) -> Script {
+        let hash = redis::Script::new(text).get_hash().to_owned();
+        Script { text, hash }
+    }
+}
+
+pub(super) static DECIDE: LazyLock<Script> = counting_script!("decide");
+pub(super) static ADJUST: LazyLock<Script> = counting_script!("adjust");
+pub(super) static PLACES: LazyLock<Script> =
+    script!("halves", "time", "charge", "in_flight", "places");
+pub(super) static CHANGES: LazyLock<Script> = script!("halves", "time", "changes");
+pub(super) static RECORD: LazyLock<Script> = script!("halves", "ledger", "record");
 pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
 pub(super) static INDEX: LazyLock<Script> = script!("index");
 pub(super) static JOIN: LazyLock<Script> = script!("join");

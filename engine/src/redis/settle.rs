@@ -1,177 +1,269 @@
 //! What a request has reserved in Redis, and its settling.
 
 use super::{
-    Shared,
+    RedisStore, Shared,
     counting::{
-        adjust::{Adjustment, CURRENT_TICK, adjust},
+        adjust::{Adjustment, adjust},
         answer::StepAnswer,
         question::Question,
-        window::Shape,
+        window::WindowCharge,
+        wire::{Reader, Writer},
     },
-    local::{HeldWindows, Local, LocalWindow},
+    local::LocalWindow,
 };
-use crate::{
-    Reservation,
-    decide::RemoteReservation,
-    meter::rolling::{Settlement, WindowRequest},
-    policy::RuleId,
-};
+use crate::{Reservation, decide::RemoteReservation, value::usage::SECOND};
 use futures_util::future::join_all;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 use smol_str::SmolStr;
-use std::{future::ready, pin::Pin, sync::Arc};
+use std::{future::ready, pin::Pin, sync::Arc, time::Duration};
+
+/// The first byte of an exported reservation.
+const VERSION: u8 = 1;
+/// By then a node's charge has reached Redis, in nanoseconds.
+const DELIVERY: u64 = SECOND + SECOND / 10;
 
 struct Reserved {
     store: Arc<Shared>,
-    windows: Vec<ReservedWindow>,
+    account: SmolStr,
+    billing_day: u8,
+    /// The node that has made the charges in its memory, and the store's time of that.
+    batched: Option<(u64, u64)>,
+    windows: SmallVec<[ReservedWindow; 1]>,
     in_standby: Option<Reservation>,
 }
 
 struct ReservedWindow {
-    /// The [id](super::counting::rules::WindowRule::id) of its limit.
-    rule: u128,
-    counts: SmolStr,
-    key: Arc<str>,
-    shape: Shape,
-    tick: u64,
-    amount: u32,
-    limit: u32,
-    /// This node's copy of the window.
-    local: Option<Arc<LocalWindow>>,
-    /// Whether the charge was made there, and so goes to Redis in a batch.
-    was_local: bool,
+    /// The [id](super::counting::window::WindowRule::id) of its limit.
+    rule: u64,
+    part: u128,
+    mark: u64,
+    amount: u64,
+    limit: u64,
     /// Its key in the node's table, if Redis had no room for the charge.
     kept: Option<u128>,
 }
 
+/// What is left to do once the node's memory has been settled.
+#[derive(Default)]
+struct Unsent {
+    /// Each with this node's copy of its window.
+    adjustments: Vec<(Adjustment, Option<Arc<LocalWindow>>)>,
+    in_batches: Vec<Arc<LocalWindow>>,
+}
+
 impl Shared {
-    /// `held` are the windows that this node has charged, or none if Redis has.
+    #[inline]
     pub(super) fn reservation(
         self: &Arc<Self>,
-        question: Question<'_>,
+        question: &Question<'_>,
         step: &StepAnswer,
-        held: &HeldWindows,
         in_standby: Option<Reservation>,
     ) -> Option<Reservation> {
+        let counts_amount = |it: &WindowCharge<'_>| it.rule.in_policy.amount.is_some();
+        if !question.windows.iter().any(counts_amount) {
+            return None;
+        }
         let charges = question.windows.iter().zip(&step.windows).enumerate();
-        let windows = charges
-            .filter(|_| step.admitted)
-            .filter_map(|(at, (charge, state))| {
-                let RuleId::Limit(limit) = charge.rule.in_policy else {
-                    return None;
-                };
-                let counts = question.rules.policy.limits()[limit as usize].amount()?;
-                let copy = || self.local()?.find_window(charge, &step.account);
-                let local = held.get(at).cloned().or_else(copy);
-                Some(ReservedWindow {
-                    rule: charge.rule.id,
-                    counts: counts.into(),
-                    key: match &local {
-                        Some(window) => window.key.clone(),
-                        None => charge.key(&self.names, &step.account).into(),
-                    },
-                    shape: charge.rule.shape,
-                    tick: state.tick,
-                    amount: charge.cost,
-                    limit: state.answer.usage.limit() as u32,
-                    local,
-                    was_local: !held.is_empty(),
-                    kept: step.kept.get(at).copied().flatten(),
-                })
-            });
-        let windows: Vec<_> = windows.collect();
+        let windows = charges.filter_map(|(at, (charge, state))| {
+            Some(ReservedWindow {
+                mark: state.mark.filter(|_| counts_amount(charge))?,
+                rule: charge.rule.id,
+                part: charge.part,
+                amount: charge.cost,
+                limit: question.rules.limit_of(charge.rule, step.granted.as_ref()),
+                kept: step.kept.get(at).copied().flatten(),
+            })
+        });
+        let windows = SmallVec::from_iter(windows);
         (!windows.is_empty()).then(|| {
-            let store = self.clone();
             Reservation::remote(Box::new(Reserved {
-                store,
+                store: self.clone(),
+                account: step.account.clone(),
+                billing_day: step.granted.as_ref().map_or(1, |it| it.billing_day),
+                batched: self
+                    .node()
+                    .filter(|_| step.is_local)
+                    .map(|it| (it, step.time)),
                 windows,
                 in_standby,
             }))
         })
     }
 
+    fn node(&self) -> Option<u64> {
+        Some(self.batch_sender.get()?.node)
+    }
+
     /// Tells whether Redis has confirmed the change.
-    async fn send_settlement(&self, window: ReservedWindow, change: (u64, i64)) -> bool {
-        let adjustment = Adjustment {
-            key: window.key,
-            shape: window.shape,
-            changes: smallvec![change],
-        };
+    async fn send_settlement(
+        &self,
+        adjustment: Adjustment,
+        copy: Option<Arc<LocalWindow>>,
+    ) -> bool {
         let sent = self.now();
         let readings = adjust(&self.link, &[adjustment], None, self.deadline).await;
-        if let (Ok(readings), Some(copy)) = (&readings, window.local) {
+        if let (Ok(readings), Some(copy)) = (&readings, copy) {
             copy.learn(&readings[0], sent..self.now());
         }
         readings.is_ok()
     }
 }
 
+impl RedisStore {
+    /// The reservation that any node has [exported](RemoteReservation::export).
+    #[allow(dead_code, reason = "for tickets")]
+    pub(crate) fn import_reservation(&self, bytes: &[u8]) -> Option<Reservation> {
+        let bytes = &mut Reader(bytes.strip_prefix(&[VERSION])?);
+        let mut reserved = Reserved {
+            store: self.0.clone(),
+            account: bytes.text()?.into(),
+            billing_day: bytes.unsigned(1)?.clamp(1, 31) as u8,
+            batched: match bytes.flag()? {
+                true => Some((bytes.word()?, bytes.word()?)),
+                false => None,
+            },
+            windows: SmallVec::new(),
+            in_standby: None,
+        };
+        while !bytes.is_empty() {
+            reserved.windows.push(ReservedWindow {
+                rule: bytes.word()?,
+                mark: bytes.word()?,
+                amount: bytes.word()?,
+                limit: bytes.unsigned(6)?,
+                part: match bytes.flag()? {
+                    true => u128::from(bytes.word()?) << 64 | u128::from(bytes.word()?),
+                    false => 0,
+                },
+                kept: None,
+            });
+        }
+        Some(Reservation::remote(Box::new(reserved)))
+    }
+}
+
+impl Reserved {
+    /// Whether the charges are in this node's batches.
+    fn is_batched_here(&self) -> bool {
+        self.batched
+            .is_some_and(|(node, _)| self.store.node() == Some(node))
+    }
+
+    /// Does what this node's memory can do to change a charge by `weight`.
+    fn change(
+        &self,
+        window: &ReservedWindow,
+        charge: WindowCharge<'_>,
+        weight: i64,
+        unsent: &mut Unsent,
+    ) {
+        let (store, shape) = (&self.store, &charge.rule.shape);
+        let time = store.link.clock.estimate();
+        let mark = match weight {
+            ..0 => window.mark,
+            _ => shape.present_mark(time, self.billing_day),
+        };
+        if let Some(key) = window.kept {
+            return store.settle_kept(key, (shape, window.limit), mark, weight);
+        }
+        let copy = store
+            .local()
+            .and_then(|it| it.find_window(&charge, &self.account));
+        if let Some((local, copy)) = store.local().zip(copy.as_ref()) {
+            // Sent by itself, it could overtake the charge that it lowers.
+            if weight < 0 && self.is_batched_here() {
+                let was_sent = local.give_back(copy, mark, weight.unsigned_abs(), store.now());
+                return unsent.in_batches.extend(was_sent.then(|| copy.clone()));
+            }
+            let wanted = (window.limit, self.billing_day);
+            if weight > 0 && local.charge_excess(copy, &charge, wanted, store.now()) {
+                return;
+            }
+        }
+        let adjustment = Adjustment {
+            key: charge.key(&store.names, &self.account).into(),
+            shape: shape.clone(),
+            changes: smallvec![(mark, weight)],
+        };
+        unsent.adjustments.push((adjustment, copy));
+    }
+
+    /// How long what is given back must wait for another node's batch.
+    fn delay(&self) -> Duration {
+        let made = self.batched.filter(|_| !self.is_batched_here());
+        let delivered = made.map_or(0, |(_, time)| time.saturating_add(DELIVERY));
+        let left = delivered.saturating_sub(self.store.link.clock.estimate());
+        Duration::from_nanos(left.min(DELIVERY))
+    }
+}
+
 impl RemoteReservation for Reserved {
     fn settle(
-        self: Box<Self>,
+        mut self: Box<Self>,
         amounts: &[(&str, u64)],
     ) -> Pin<Box<dyn Future<Output = bool> + Send>> {
-        let Reserved {
-            store,
-            windows,
-            in_standby,
-        } = *self;
-        drop(in_standby.map(|reservation| reservation.settle(amounts)));
-        let rules = store.rules.load();
-        let (mut to_send, mut batched) = (Vec::new(), Vec::new());
-        for window in windows {
-            let is_in_force = rules.limits.iter().any(|rule| rule.id == window.rule);
-            let given = amounts.iter().find(|(name, _)| *name == window.counts);
-            let Some(&(_, amount)) = given.filter(|_| is_in_force) else {
+        drop(self.in_standby.take().map(|it| it.settle(amounts)));
+        let (rules, mut unsent) = (self.store.rules.load(), Unsent::default());
+        for window in &self.windows {
+            let Some((rule, limit)) = rules.find_limit(window.rule) else {
                 continue;
             };
-            let any = WindowRequest {
-                now: 0,
-                span: window.shape.span,
-                limit: 0,
-                cost: 1,
-            };
-            let change = any.settlement(window.amount, amount);
-            if let Some(key) = window.kept {
-                store.settle_kept(key, (&window.shape, window.limit), window.tick, change);
-                continue;
-            }
-            match (change, window.local.clone().zip(store.local())) {
-                (Settlement::GiveBack(0), _) => {}
-                // Sent by itself, it could overtake the charge that it lowers.
-                (Settlement::GiveBack(surplus), Some((copy, local))) if window.was_local => {
-                    if local.give_back(&copy, window.tick, surplus, store.now()) {
-                        batched.push(copy);
-                    }
-                }
-                (Settlement::GiveBack(surplus), _) => {
-                    to_send.push(((window.tick, -i64::from(surplus)), window));
-                }
-                (Settlement::Charge(excess), copy) => {
-                    let fits_share = |(copy, local): (_, &Local)| {
-                        local
-                            .charge_window(&copy, window.limit, excess.cost, store.now())
-                            .is_ok()
-                    };
-                    if !copy.is_some_and(fits_share) {
-                        to_send.push(((CURRENT_TICK, excess.cost.into()), window));
-                    }
-                }
+            let given = amounts.iter().find(|it| Some(it.0) == limit.amount());
+            let amount = given.map_or(window.amount, |it| it.1);
+            let excess = rule.charge_part(window.part, amount.saturating_sub(window.amount));
+            match rule.shape.settlement(window.limit, window.amount, amount) {
+                0 => {}
+                weight => self.change(window, excess, weight, &mut unsent),
             }
         }
-        if to_send.is_empty() && batched.is_empty() {
+        if unsent.adjustments.is_empty() && unsent.in_batches.is_empty() {
             return Box::pin(ready(true));
         }
-        let (sender, under_way) = (store.clone(), store.settling.subscribe());
-        let sending = store.runtime.spawn(async move {
-            let send = |(change, window)| sender.send_settlement(window, change);
-            let mut confirmed = join_all(to_send.into_iter().map(send).collect::<Vec<_>>()).await;
-            if let Some(batch_sender) = sender.batch_sender.get() {
-                confirmed.push(batch_sender.deliver(batched).await);
+        let (store, delay) = (self.store.clone(), self.delay());
+        let under_way = store.settling.subscribe();
+        let sending = self.store.runtime.spawn(async move {
+            let send = async |(adjustment, copy): (Adjustment, _)| {
+                if adjustment.changes[0].1 < 0 && !delay.is_zero() {
+                    tokio::time::sleep(delay).await;
+                }
+                store.send_settlement(adjustment, copy).await
+            };
+            let mut confirmed =
+                join_all(Vec::from_iter(unsent.adjustments.into_iter().map(send))).await;
+            if let Some(batch_sender) = store.batch_sender.get() {
+                confirmed.push(batch_sender.deliver(unsent.in_batches).await);
             }
             drop(under_way);
             !confirmed.contains(&false)
         });
         Box::pin(async move { sending.await.unwrap_or(false) })
+    }
+
+    fn export(&self, out: &mut Vec<u8>) -> bool {
+        if self.windows.iter().any(|window| window.kept.is_some()) {
+            return false;
+        }
+        let mut bytes = Writer::default();
+        bytes
+            .byte(VERSION)
+            .text(&self.account)
+            .byte(self.billing_day);
+        bytes.byte(self.batched.is_some().into());
+        if let Some((node, time)) = self.batched {
+            bytes.word(node).word(time);
+        }
+        for it in &self.windows {
+            bytes
+                .word(it.rule)
+                .word(it.mark)
+                .word(it.amount)
+                .tick(it.limit);
+            bytes.byte((it.part != 0).into());
+            if it.part != 0 {
+                bytes.word((it.part >> 64) as u64).word(it.part as u64);
+            }
+        }
+        out.extend(bytes.0);
+        true
     }
 }

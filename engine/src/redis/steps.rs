@@ -4,6 +4,7 @@
 use super::{
     Shared,
     cluster::slot,
+    counting::record::{TIMED_OVERRIDE, timed_text},
     local::KEPT_CHANGES,
     names::{LEDGER, RECORD},
     script::{Call, STEPS},
@@ -11,9 +12,10 @@ use super::{
 use crate::{
     Money,
     store::{KeyId, StoreError},
+    value::usage::SECOND,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// How many calls of one write are in flight at once.
 pub(super) const IN_FLIGHT: usize = 256;
@@ -55,11 +57,38 @@ impl Shared {
         self.step("unset", account, key.to_string(), String::new())
     }
 
-    pub(super) fn set_override(&self, account: &str, custom: Option<u32>) -> WriteOp {
-        match custom {
+    pub(super) fn set_override(
+        &self,
+        account: &str,
+        custom: Option<u32>,
+        until: Option<SystemTime>,
+    ) -> [WriteOp; 2] {
+        let lasting = match custom.filter(|_| until.is_none()) {
             Some(limit) => self.step("set", account, "rpm".into(), limit.to_string()),
             None => self.step("unset", account, "rpm".into(), String::new()),
-        }
+        };
+        let timed = custom.filter(|_| until.is_some()).map(u64::from);
+        [
+            lasting,
+            self.set_limit(account, TIMED_OVERRIDE, timed, until),
+        ]
+    }
+
+    pub(super) fn set_limit(
+        &self,
+        account: &str,
+        name: &str,
+        value: Option<u64>,
+        until: Option<SystemTime>,
+    ) -> WriteOp {
+        let text = value.map(|value| timed_text(value, until));
+        self.step("own", account, name.into(), text.unwrap_or_default())
+    }
+
+    pub(super) fn set_billing_day(&self, account: &str, day: Option<u8>) -> WriteOp {
+        let day = day.map(|day| day.to_string()).unwrap_or_default();
+        let second = self.link.clock.estimate() / SECOND;
+        self.step("day", account, day, second.to_string())
     }
 
     pub(super) fn set_plan(&self, account: &str, plan: Option<&str>) -> WriteOp {

@@ -14,6 +14,7 @@ mod redis {
     mod contract;
     mod failures;
     mod health;
+    mod kinds;
     mod limits;
     mod lists;
     mod local_first;

@@ -21,12 +21,12 @@ impl Change {
         (self.0 % (1 << SECOND)).min(30) as u8 + 1
     }
 
-    pub(super) fn second(self) -> u64 {
+    pub(crate) fn second(self) -> u64 {
         (self.0 % (1 << NUMBER)) >> SECOND
     }
 
     #[inline]
-    pub(super) fn number(self) -> u64 {
+    pub(crate) fn number(self) -> u64 {
         self.0 >> NUMBER
     }
 }

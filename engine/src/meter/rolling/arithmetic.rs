@@ -53,17 +53,6 @@ impl WindowRequest {
         }
     }
 
-    /// What it takes, at this time, to bring a reserved amount to the true one.
-    pub(crate) fn settlement(self, reserved: u32, amount: u64) -> Settlement {
-        match amount.saturating_sub(reserved.into()) {
-            0 => Settlement::GiveBack(reserved - amount as u32),
-            excess => Settlement::Charge(WindowRequest {
-                cost: bounded_cost(excess),
-                ..self.regardless()
-            }),
-        }
-    }
-
     #[inline]
     pub(crate) fn fits(self, used: u64) -> bool {
         used + u64::from(self.cost) <= u64::from(self.limit)
@@ -87,13 +76,6 @@ impl WindowRequest {
         // The remainder changes nothing, but shows the compiler that the wait has an end.
         (tick + self.span).wrapping_sub(self.now) as u8 % 64
     }
-}
-
-pub(crate) enum Settlement {
-    /// This much leaves the tick in which it was charged.
-    GiveBack(u32),
-    /// The excess is charged now, whether or not it fits.
-    Charge(WindowRequest),
 }
 
 /// What some ticks add up to.

@@ -18,7 +18,7 @@ mod wide;
 mod window;
 
 pub(crate) use answer::WindowAnswer;
-pub(crate) use arithmetic::{Settlement, WindowRequest};
+pub(crate) use arithmetic::WindowRequest;
 pub(crate) use head::Head;
 pub(crate) use steps::{Offer, Salted, Swap};
 pub(crate) use ticks::{Precision, Ticks};

@@ -16,8 +16,10 @@ pub(super) const LOOK_PERIOD: u64 = 1000;
 
 impl Shared {
     pub(super) fn look_after_charges(&self, question: Question<'_>) {
-        let windows = question.address.iter().chain(question.windows);
-        let charges = windows.filter(|window| window.rule.has_parts).count() as u64;
+        let charges = question
+            .all_windows()
+            .filter(|it| it.rule.has_ceiling())
+            .count() as u64;
         let before = self.ceiling.charges.fetch_add(charges, Relaxed);
         let passes = |step: u64| before / step != (before + charges) / step;
         if passes(CHARGES_PER_LOOK) {
@@ -27,6 +29,7 @@ impl Shared {
     }
 
     /// `now` is in milliseconds since about the store's start.
+    #[inline]
     pub(in crate::redis) fn look_when_due(&self, rules: &StorePolicy, now: u64) {
         let next = &self.ceiling.next_look;
         if now >= next.load(Relaxed) && now >= next.swap(now + LOOK_PERIOD, Relaxed) {
@@ -37,7 +40,7 @@ impl Shared {
     /// One and a half times the ceilings, so that no error of the sample bites below them.
     fn most_windows(&self, rules: &StorePolicy) -> u64 {
         let limits = rules.limits.iter().zip(rules.policy.limits());
-        let ceilings = limits.filter(|(rule, _)| rule.has_parts);
+        let ceilings = limits.filter(|(rule, _)| rule.has_ceiling());
         let ceilings = ceilings.map(|(_, limit)| limit.key_ceiling() as u64);
         (ceilings.sum::<u64>() + self.ceiling.max_addresses as u64) * 3 / 2
     }

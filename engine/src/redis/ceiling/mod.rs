@@ -15,12 +15,15 @@ use super::{
     Shared,
     counting::{
         answer::Answer,
-        question::{Question, Reply},
-        rules::{WindowCharge, WindowCharges, digest},
-        window::{Counts, Shape},
+        question::Question,
+        reading::{Outcome, Reading},
+        reply::Reply,
+        rules::digest,
+        shape::Shape,
+        window::{WindowCharge, WindowCharges},
     },
 };
-use crate::{MAX_QUOTA, meter::rolling::Settlement, store::StoreError};
+use crate::store::StoreError;
 use looks::LOOK_PERIOD;
 use sha2::Digest;
 use std::{
@@ -31,7 +34,7 @@ use std::{
     },
     time::Instant,
 };
-use table::{Table, add_count, sum};
+use table::Table;
 
 /// Its atomics are hints, and publish nothing.
 pub(super) struct Ceiling {
@@ -42,8 +45,6 @@ pub(super) struct Ceiling {
     started: Instant,
     /// In milliseconds since `started`.
     next_look: AtomicU64,
-    /// The store's last known time, less the milliseconds since `started`.
-    store_offset: AtomicU64,
     table: Mutex<Table>,
     /// Whether the table may have anything. Written under its lock.
     is_in_use: AtomicBool,
@@ -55,10 +56,9 @@ pub(super) struct Ceiling {
 /// The node's part of one window of a request.
 struct Part {
     key: u128,
-    counts: Counts,
-    /// The tick in which the cost is held while Redis decides, so that other requests see it.
-    held_in: Option<u64>,
-    cost: u32,
+    kept: Reading,
+    /// The cost that is held while Redis decides, so that other requests see it.
+    held: u64,
 }
 
 /// In the order of a question's address and windows. Dropping it lets go of the costs it holds.
@@ -74,7 +74,7 @@ impl Drop for Parts<'_> {
 
 fn release(table: &mut Table, parts: &[Option<Part>]) {
     for part in parts.iter().flatten() {
-        (part.held_in).inspect(|&tick| table.give_back(part.key, tick, part.cost));
+        table.release(part.key, part.held);
     }
 }
 
@@ -86,7 +86,6 @@ impl Ceiling {
             charges: 0.into(),
             started: Instant::now(),
             next_look: LOOK_PERIOD.into(),
-            store_offset: 0.into(),
             table: Mutex::new(Table::new(max_addresses)),
             is_in_use: false.into(),
             salt: RandomState::new().hash_one(0),
@@ -98,6 +97,7 @@ impl Ceiling {
         self.overflowed.load(Relaxed)
     }
 
+    #[inline]
     fn room(&self) -> Room {
         Room::from_number(self.room.load(Relaxed))
     }
@@ -134,22 +134,19 @@ impl Ceiling {
     ) -> Parts<'_> {
         let (room, mut table) = (self.room(), self.table());
         let parts = windows.map(|window| {
-            let (rule, cost) = (window.rule, window.cost);
-            let key = rule.has_parts.then(|| self.key(question, window))?;
-            let counts = table.counts(key, &rule.shape, time);
-            (window.in_node, window.room) = (sum(&counts), room);
-            // A count that saturated could not be given back truly.
-            let can_fit = window.in_node.saturating_add(cost) <= MAX_QUOTA as u32;
-            let held_in = (question.charges && can_fit && room != Room::Plenty).then(|| {
-                table.charge(key, rule, time, cost);
-                time / rule.shape.tick_millis()
-            });
-            Some(Part {
-                key,
-                counts,
-                held_in,
-                cost,
-            })
+            let key = window
+                .rule
+                .has_ceiling()
+                .then(|| self.key(question, window))?;
+            let (kept, pending) = table.read(key, &window.rule.shape, time);
+            (window.in_node, window.pending, window.room) = (kept.used, pending, room);
+            let may_be_kept = question.charges && room != Room::Plenty;
+            let held = if may_be_kept {
+                table.hold(key, window.cost, time)
+            } else {
+                0
+            };
+            Some(Part { key, kept, held })
         });
         let parts = parts.collect();
         self.is_in_use.store(!table.clear_if_idle(time), Relaxed);
@@ -166,29 +163,30 @@ impl Ceiling {
     ) -> Vec<Option<u128>> {
         let (parts, mut table) = (std::mem::take(&mut parts.1), self.table());
         release(&mut table, &parts);
-        let address = reply.address.iter_mut().map(|it| (it, reply.passed));
+        let address = reply.address.iter_mut().map(|it| (it, None));
         let rest = reply.rest.iter_mut().flat_map(|rest| {
-            let admitted = rest.admitted;
-            rest.readings.iter_mut().map(move |it| (it, admitted))
+            let granted = rest.granted.as_ref();
+            rest.readings.iter_mut().map(move |it| (it, granted))
         });
-        let windows = question.address.iter().chain(question.windows).zip(parts);
-        let kept =
-            (windows.zip(address.chain(rest))).map(|((window, part), (reading, admitted))| {
-                (self.store_offset).store(reading.time.wrapping_sub(self.age()), Relaxed);
-                let (part, shape) = (part?, &window.rule.shape);
-                let is_kept = admitted && !window.is_stored(reading);
-                // All that the script was told counts, so that the answer agrees with it.
-                let first = shape.first_tick(reading.tick);
-                for (tick, count) in part.counts {
-                    add_count(&mut reading.counts, tick.clamp(first, reading.tick), count);
-                }
-                is_kept.then(|| {
-                    add_count(&mut reading.counts, reading.tick, window.cost);
-                    let time = reading.tick * shape.tick_millis();
-                    table.charge(part.key, window.rule, time, window.cost);
-                    part.key
-                })
-            });
+        let windows = question.all_windows().zip(parts).zip(address.chain(rest));
+        let kept = windows.map(|((window, part), (reading, granted))| {
+            let (part, shape) = (part?, &window.rule.shape);
+            let limit = question.rules.limit_of(window.rule, granted);
+            // All that the script was told counts, so that the answer agrees with it.
+            shape.add_all(reading, &part.kept);
+            shape.add(reading, window.pending_weight(limit));
+            (reading.outcome == Outcome::LeftToNode).then(|| {
+                let weight = shape.weight(limit, window.cost);
+                shape.add(reading, weight);
+                table.add(
+                    part.key,
+                    (shape, limit),
+                    (reading.time, reading.mark),
+                    weight,
+                );
+                part.key
+            })
+        });
         let kept = Vec::from_iter(kept);
         if kept.iter().any(Option::is_some) {
             self.is_in_use.store(true, Relaxed);
@@ -199,30 +197,29 @@ impl Ceiling {
 }
 
 impl Shared {
-    /// The store's time as far as this node knows, in milliseconds.
-    fn store_time(&self) -> u64 {
-        let offset = self.ceiling.store_offset.load(Relaxed);
-        let of_redis = || offset.wrapping_add(self.ceiling.age());
-        self.link.clock.host_time().unwrap_or_else(of_redis)
+    /// Whether Redis has room for these windows, and the node has no part of any.
+    #[inline]
+    pub(super) fn is_below_ceiling(&self, question: Question<'_>) -> bool {
+        let is_calm = self.ceiling.room() == Room::Plenty && !self.ceiling.is_in_use.load(Relaxed);
+        is_calm || self.is_clear_of_ceiling(question)
     }
 
-    /// Whether Redis has room for these windows, and the node has no part of any.
-    pub(super) fn is_below_ceiling(&self, question: Question<'_>) -> bool {
+    fn is_clear_of_ceiling(&self, question: Question<'_>) -> bool {
         let ceiling = &self.ceiling;
-        let windows = question.address.iter().chain(question.windows);
-        let mut windows = windows.filter(|window| window.rule.has_parts).peekable();
+        let mut windows = question
+            .all_windows()
+            .filter(|it| it.rule.has_ceiling())
+            .peekable();
         if windows.peek().is_none() {
             return true;
         }
-        if ceiling.room() != Room::Plenty {
-            return false;
-        }
-        !ceiling.is_in_use.load(Relaxed) || {
-            let (time, mut table) = (self.store_time(), ceiling.table());
+        ceiling.room() == Room::Plenty && {
+            let (time, mut table) = (self.link.clock.estimate(), ceiling.table());
             (ceiling.is_in_use).store(!table.clear_if_idle(time), Relaxed);
             windows.all(|window| {
-                let key = ceiling.key(question, window);
-                table.counts(key, &window.rule.shape, time).is_empty()
+                let (kept, pending) =
+                    table.read(ceiling.key(question, window), &window.rule.shape, time);
+                kept.used == 0 && pending == 0
             })
         }
     }
@@ -237,29 +234,25 @@ impl Shared {
             // Boxed, to keep the future of other requests small.
             return Box::pin(self.ask_past_ceiling(question)).await;
         }
-        let reply = self.ask_and_learn(question).await?;
-        // So that the first costs held past the ceiling are held in the right tick.
-        let of_rest = || reply.rest.as_ref()?.readings.first();
-        if let Some(reading) = reply.address.as_ref().or_else(of_rest) {
-            let offset = reading.time.wrapping_sub(self.ceiling.age());
-            self.ceiling.store_offset.store(offset, Relaxed);
-        }
-        Ok(question.answer(&reply))
+        Ok(question.answer(self.ask_and_learn(question).await?))
     }
 
     async fn ask_past_ceiling(&self, question: Question<'_>) -> Result<Answer, StoreError> {
         self.look_when_due(question.rules, self.ceiling.age());
-        let (mut address, mut windows) = (question.address, WindowCharges::from(question.windows));
+        let (mut address, mut windows) = (
+            question.address.copied(),
+            WindowCharges::from(question.windows),
+        );
         let all = address.iter_mut().chain(&mut windows);
-        let parts = self.ceiling.hold(question, all, self.store_time());
+        let parts = self.ceiling.hold(question, all, self.link.clock.estimate());
         let question = Question {
-            address,
+            address: address.as_ref(),
             windows: &windows,
             ..question
         };
         let mut reply = self.ask_and_learn(question).await?;
         let kept = self.ceiling.keep(question, parts, &mut reply);
-        let mut answer = question.answer(&reply);
+        let mut answer = question.answer(reply);
         answer
             .last_step
             .iter_mut()
@@ -267,21 +260,13 @@ impl Shared {
         Ok(answer)
     }
 
-    /// Settles a charge of `tick` that the node has kept.
-    pub(super) fn settle_kept(
-        &self,
-        key: u128,
-        rule: (&Shape, u32),
-        tick: u64,
-        change: Settlement,
-    ) {
-        let mut table = self.ceiling.table();
-        match change {
-            Settlement::GiveBack(surplus) => table.give_back(key, tick, surplus),
-            Settlement::Charge(excess) => {
-                table.add(key, rule, self.store_time(), excess.cost);
-                self.ceiling.is_in_use.store(true, Relaxed);
-            }
+    /// Changes a charge that the node has kept.
+    pub(super) fn settle_kept(&self, key: u128, rule: (&Shape, u64), mark: u64, weight: i64) {
+        let (time, mut table) = (self.link.clock.estimate(), self.ceiling.table());
+        if weight < 0 {
+            return table.give_back(key, rule.0, (time, mark), weight.unsigned_abs());
         }
+        table.add(key, rule, (time, mark), weight as u64);
+        self.ceiling.is_in_use.store(true, Relaxed);
     }
 }

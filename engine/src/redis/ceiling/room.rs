@@ -18,7 +18,7 @@ use std::{
 /// The step in which the free memory of a server that hides its figures is tried.
 const TRIAL_BYTES: usize = 1 << 20;
 
-/// Which charges Redis takes. The numbers are those of `decide.lua`.
+/// Which charges Redis takes. The numbers are those of `charge.lua`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Room {
     /// All.

@@ -1,20 +1,25 @@
 //! The charges that a node keeps because Redis has no room for them.
 
-use crate::redis::counting::{
-    rules::WindowRule,
-    window::{Counts, Shape},
+use crate::{
+    redis::counting::{reading::Reading, shape::Shape},
+    value::{kind::MAX_CALENDAR, usage::SECOND},
 };
 use std::collections::HashMap;
 
 /// A new key in a full set takes the place of the one that has used least.
 const KEYS_IN_A_SET: usize = 16;
+/// How long an entry is kept for a cost that Redis is being asked about.
+const ASKING: u64 = 10 * SECOND;
 
 struct Entry {
     key: u128,
-    limit: u32,
-    /// The store's time, in milliseconds, from which nothing of it counts.
+    /// The store's time from which nothing of it counts.
     ends: u64,
-    counts: Counts,
+    /// How full it was after its last charge, where 2<sup>32</sup> is its limit.
+    fullness: u64,
+    /// The costs that Redis is being asked about.
+    pending: u64,
+    kept: Reading,
 }
 
 pub(super) struct Table {
@@ -22,18 +27,6 @@ pub(super) struct Table {
     most_sets: u64,
     /// The latest of any entry.
     ends: u64,
-}
-
-/// Keeps the counts in the order of their ticks.
-pub(super) fn add_count(counts: &mut Counts, tick: u64, amount: u32) {
-    match counts.binary_search_by_key(&tick, |&(tick, _)| tick) {
-        Ok(at) => counts[at].1 = counts[at].1.saturating_add(amount),
-        Err(at) => counts.insert(at, (tick, amount)),
-    }
-}
-
-pub(super) fn sum(counts: &Counts) -> u32 {
-    (counts.iter()).fold(0, |sum, &(_, count)| sum.saturating_add(count))
 }
 
 impl Table {
@@ -59,51 +52,82 @@ impl Table {
         set.iter_mut().find(|entry| entry.key == key)
     }
 
-    /// What counts at `time`.
-    pub(super) fn counts(&mut self, key: u128, shape: &Shape, time: u64) -> Counts {
-        let first = shape.first_tick(time / shape.tick_millis());
-        self.find(key).map_or_else(Counts::new, |entry| {
-            entry.counts.retain(|(tick, _)| *tick >= first);
-            entry.counts.clone()
+    /// The key's entry, which lasts at least until `ends`.
+    fn entry(&mut self, key: u128, time: u64, ends: u64) -> &mut Entry {
+        self.ends = self.ends.max(ends);
+        let set = self.sets.entry(key as u64 % self.most_sets).or_default();
+        let at = set.iter().position(|it| it.key == key).unwrap_or_else(|| {
+            set.retain(|it| it.ends > time && (it.kept.used > 0 || it.pending > 0));
+            if set.len() == KEYS_IN_A_SET
+                && let Some(least) = (0..set.len()).min_by_key(|&at| set[at].fullness)
+            {
+                set.remove(least);
+            }
+            set.push(Entry {
+                key,
+                ends,
+                fullness: 0,
+                pending: 0,
+                kept: Reading::empty(0),
+            });
+            set.len() - 1
+        });
+        set[at].ends = set[at].ends.max(ends);
+        &mut set[at]
+    }
+
+    /// What counts at `time`, and the costs that are held.
+    pub(super) fn read(&mut self, key: u128, shape: &Shape, time: u64) -> (Reading, u64) {
+        self.find(key).map_or((Reading::empty(time), 0), |entry| {
+            shape.advance(&mut entry.kept, time);
+            (entry.kept.clone(), entry.pending)
         })
     }
 
-    pub(super) fn charge(&mut self, key: u128, rule: &WindowRule, time: u64, amount: u32) {
-        self.add(key, (&rule.shape, rule.limit), time, amount);
+    /// Holds a cost until it is [released](Self::release), and gives how much that is.
+    pub(super) fn hold(&mut self, key: u128, cost: u64, time: u64) -> u64 {
+        // One that is above every limit will not be admitted.
+        let cost = if cost <= MAX_CALENDAR { cost } else { 0 };
+        self.entry(key, time, time + ASKING).pending += cost;
+        cost
     }
 
-    pub(super) fn add(&mut self, key: u128, (shape, limit): (&Shape, u32), time: u64, amount: u32) {
-        let tick = time / shape.tick_millis();
-        let ends = (tick + u64::from(shape.span)) * shape.tick_millis();
-        self.ends = self.ends.max(ends);
+    pub(super) fn release(&mut self, key: u128, cost: u64) {
         if let Some(entry) = self.find(key) {
-            entry.ends = entry.ends.max(ends);
-            return add_count(&mut entry.counts, tick, amount);
+            entry.pending = entry.pending.saturating_sub(cost);
         }
-        let set = self.sets.entry(key as u64 % self.most_sets).or_default();
-        set.retain(|entry| entry.ends > time && !entry.counts.is_empty());
-        let share = |entry: &Entry| (u64::from(sum(&entry.counts)) << 32) / u64::from(entry.limit);
-        if set.len() == KEYS_IN_A_SET
-            && let Some(least) = (0..set.len()).min_by_key(|&at| share(&set[at]))
-        {
-            set.remove(least);
-        }
-        set.push(Entry {
-            key,
-            limit: limit.max(1),
-            ends,
-            counts: Counts::from_buf([(tick, amount)]),
-        });
     }
 
-    pub(super) fn give_back(&mut self, key: u128, tick: u64, amount: u32) {
+    /// Of the mark, only a calendar's is needed: the end of its period.
+    pub(super) fn add(
+        &mut self,
+        key: u128,
+        (shape, limit): (&Shape, u64),
+        (time, mark): (u64, u64),
+        weight: u64,
+    ) {
+        let entry = self.entry(key, time, 0);
+        shape.advance(&mut entry.kept, time);
+        if shape.is_over(&entry.kept, time) {
+            entry.kept.mark = mark;
+        }
+        shape.add(&mut entry.kept, weight);
+        let fullness = (u128::from(entry.kept.used) << 32) / u128::from(shape.size(limit).1.max(1));
+        entry.fullness = fullness.try_into().unwrap_or(u64::MAX);
+        entry.ends = entry.ends.max(shape.end_of(&entry.kept));
+        self.ends = entry.ends.max(self.ends);
+    }
+
+    pub(super) fn give_back(
+        &mut self,
+        key: u128,
+        shape: &Shape,
+        (time, mark): (u64, u64),
+        weight: u64,
+    ) {
         if let Some(entry) = self.find(key) {
-            entry.counts.retain(|(counted, count)| {
-                if *counted == tick {
-                    *count = count.saturating_sub(amount);
-                }
-                *count > 0
-            });
+            shape.advance(&mut entry.kept, time);
+            shape.take(&mut entry.kept, mark, weight);
         }
     }
 }

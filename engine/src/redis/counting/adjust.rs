@@ -1,9 +1,6 @@
 //! Changes to windows that no limit can refuse: giving back, settling, and a node's own charges.
 
-use super::{
-    window::{Reading, Shape},
-    wire::Writer,
-};
+use super::{reading::Reading, shape::Shape, wire::Writer};
 use crate::{
     redis::{
         link::{Link, unreadable},
@@ -14,15 +11,15 @@ use crate::{
 use smallvec::SmallVec;
 use std::{sync::Arc, time::Duration};
 
-/// Stands for the store's current tick, since a later one counts as that.
-pub(crate) const CURRENT_TICK: u64 = (1 << 48) - 1;
+/// [Weights](Shape::weight) to add or to take, each with its [mark](Reading::mark), in the order of
+/// their marks. What is added to a bucket has the time at which it was charged instead.
+pub(crate) type Changes = SmallVec<[(u64, i64); 2]>;
 
-#[derive(Debug)]
 pub(crate) struct Adjustment {
     pub(crate) key: Arc<str>,
-    pub(crate) shape: Shape,
-    /// What to add to each of some ticks, newest first.
-    pub(crate) changes: SmallVec<[(u64, i64); 2]>,
+    /// Not that of requests in flight.
+    pub(crate) shape: Arc<Shape>,
+    pub(crate) changes: Changes,
 }
 
 /// Lets adjustments be sent again without counting twice.
@@ -44,11 +41,7 @@ pub(crate) async fn adjust(
 ) -> Result<Vec<Reading>, StoreError> {
     let mut list = Writer::default();
     for Adjustment { shape, changes, .. } in adjustments {
-        shape.write(&mut list);
-        list.number(changes.len() as u32);
-        for &(tick, amount) in changes {
-            list.tick(tick).float(amount as f64);
-        }
+        shape.write_changes(&mut list, changes);
     }
     let keys = adjustments.iter().map(|adjustment| &*adjustment.key);
     let keys: Vec<&str> = keys.chain(once.as_ref().map(|once| once.marker)).collect();
@@ -58,8 +51,12 @@ pub(crate) async fn adjust(
         call.command
             .arg((once.number, once.last_moment, once.marker_ttl.as_secs()));
     }
-    let (time, values): (u64, Vec<Vec<u8>>) = link.call(&call, deadline).await?;
-    let read = |(at, it): (usize, &Adjustment)| it.shape.read_stored(values.get(at)?, time);
+    let (seconds, nanos, values, rests): (u64, u64, Vec<Vec<u8>>, Vec<Vec<u8>>) =
+        link.call(&call, deadline).await?;
+    let time = link.clock.hear(seconds, nanos);
+    let read = |(at, it): (usize, &Adjustment)| {
+        (it.shape).read_adjusted(values.get(at)?, rests.get(at)?, time)
+    };
     let readings = adjustments.iter().enumerate().map(read);
     readings.collect::<Option<_>>().ok_or_else(unreadable)
 }

@@ -22,7 +22,7 @@ const MOST_REQUESTS: usize = 32;
 /// Beyond these calls, only a full batch is sent at once.
 const CALLS_IN_FLIGHT: usize = 4;
 
-/// The store's time, and its reply on one request.
+/// The store's time in nanoseconds, and its reply on one request.
 type Decided = Result<(u64, Vec<u8>), StoreError>;
 
 struct Waiting {
@@ -127,11 +127,13 @@ impl Batches {
                 call.command.arg(&waiting.request);
             }
             self.link
-                .call::<(u64, Vec<Vec<u8>>)>(&call, self.deadline)
+                .call::<(u64, u64, Vec<Vec<u8>>)>(&call, self.deadline)
                 .await
         };
         let replies = replies.await;
-        let mut replies = replies.map(|(time, replies)| (time, replies.into_iter()));
+        let mut replies = replies.map(|(seconds, nanos, replies)| {
+            (self.link.clock.hear(seconds, nanos), replies.into_iter())
+        });
         for waiting in batch {
             let _ = waiting.answer.send(match &mut replies {
                 Ok((time, replies)) => replies

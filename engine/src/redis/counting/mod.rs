@@ -2,11 +2,19 @@
 
 pub(super) mod adjust;
 pub(super) mod answer;
+pub(super) mod assume;
 pub(super) mod batch;
+pub(super) mod calendar;
 mod drops;
-pub(super) mod plans;
 pub(super) mod question;
+pub(super) mod reading;
+pub(super) mod record;
+mod refused;
+pub(super) mod reply;
+mod rolling;
 pub(super) mod rules;
+pub(super) mod shape;
 mod slots;
+pub(super) mod terms;
 pub(super) mod window;
-mod wire;
+pub(super) mod wire;

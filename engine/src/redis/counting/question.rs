@@ -1,26 +1,26 @@
-//! What `decide.lua` is asked about a request, and what it replies.
+//! What `decide.lua` is asked about a request.
 
 use super::{
-    plans::Plans,
-    rules::{AccountRecord, Owner, StorePolicy, WindowCharge},
-    window::Reading,
-    wire::{Reader, Writer},
+    assume::Assumed,
+    record::AccountRecord,
+    rules::StorePolicy,
+    shape::Asked,
+    terms::Sources,
+    window::{Owner, WindowCharge},
+    wire::Writer,
 };
 use crate::{
     Money,
     decide::{Known, Payer},
     redis::{
-        Shared,
-        link::unreadable,
         names::{Names, RECORD},
+        places::Place,
     },
-    store::{KeyId, StoreError, check_override},
+    store::KeyId,
 };
-use smallvec::SmallVec;
-use smol_str::SmolStr;
 use std::sync::Arc;
 
-/// What a host brings for no override, or no plan. It is no number, and no plan's name.
+/// Stands for no override, or no plan. It is no number, and no plan's name.
 const NONE: &str = "?";
 
 /// How the script learns whose request it is.
@@ -28,26 +28,29 @@ const NONE: &str = "?";
 pub(crate) enum Subject<'a> {
     Named(&'a Known),
     /// The script checks that the account still has this key.
-    KeyOf(KeyId, &'a str),
+    KeyOf(&'a KeyId, &'a str),
     /// The script looks the key up, which only a single server can do.
-    Key(KeyId),
+    Key(&'a KeyId),
 }
 
 impl<'a> Subject<'a> {
+    #[inline]
     pub(crate) fn of(payer: &'a Payer) -> Self {
         match payer {
             Payer::Known(known) => Subject::Named(known),
-            Payer::Key(id) => Subject::Key(*id),
+            Payer::Key(id) => Subject::Key(id),
         }
     }
 
+    #[inline]
     pub(crate) fn key(self) -> Option<KeyId> {
         match self {
             Subject::Named(_) => None,
-            Subject::KeyOf(id, _) | Subject::Key(id) => Some(id),
+            Subject::KeyOf(id, _) | Subject::Key(id) => Some(*id),
         }
     }
 
+    #[inline]
     pub(crate) fn name(self) -> Option<&'a str> {
         match self {
             Subject::Named(known) => Some(known.name.as_str()),
@@ -56,15 +59,11 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// What is stored, under what the host has brought.
-    pub(crate) fn record(self, stored: &AccountRecord) -> AccountRecord {
-        let Subject::Named(brought) = self else {
-            return stored.clone();
-        };
-        AccountRecord {
-            spend: brought.spend.or(stored.spend),
-            custom: brought.custom.unwrap_or(stored.custom),
-            plan: brought.plan.as_ref().unwrap_or(&stored.plan).clone(),
+    #[inline]
+    pub(crate) fn brought(self) -> Option<&'a Known> {
+        match self {
+            Subject::Named(known) => Some(known),
+            Subject::KeyOf(..) | Subject::Key(_) => None,
         }
     }
 }
@@ -77,34 +76,17 @@ pub(crate) struct Question<'a> {
     pub(crate) charges: bool,
     /// Whether no reading may be brief.
     pub(crate) wants_counts: bool,
-    pub(crate) address: Option<WindowCharge<'a>>,
+    pub(crate) address: Option<&'a WindowCharge<'a>>,
     pub(crate) subject: Option<Subject<'a>>,
-    pub(crate) plans: Plans<'a>,
-    /// All or nothing.
+    /// All or nothing, but for shadows.
     pub(crate) windows: &'a [WindowCharge<'a>],
-}
-
-pub(crate) struct Reply {
-    /// Whether the request passed the address. One that only reads does not.
-    pub(crate) passed: bool,
-    pub(crate) address: Option<Reading>,
-    /// `None` if the address refused, or the key is not valid.
-    pub(crate) rest: Option<Rest>,
-}
-
-/// The reply on the steps after the address.
-#[derive(Default)]
-pub(crate) struct Rest {
-    pub(crate) admitted: bool,
-    /// Empty where there is no account.
-    pub(crate) account: SmolStr,
-    pub(crate) stored: AccountRecord,
-    /// In the order of the question's windows.
-    pub(crate) readings: SmallVec<[Reading; 3]>,
+    /// What it takes under each limit on requests in flight.
+    pub(crate) place: &'a Place,
 }
 
 impl<'a> Question<'a> {
     /// One request, with no steps yet.
+    #[inline]
     pub(crate) fn new(rules: &'a Arc<StorePolicy>) -> Self {
         Question {
             rules,
@@ -112,13 +94,30 @@ impl<'a> Question<'a> {
             wants_counts: false,
             address: None,
             subject: None,
-            plans: Plans::All,
             windows: &[],
+            place: Place::NONE,
         }
     }
 
+    #[inline]
     pub(crate) fn has_last_step(&self) -> bool {
         self.subject.is_some() || !self.windows.is_empty()
+    }
+
+    /// The address's, and then the others.
+    #[inline]
+    pub(crate) fn all_windows(&self) -> impl Iterator<Item = &'a WindowCharge<'a>> + use<'a> {
+        self.address.into_iter().chain(self.windows)
+    }
+
+    #[inline]
+    pub(crate) fn sources(&self, stored: &'a AccountRecord, time: u64) -> Sources<'a> {
+        Sources {
+            rules: self.rules,
+            stored,
+            brought: self.subject.and_then(Subject::brought),
+            time,
+        }
     }
 
     /// The keys that the script will touch. Those of an account are not known until it has looked
@@ -132,151 +131,110 @@ impl<'a> Question<'a> {
                 .and_then(Subject::key)
                 .map(|id| names.entry(id)),
         };
-        let windows = (self.address.iter().chain(self.windows))
+        let windows = (self.all_windows())
             .filter(|window| account.is_some() || !window.rule.is_of_account())
             .map(|window| window.key(names, account.unwrap_or_default()));
         windows.chain(of_subject).collect()
     }
 
-    pub(super) fn write(&self, names: &Names) -> Vec<u8> {
-        self.write_with(names, |out, window| self.write_window(out, names, window))
-    }
-
-    /// As one window under a key and a limit that the caller has worked out.
-    pub(super) fn write_alone(&self, names: &Names, key: &str, limit: u32) -> Vec<u8> {
-        self.write_with(names, |out, window| {
-            window.rule.shape.write(out);
-            out.text(key).byte(0).number(limit).text("");
-            write_charge(out, window);
+    pub(super) fn write(&self, names: &Names, assumed: &Assumed<'_>) -> Vec<u8> {
+        self.write_with(names, assumed, |window| {
+            (window.name(names), window.rule.owner)
         })
     }
 
-    fn write_with(&self, names: &Names, write: impl Fn(&mut Writer, &WindowCharge<'_>)) -> Vec<u8> {
+    /// As a question with no subject, about one window with this whole key.
+    pub(super) fn write_alone(&self, names: &Names, assumed: &Assumed<'_>, key: &str) -> Vec<u8> {
+        self.write_with(names, assumed, |_| (key.to_owned(), Owner::Anybody))
+    }
+
+    fn write_with(
+        &self,
+        names: &Names,
+        assumed: &Assumed<'_>,
+        locate: impl Fn(&WindowCharge<'_>) -> (String, Owner),
+    ) -> Vec<u8> {
         let mut out = Writer(Vec::with_capacity(512));
         out.byte(self.charges.into())
             .byte(self.wants_counts.into())
             .byte(self.address.is_some().into());
-        self.address
-            .iter()
-            .for_each(|window| write(&mut out, window));
-        let key = self.subject.and_then(Subject::key);
-        match (self.subject.and_then(Subject::name), key) {
-            (Some(name), _) => out.text("").text(&names.of_account(name, RECORD)),
-            (None, Some(id)) => out.text(&names.entry(id)).text(&names.before_account),
-            (None, None) => out.text("").text(""),
-        };
-        out.text(&key.map(|id| id.to_string()).unwrap_or_default());
-        match self.subject {
-            Some(Subject::Named(Known {
-                spend,
-                custom,
-                plan,
-                ..
-            })) => {
-                let is_plan = |name: &&str| self.rules.policy.plan(name).is_some();
-                let plan = plan.as_ref().map(|plan| plan.as_deref().filter(is_plan));
-                out.digits(spend.map(Money::units), "")
-                    .digits(custom.flatten().map(u64::from), custom.map_or("", |_| NONE))
-                    .text(plan.map_or("", |plan| plan.unwrap_or(NONE)))
-            }
-            _ => out.text("").text("").text(""),
-        };
-        out.text(match self.plans {
-            Plans::Assumed(plan) => plan.unwrap_or(NONE),
-            Plans::All | Plans::Brought(_) => "",
-        });
+        if let Some(window) = self.address {
+            self.write_window(&mut out, assumed, window, locate(window));
+        }
+        self.write_subject(&mut out, names, assumed);
+        let span = assumed.span(*self);
+        out.float(span.start as f64).float(span.end as f64);
         out.number(self.windows.len() as u32);
-        self.windows
-            .iter()
-            .for_each(|window| write(&mut out, window));
+        for window in self.windows {
+            self.write_window(&mut out, assumed, window, locate(window));
+        }
         out.0
     }
 
-    fn write_window(&self, out: &mut Writer, names: &Names, window: &WindowCharge<'_>) {
-        let owner = match window.rule.owner {
+    fn write_subject(&self, out: &mut Writer, names: &Names, assumed: &Assumed<'_>) {
+        let Some(subject) = self.subject else {
+            return (0..9).for_each(|_| _ = out.text(""));
+        };
+        let (key, sources) = (subject.key(), &assumed.sources);
+        match (subject.name(), key) {
+            (None, Some(id)) => out.text(&names.entry(id)).text(&names.before_account),
+            (name, _) => (out.text("")).text(&names.of_account(name.unwrap_or_default(), RECORD)),
+        };
+        let (first, last) = sources.customs();
+        out.text(&key.map(|id| id.to_string()).unwrap_or_default())
+            .digits(
+                sources.brought.and_then(|it| it.spend).map(Money::units),
+                "",
+            )
+            .digits(first.flatten().map(u64::from), first.map_or("", |_| NONE))
+            .digits(last.map(u64::from), "");
+        if assumed.carries_all_plans {
+            out.text("").text("");
+        } else {
+            out.text(sources.plan().map_or(NONE, |plan| plan.name()));
+            let stored = sources.stored.plan.as_deref().unwrap_or(NONE);
+            out.text(if sources.heeds_stored_plan() {
+                stored
+            } else {
+                ""
+            });
+        }
+        out.text(sources.stored.own_text());
+    }
+
+    fn write_window(
+        &self,
+        out: &mut Writer,
+        assumed: &Assumed<'_>,
+        window: &WindowCharge<'_>,
+        (key, owner): (String, Owner),
+    ) {
+        let (rule, granted) = (window.rule, assumed.granted.as_ref());
+        let limit = self.rules.limit_of(rule, granted);
+        out.byte(rule.shape.number()).text(&key);
+        out.byte(match owner {
             Owner::Address | Owner::Anybody => 0,
             Owner::Account => 1,
             Owner::AccountItself => 2,
-        };
-        window.rule.shape.write(out);
-        out.text(&window.name(names))
-            .byte(owner)
-            .number(window.rule.limit);
-        match self.plans {
-            Plans::All => out.text(&window.rule.plan_limits),
-            Plans::Brought(plan) | Plans::Assumed(plan) => {
-                let plan = plan.and_then(|name| self.rules.policy.plan(name));
-                out.text(&window.rule.limits_under(&self.rules.policy, plan))
-            }
-        };
-        write_charge(out, window);
-    }
-
-    pub(super) fn read(&self, reply: &[u8], time: u64) -> Result<Reply, StoreError> {
-        let read = |reply: &mut Reader<'_>| {
-            let passed = reply.flag()?;
-            let address = match self.address {
-                Some(window) => Some(window.rule.shape.read(reply, time)?),
-                None => None,
-            };
-            let rest = match reply.is_empty() {
-                true => None,
-                false => Some(self.read_rest(reply, time)?),
-            };
-            Some(Reply {
-                passed,
-                address,
-                rest,
-            })
-        };
-        read(&mut Reader(reply)).ok_or_else(unreadable)
-    }
-
-    fn read_rest(&self, reply: &mut Reader<'_>, time: u64) -> Option<Rest> {
-        let (admitted, found) = (reply.flag()?, reply.text()?);
-        let spend = match reply.text()? {
-            "" => None,
-            units => Some(Money::from_units(units.parse().ok()?)?),
-        };
-        let custom = match reply.text()? {
-            "" => None,
-            limit => check_override(Some(limit.parse().ok()?)).ok()?,
-        };
-        let plan = Some(reply.text()?)
-            .filter(|plan| !plan.is_empty())
-            .map(SmolStr::new);
-        let readings = self
-            .windows
-            .iter()
-            .map(|window| window.rule.shape.read(reply, time));
-        Some(Rest {
-            admitted,
-            account: self.subject.and_then(Subject::name).unwrap_or(found).into(),
-            stored: AccountRecord {
-                spend,
-                custom,
-                plan,
-            },
-            readings: readings.collect::<Option<_>>()?,
-        })
-    }
-}
-
-fn write_charge(out: &mut Writer, window: &WindowCharge<'_>) {
-    out.number(window.cost)
-        .number(window.in_node)
-        .byte(window.room as u8);
-}
-
-impl Shared {
-    /// On a cluster, a question is about the address or about the rest, and not both.
-    pub(super) async fn ask_once(&self, question: Question<'_>) -> Result<Reply, StoreError> {
-        if self.link.is_cluster() {
-            return Box::pin(self.ask_cluster(question)).await;
+        });
+        out.float(limit as f64);
+        if assumed.carries_all_plans && rule.own_value(granted).is_none() {
+            out.text(&rule.plan_limits);
+        } else if owner == Owner::AccountItself {
+            out.text(&rule.limits_under(&self.rules.policy, assumed.sources.plan()));
+        } else {
+            out.text("");
         }
-        let request = question.write(&self.names);
-        let keys = question.known_keys(&self.names);
-        let (time, reply) = self.batches.decide(question.rules, keys, request).await?;
-        question.read(&reply, time)
+        out.byte(rule.is_shadow().into()).byte(window.room as u8);
+        let asked = Asked {
+            limit,
+            cost: window.cost,
+            in_node: window.in_node.saturating_add(window.pending_weight(limit)),
+            time: assumed.sources.time,
+            billing: &assumed.billing,
+            place: self.place,
+            charges: self.charges,
+        };
+        rule.shape.write_charge(out, &asked);
     }
 }

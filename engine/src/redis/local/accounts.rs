@@ -2,17 +2,20 @@
 
 use crate::{
     redis::{
-        counting::{question::Subject, rules::AccountRecord},
+        counting::{question::Subject, record::AccountRecord},
         link::Link,
         names::Names,
         script::{CHANGES, Call},
     },
     store::{KeyId, StoreError},
 };
-use quick_cache::sync::Cache;
+use quick_cache::{DefaultHashBuilder, Lifecycle, UnitWeighter, sync::Cache};
 use smol_str::SmolStr;
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -52,26 +55,46 @@ impl Changes {
     }
 }
 
-#[derive(Clone)]
-struct AccountCopy {
-    /// A key is good only with the copy under which it was checked.
-    serial: u64,
+pub(super) struct AccountCopy {
+    pub(super) name: SmolStr,
+    pub(super) record: AccountRecord,
     read_at: u64,
-    record: AccountRecord,
+    /// A key is good only with the copy under which it was checked. Relaxed: it publishes nothing.
+    is_dropped: AtomicBool,
+}
+
+impl AccountCopy {
+    #[inline]
+    fn holds(&self, now: u64) -> bool {
+        now < self.read_at + LONGEST_KEPT && !self.is_dropped.load(Relaxed)
+    }
+}
+
+/// A copy that can no longer be found by its name would miss the next change.
+#[derive(Clone)]
+struct DropEvicted;
+
+impl Lifecycle<SmolStr, Arc<AccountCopy>> for DropEvicted {
+    type RequestState = ();
+
+    fn begin_request(&self) {}
+
+    fn on_evict(&self, (): &mut (), _: SmolStr, copy: Arc<AccountCopy>) {
+        copy.is_dropped.store(true, Relaxed);
+    }
 }
 
 #[derive(Default)]
 struct Progress {
     /// Rises whenever a copy is dropped. A reply that was asked for before that is not kept.
     generation: u64,
-    last_serial: u64,
     changes_seen: u64,
 }
 
 pub(super) struct Accounts {
-    by_name: Cache<SmolStr, AccountCopy>,
+    by_name: Cache<SmolStr, Arc<AccountCopy>, UnitWeighter, DefaultHashBuilder, DropEvicted>,
     /// Only keys that Redis has found valid, so guesses take no room.
-    by_key: Cache<KeyId, (SmolStr, u64)>,
+    by_key: Cache<KeyId, Arc<AccountCopy>>,
     /// Held by whatever changes the caches, never by a decision from memory.
     progress: Mutex<Progress>,
 }
@@ -79,7 +102,13 @@ pub(super) struct Accounts {
 impl Accounts {
     pub(super) fn new() -> Accounts {
         Accounts {
-            by_name: Cache::new(MOST_ACCOUNTS),
+            by_name: Cache::with(
+                MOST_ACCOUNTS,
+                MOST_ACCOUNTS as u64,
+                UnitWeighter,
+                Default::default(),
+                DropEvicted,
+            ),
             by_key: Cache::new(MOST_KEYS),
             progress: Mutex::default(),
         }
@@ -89,29 +118,18 @@ impl Accounts {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn copy(&self, name: &str, now: u64) -> Option<AccountCopy> {
-        self.by_name
-            .get(name)
-            .filter(|copy| now < copy.read_at + LONGEST_KEPT)
-    }
-
-    pub(super) fn find(&self, subject: Subject<'_>, now: u64) -> Option<(SmolStr, AccountRecord)> {
-        let (name, serial) = match subject.key() {
-            Some(key) => self
-                .by_key
-                .get(&key)
-                .map(|(name, serial)| (name, Some(serial)))?,
-            None => (subject.name()?.into(), None),
+    #[inline]
+    pub(super) fn find(&self, subject: Subject<'_>, now: u64) -> Option<Arc<AccountCopy>> {
+        let copy = match subject {
+            Subject::Key(key) | Subject::KeyOf(key, _) => self.by_key.get(key),
+            Subject::Named(known) => self.by_name.get(known.name.as_str()),
         };
-        let copy = self.copy(&name, now)?;
-        serial
-            .is_none_or(|serial| serial == copy.serial)
-            .then_some((name, copy.record))
+        copy.filter(|copy| copy.holds(now))
     }
 
     /// Whose it was last, whether or not that still holds.
     pub(super) fn name_of(&self, subject: Subject<'_>) -> Option<SmolStr> {
-        let by_key = || Some(self.by_key.get(&subject.key()?)?.0);
+        let by_key = || Some(self.by_key.get(&subject.key()?)?.name.clone());
         subject.name().map(SmolStr::new).or_else(by_key)
     }
 
@@ -132,26 +150,31 @@ impl Accounts {
         generation: u64,
         sent: u64,
     ) {
-        let mut progress = self.progress();
+        let progress = self.progress();
         if progress.generation != generation {
             return;
         }
-        let kept = self.copy(name, sent).filter(|copy| copy.record == *record);
-        let serial = kept.map_or_else(
-            || {
-                progress.last_serial += 1;
-                let copy = AccountCopy {
-                    serial: progress.last_serial,
-                    read_at: sent,
-                    record: record.clone(),
-                };
-                self.by_name.insert(name.clone(), copy);
-                progress.last_serial
-            },
-            |copy| copy.serial,
-        );
+        let kept = self.by_name.get(name);
+        let kept = kept.filter(|copy| copy.holds(sent) && copy.record == *record);
+        let copy = kept.unwrap_or_else(|| {
+            let copy = Arc::new(AccountCopy {
+                name: name.clone(),
+                record: record.clone(),
+                read_at: sent,
+                is_dropped: false.into(),
+            });
+            self.drop_copy(name);
+            self.by_name.insert(name.clone(), copy.clone());
+            copy
+        });
         if let Some(key) = key {
-            self.by_key.insert(key, (name.clone(), serial));
+            self.by_key.insert(key, copy);
+        }
+    }
+
+    fn drop_copy(&self, name: &str) {
+        if let Some((_, copy)) = self.by_name.remove(name) {
+            copy.is_dropped.store(true, Relaxed);
         }
     }
 
@@ -163,8 +186,10 @@ impl Accounts {
         let mut progress = self.progress();
         progress.generation += 1;
         match account {
-            Some(name) => drop(self.by_name.remove(name)),
-            None => self.by_name.clear(),
+            Some(name) => self.drop_copy(name),
+            None => {
+                (self.by_name.drain()).for_each(|(_, copy)| copy.is_dropped.store(true, Relaxed))
+            }
         }
     }
 

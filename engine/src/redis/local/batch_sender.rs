@@ -33,7 +33,7 @@ pub(crate) struct BatchSender {
     deadline: Duration,
     started: Instant,
     /// New in each process, so that no other's batch numbers are taken for its own.
-    node: String,
+    pub(crate) node: u64,
     /// For each lane, held by whoever sends its batches.
     turns: Box<[Mutex<()>]>,
 }
@@ -50,7 +50,7 @@ impl BatchSender {
             link,
             deadline,
             started: Instant::now(),
-            node: random_hex::<12>()?,
+            node: u64::from_str_radix(&random_hex::<8>()?, 16).unwrap_or_default(),
             turns: (0..lanes).map(|_| Mutex::new(())).collect(),
         }))
     }
@@ -123,7 +123,7 @@ impl BatchSender {
         else {
             return Ok(false);
         };
-        let marker = local.names.marker(&self.node, slot);
+        let marker = local.names.marker(self.node, slot);
         let readings = batch.send(&self.link, &marker, self.deadline).await?;
         local.outbox.confirm(&batch, &readings, sent..self.now());
         Ok(true)

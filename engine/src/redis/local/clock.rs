@@ -10,11 +10,16 @@ use std::{
 
 /// For how many milliseconds after asking a node trusts what it heard. A slow clock still keeps
 /// that under 1 s.
-const TRUSTED_FOR: u64 = 980;
+pub(super) const TRUSTED_FOR: u64 = 980;
 
 /// The least that passes on the store's clock meanwhile: a node's may run 1.5% fast.
 fn at_least(millis: u64) -> i64 {
     (millis - millis / 64) as i64
+}
+
+/// The most that passes on it, with what rounding to milliseconds may have taken.
+pub(super) fn at_most(millis: u64) -> u64 {
+    millis + millis / 64 + 2
 }
 
 #[derive(Default)]

@@ -1,19 +1,40 @@
 //! The windows that a node keeps, up to a ceiling.
 
 use super::window::LocalWindow;
-use crate::redis::counting::rules::WindowCharge;
-use quick_cache::{DefaultHashBuilder, Lifecycle, UnitWeighter, sync::Cache};
+use crate::redis::counting::window::WindowCharge;
+use quick_cache::{DefaultHashBuilder, Equivalent, Lifecycle, UnitWeighter, sync::Cache};
 use smol_str::SmolStr;
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 pub(super) const MOST_OF_ACCOUNTS: usize = 100_000;
 pub(super) const MOST_OF_CLIENTS: usize = 32_768;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct WindowId {
-    rule: u128,
+#[derive(Clone, PartialEq, Eq)]
+struct WindowId<Account = SmolStr> {
+    rule: u64,
     part: u128,
-    account: SmolStr,
+    account: Account,
+}
+
+impl<Account: AsRef<str>> Hash for WindowId<Account> {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(self.part ^ u128::from(self.rule) << 64);
+        if let account @ [_, ..] = self.account.as_ref().as_bytes() {
+            hasher.write(account);
+        }
+    }
+}
+
+impl Equivalent<WindowId> for WindowId<&str> {
+    #[inline]
+    fn equivalent(&self, id: &WindowId) -> bool {
+        (self.rule, self.part, self.account) == (id.rule, id.part, &*id.account)
+    }
 }
 
 /// A window that anything else still holds, such as the outbox, stays. A second copy of it would
@@ -57,13 +78,14 @@ impl Copies {
         }
     }
 
-    fn place(&self, charge: &WindowCharge<'_>, account: &str) -> (&Pool, WindowId) {
+    #[inline]
+    fn place<'a>(&self, charge: &WindowCharge<'_>, account: &'a str) -> (&Pool, WindowId<&'a str>) {
         let rule = charge.rule;
         let account = if rule.is_of_account() { account } else { "" };
         let id = WindowId {
             rule: rule.id,
             part: charge.part,
-            account: account.into(),
+            account,
         };
         (
             if rule.has_parts {
@@ -75,6 +97,7 @@ impl Copies {
         )
     }
 
+    #[inline]
     pub(super) fn find(
         &self,
         charge: &WindowCharge<'_>,
@@ -92,6 +115,11 @@ impl Copies {
         make: impl FnOnce() -> LocalWindow,
     ) {
         let (pool, id) = self.place(charge, account);
+        let id: WindowId = WindowId {
+            rule: id.rule,
+            part: id.part,
+            account: id.account.into(),
+        };
         let Ok(_) = pool.get_or_insert_with(&id, || Ok::<_, Infallible>(Arc::new(make())));
     }
 

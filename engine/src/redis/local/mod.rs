@@ -12,6 +12,7 @@ mod accounts;
 mod batch_sender;
 mod clock;
 mod copies;
+mod decide;
 mod outbox;
 #[cfg(all(test, unix, not(ringlimit_loom)))]
 mod tests;
@@ -22,26 +23,23 @@ pub(super) use batch_sender::BatchSender;
 pub(super) use window::LocalWindow;
 
 use super::{
-    counters::Reason,
     counting::{
-        answer::{StepAnswer, WindowState},
-        question::{Question, Reply, Subject},
-        rules::{WindowCharge, met_by},
-        window::Reading,
+        question::{Question, Subject},
+        reading::{Outcome, Reading},
+        reply::{Reply, Verdict},
+        terms::Granted,
+        window::{WindowCharge, met_by},
     },
     names::Names,
 };
-use crate::{store::KeyId, value::usage::LayerAnswer};
+use crate::{redis::ceiling::Room, store::KeyId};
 use accounts::{Accounts, Changes};
 use clock::StoreClock;
 use copies::Copies;
 use outbox::Outbox;
-use smallvec::SmallVec;
 use smol_str::SmolStr;
 use std::{ops::Range, sync::Arc};
-
-/// A window with a lower limit is always left to Redis.
-const LEAST_LIMIT: u32 = 100;
+use window::LEAST_LIMIT;
 
 /// When a node asks Redis about a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,16 +48,14 @@ pub enum Counting {
     /// Always. No window passes its limit.
     #[default]
     Exact,
-    /// As a window nears its limit, and for limits under 100. Otherwise the node admits the
-    /// request from memory, and Redis has the charge within 1 s.
+    /// As a window nears its limit, for limits under 100, and for requests in flight. Otherwise
+    /// the node admits the request from memory, and Redis has the charge within 1 s.
     ///
-    /// Only Redis refuses. With N processes, a window holds at most its limit and N × 5% of it.
+    /// Only Redis's count refuses, though a node repeats a refusal for up to 1 s. With N processes,
+    /// a window holds at most its limit and N × 5% of it.
     /// Call [`flush`](super::RedisStore::flush) before the process ends.
     LocalFirst,
 }
-
-/// In the order of a question's windows.
-pub(super) type HeldWindows = SmallVec<[Arc<LocalWindow>; 3]>;
 
 /// One node's memory. Every `now` is in milliseconds on that node's own steady clock.
 pub(super) struct Local {
@@ -77,6 +73,15 @@ pub(super) struct Asking {
     generation: u64,
 }
 
+/// What the windows of one step of a reply have in common.
+struct Lesson<'a> {
+    question: Question<'a>,
+    account: &'a str,
+    granted: Option<&'a Granted>,
+    is_refused: bool,
+    asked: Range<u64>,
+}
+
 impl Local {
     fn new(names: Names, is_cluster: bool) -> Local {
         Local {
@@ -89,75 +94,7 @@ impl Local {
         }
     }
 
-    pub(super) fn charge_address(
-        &self,
-        charge: WindowCharge<'_>,
-        now: u64,
-    ) -> Result<LayerAnswer, Reason> {
-        self.clock.at(now).ok_or(Reason::NotHeard)?;
-        let window = self.window_for(&charge, "", charge.rule.limit)?;
-        Ok(self
-            .charge_window(&window, charge.rule.limit, charge.cost, now)?
-            .answer)
-    }
-
-    /// Admits a request's last step, or charges nothing and tells why Redis must be asked.
-    pub(super) fn charge(
-        &self,
-        question: Question<'_>,
-        now: u64,
-    ) -> Result<(StepAnswer, HeldWindows), Reason> {
-        self.clock.at(now).ok_or(Reason::NotHeard)?;
-        let (account, record) = match question.subject {
-            Some(subject) => {
-                let (name, stored) = self.accounts.find(subject, now).ok_or(Reason::NewAccount)?;
-                (name, Some(subject.record(&stored)))
-            }
-            None => (SmolStr::default(), None),
-        };
-        let grant = record.as_ref().map(|record| question.rules.grant(record));
-        let limit = |charge: &WindowCharge<'_>| question.rules.limit_of(charge.rule, grant);
-        let (met, mut held) = (met_by(question.windows, grant), HeldWindows::new());
-        for charge in met {
-            held.push(self.window_for(charge, &account, limit(charge))?);
-        }
-        let mut windows = SmallVec::<[WindowState; 3]>::new();
-        for (charge, window) in met.iter().zip(&held) {
-            match self.charge_window(window, limit(charge), charge.cost, now) {
-                Ok(state) => windows.push(state),
-                Err(reason) => {
-                    for ((charge, window), state) in met.iter().zip(&held).zip(windows) {
-                        self.give_back(window, state.tick, charge.cost, now);
-                    }
-                    return Err(reason);
-                }
-            }
-        }
-        Ok((
-            StepAnswer {
-                admitted: true,
-                account,
-                record: record.unwrap_or_default(),
-                grant,
-                windows,
-                kept: Vec::new(),
-            },
-            held,
-        ))
-    }
-
-    fn window_for(
-        &self,
-        charge: &WindowCharge<'_>,
-        account: &str,
-        limit: u32,
-    ) -> Result<Arc<LocalWindow>, Reason> {
-        if limit < LEAST_LIMIT {
-            return Err(Reason::SmallLimit);
-        }
-        self.find_window(charge, account).ok_or(Reason::NewWindow)
-    }
-
+    #[inline]
     pub(super) fn find_window(
         &self,
         charge: &WindowCharge<'_>,
@@ -166,44 +103,9 @@ impl Local {
         self.copies.find(charge, account)
     }
 
-    pub(super) fn charge_window(
-        &self,
-        window: &Arc<LocalWindow>,
-        limit: u32,
-        cost: u32,
-        now: u64,
-    ) -> Result<WindowState, Reason> {
-        let time = self.clock.at(now).filter(|_| !window.is_overdue(now));
-        let time = time.ok_or(Reason::NotHeard)?;
-        loop {
-            let charged = window.charge(limit, cost, time)?;
-            if charged.is_sound {
-                self.outbox.note_change(window, now);
-                if charged.is_pressing {
-                    self.outbox.hurry(window);
-                }
-                return Ok(charged.state);
-            }
-            self.give_back(window, charged.state.tick, cost, now);
-        }
-    }
-
-    /// Takes back a charge of this node's. Tells whether Redis then counts more than it should.
-    pub(super) fn give_back(
-        &self,
-        window: &Arc<LocalWindow>,
-        tick: u64,
-        amount: u32,
-        now: u64,
-    ) -> bool {
-        let was_sent = window.give_back(tick, amount);
-        self.outbox.note_change(window, now);
-        was_sent
-    }
-
     pub(super) fn owner_of(&self, key: KeyId, now: u64) -> Option<SmolStr> {
         self.clock.at(now)?;
-        Some(self.accounts.find(Subject::Key(key), now)?.0)
+        Some(self.accounts.find(Subject::Key(&key), now)?.name.clone())
     }
 
     /// Drops what the node knows of an account, or with `None` of all.
@@ -217,8 +119,9 @@ impl Local {
             .subject
             .and_then(|subject| self.accounts.name_of(subject));
         let account = account.unwrap_or_default();
-        let charges = question.address.iter().chain(question.windows);
-        let windows = charges.filter_map(|charge| self.find_window(charge, &account));
+        let windows = question
+            .all_windows()
+            .filter_map(|charge| self.find_window(charge, &account));
         windows
             .filter(|window| window.waiting_since().is_some())
             .collect()
@@ -233,8 +136,16 @@ impl Local {
     }
 
     pub(super) fn learn(&self, asking: Asking, question: Question<'_>, reply: &Reply, now: u64) {
+        let asked = asking.sent..now;
+        let lesson = |account, granted, is_refused| Lesson {
+            question,
+            account,
+            granted,
+            is_refused: question.charges && is_refused,
+            asked: asked.clone(),
+        };
         if let Some((charge, reading)) = question.address.zip(reply.address.as_ref()) {
-            self.learn_window(&charge, "", charge.rule.limit, reading, asking.sent..now);
+            self.learn_window(&lesson("", None, !reply.passed), charge, reading);
         }
         let key = question.subject.and_then(Subject::key);
         let Some(rest) = &reply.rest else {
@@ -242,37 +153,42 @@ impl Local {
                 .filter(|_| reply.passed)
                 .map_or((), |key| self.accounts.forget_key(key));
         };
-        let grant = question.subject.map(|subject| {
-            self.accounts.learn(
-                &rest.account,
-                key,
-                &rest.stored,
-                asking.generation,
-                asking.sent,
-            );
-            question.rules.grant(&subject.record(&rest.stored))
-        });
-        for (charge, reading) in met_by(question.windows, grant).iter().zip(&rest.readings) {
-            let limit = question.rules.limit_of(charge.rule, grant);
-            self.learn_window(charge, &rest.account, limit, reading, asking.sent..now);
+        if question.subject.is_some() {
+            let Asking { sent, generation } = asking;
+            (self.accounts).learn(&rest.account, key, &rest.stored, generation, sent);
+        }
+        let granted = rest.granted.as_ref();
+        let lesson = lesson(&rest.account, granted, rest.verdict == Verdict::Refused);
+        for (charge, reading) in met_by(question.windows, granted).iter().zip(&rest.readings) {
+            self.learn_window(&lesson, charge, reading);
         }
     }
 
-    fn learn_window(
-        &self,
-        charge: &WindowCharge<'_>,
-        account: &str,
-        limit: u32,
-        reading: &Reading,
-        asked: Range<u64>,
-    ) {
+    /// A window gets a copy if the node may admit in it, or may have to repeat a refusal.
+    fn learn_window(&self, lesson: &Lesson<'_>, charge: &WindowCharge<'_>, reading: &Reading) {
+        let (shape, account) = (&charge.rule.shape, lesson.account);
+        let limit = lesson.question.rules.limit_of(charge.rule, lesson.granted);
+        // A place may be freed at any moment, so a refusal for want of one is never repeated.
+        let fits = reading.is_charged()
+            || !lesson.question.charges
+            || shape.is_in_flight()
+            || (shape.answer(reading, reading.time, (limit, charge.cost), false)).fits();
+        let learn = |window: &LocalWindow| {
+            let billing_day = lesson.granted.map_or(1, |it| it.billing_day);
+            window.learn_verdict(reading, lesson.asked.clone(), billing_day, fits);
+        };
         if let Some(window) = self.find_window(charge, account) {
-            window.learn(reading, asked);
-        } else if limit >= LEAST_LIMIT && charge.is_stored(reading) && self.outbox.has_room() {
+            return learn(&window);
+        }
+        let may_admit = shape.size(limit).0 >= LEAST_LIMIT && !shape.is_in_flight();
+        let is_whole = charge.room == Room::Plenty || reading.outcome == Outcome::Stored;
+        if (may_admit || lesson.is_refused || !fits) && is_whole && self.outbox.has_room() {
             self.copies.add(charge, account, || {
                 let key = charge.key(&self.names, account);
                 let slot = self.is_cluster.then(|| super::cluster::slot(&key));
-                LocalWindow::new(key.into(), slot, charge.rule.shape, reading, asked.end)
+                let window = LocalWindow::new(key.into(), slot, shape.clone());
+                learn(&window);
+                window
             });
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     redis::{
         counting::{
             adjust::{Adjustment, Once, adjust},
-            window::Reading,
+            reading::Reading,
         },
         link::Link,
     },
@@ -26,7 +26,9 @@ use std::{
 use tokio::sync::Notify;
 
 /// For how many milliseconds charges gather. The longer, the less Redis has to do.
-const GATHERING: u64 = 750;
+const GATHERING: u64 = 880;
+/// So few windows all go with the first that is due, so that a quiet node makes one call for them.
+const FEW: usize = 16;
 /// A full batch holds up the server's other clients for about a millisecond.
 const MOST_IN_A_BATCH: usize = 256;
 /// A batch that an outage has kept for longer counts for nothing, so Redis can forget its number.
@@ -83,6 +85,12 @@ impl Lane {
     fn take_windows(&mut self, now: u64) -> (Vec<Arc<LocalWindow>>, Vec<Adjustment>) {
         let (mut windows, mut adjustments) = (Vec::<Arc<LocalWindow>>::new(), Vec::new());
         let mut keys = HashSet::new();
+        let is_due = self.queued.front().is_some_and(|(due, _)| *due <= now);
+        let now = if is_due && self.queued.len() <= FEW {
+            u64::MAX
+        } else {
+            now
+        };
         while windows.len() < MOST_IN_A_BATCH {
             let is_hurried = !self.hurried.is_empty();
             let queue = if is_hurried {
@@ -141,16 +149,13 @@ impl Outbox {
         self.lanes().queued < MOST_OF_ACCOUNTS + MOST_OF_CLIENTS
     }
 
-    /// Locks only for a window's first change since its last batch.
-    #[inline]
-    pub(super) fn note_change(&self, window: &Arc<LocalWindow>, now: u64) {
-        if window.note_change(now) {
-            let mut lanes = self.lanes();
-            if !window.is_queued.swap(true, Relaxed) {
-                lanes.queued += 1;
-                let lane = lanes.by_slot.entry(window.slot).or_default();
-                lane.queued.push_back((now + GATHERING, window.clone()));
-            }
+    /// Puts the window into a batch within a second.
+    pub(super) fn queue(&self, window: &Arc<LocalWindow>, now: u64) {
+        let mut lanes = self.lanes();
+        if !window.is_queued.swap(true, Relaxed) {
+            lanes.queued += 1;
+            let lane = lanes.by_slot.entry(window.slot).or_default();
+            lane.queued.push_back((now + GATHERING, window.clone()));
         }
     }
 

@@ -1,115 +1,70 @@
-//! One window as a node knows it: what Redis last said, and the node's own charges.
-//!
-//! The own charges are in a lock-free [`Window`], whose limit is what Redis has confirmed of them
-//! and the node's share. A batch is the difference between that window and what has been sent.
+//! One window as a node knows it: what Redis last said, and the node's own changes since.
 
 use crate::{
-    MAX_QUOTA,
-    meter::rolling::{Window, WindowRequest},
     redis::{
+        clock::MILLISECOND,
         counters::Reason,
         counting::{
-            adjust::Adjustment,
+            adjust::{Adjustment, Changes},
             answer::WindowState,
-            window::{Reading, Shape},
+            reading::Reading,
+            shape::Shape,
         },
+        local::clock::{TRUSTED_FOR, at_most},
     },
-    time::ticks::LAST_TICK,
-    value::period::Period,
+    value::usage::LayerAnswer,
 };
-use arc_swap::ArcSwap;
 use std::{
-    collections::BTreeMap,
     ops::Range,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{
-            AtomicBool, AtomicU64,
-            Ordering::{AcqRel, Relaxed},
-        },
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
-/// The number of the tick in which a window was first read. Those before it have numbers too.
-const FIRST_NUMBER: u64 = 1 << 24;
+/// A window with a lower limit, or a bucket of a smaller size, is always left to Redis.
+pub(super) const LEAST_LIMIT: u64 = 100;
 /// Milliseconds after which charges that Redis has not confirmed mean that it cannot take them.
 const OVERDUE: u64 = 2000;
 const NEVER: u64 = u64::MAX;
 
-/// Counts by the number of their tick, oldest first.
-#[derive(Clone, Default, PartialEq, Eq)]
-struct Tally {
-    sum: u64,
-    counts: Arc<[(u32, u32)]>,
+/// Changes that Redis has not confirmed.
+struct Pending {
+    changes: Changes,
+    /// The time of the oldest, on the node's clock.
+    since: u64,
 }
 
-impl Tally {
-    fn new(counts: impl IntoIterator<Item = (u32, u32)>) -> Tally {
-        let counts: Arc<[_]> = counts.into_iter().filter(|&(_, count)| count > 0).collect();
-        Tally {
-            sum: counts.iter().map(|&(_, count)| u64::from(count)).sum(),
-            counts,
-        }
-    }
-
-    /// The sum of what counts at the time of the request, and the oldest tick of that.
-    #[inline]
-    fn at(&self, request: WindowRequest) -> (u64, Option<u32>) {
-        let mut sum = self.sum;
-        for &(tick, count) in &*self.counts {
-            if request.counts(tick) {
-                return (sum, Some(tick));
-            }
-            sum -= u64::from(count);
-        }
-        (0, None)
-    }
-
-    fn count(&self, tick: u32) -> u32 {
-        let at = self.counts.binary_search_by_key(&tick, |&(tick, _)| tick);
-        at.map_or(0, |at| self.counts[at].1)
-    }
-
-    fn at_most(&self, ceiling: impl Fn(u32) -> u32) -> Tally {
-        Tally::new(
-            self.counts
-                .iter()
-                .map(|&(tick, count)| (tick, count.min(ceiling(tick)))),
-        )
+impl Default for Pending {
+    fn default() -> Pending {
+        let (changes, since) = (Changes::new(), NEVER);
+        Pending { changes, since }
     }
 }
 
-/// What Redis said of the window, all nodes' charges together.
-#[derive(Clone)]
-struct Heard {
-    counts: Tally,
-    tick: u32,
-    /// On the store's clock.
-    time: u64,
-    /// On the node's.
-    received: u64,
-}
-
-/// Replaced whole, so that charges are never confirmed without the reading that holds them.
-struct View {
-    heard: Heard,
-    /// The own charges that `heard` holds, less any that have been given back.
-    confirmed: Tally,
+struct State {
+    /// All nodes' charges together, less what has expired since Redis told them.
+    heard: Reading,
+    /// The store's time of that reading, and the node's time in which it was taken.
+    read_at: u64,
+    asked: Range<u64>,
+    /// The one under which Redis was last asked.
+    billing_day: u8,
+    /// In no batch yet.
+    unsent: Pending,
+    /// In the batch that is under way.
+    sent: Pending,
+    /// Whether the next batch is to read it even if it has not changed.
+    is_watched: bool,
 }
 
 pub(crate) struct LocalWindow {
-    own: Window,
-    view: ArcSwap<View>,
-    /// The time of the oldest change that is in no batch yet.
-    unsent_since: AtomicU64,
-    /// The same for the batch that is under way. Relaxed: it publishes nothing.
-    sent_since: AtomicU64,
-    /// The store's tick that has [`FIRST_NUMBER`].
-    origin: u64,
-    shape: Shape,
-    /// The own charges that Redis has, or will have once the batch under way has arrived. Held by
-    /// whatever replaces the view, never by a charge.
-    sent: Mutex<Tally>,
+    /// Held for a few additions, and never while anything is waited for.
+    state: Mutex<State>,
+    /// Until when the node may repeat a refusal. 0 unless the last request that Redis saw did not
+    /// fit. Relaxed: written under the lock, and only a hint outside it.
+    refuses_until: AtomicU64,
+    shape: Arc<Shape>,
     pub(crate) key: Arc<str>,
     pub(super) slot: Option<u16>,
     /// Whether the outbox has it in each of its queues. Relaxed: written under that one's lock.
@@ -117,55 +72,97 @@ pub(crate) struct LocalWindow {
     pub(super) is_hurried: AtomicBool,
 }
 
+/// What a request asks of a window, under the policy in force.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    pub(super) shape: &'a Shape,
+    pub(super) limit: u64,
+    pub(super) cost: u64,
+    pub(super) billing_day: u8,
+}
+
+/// The node's time in milliseconds, and a time in nanoseconds that the store's clock has reached.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) now: u64,
+    pub(super) time: u64,
+}
+
 pub(super) struct Charged {
     pub(super) state: WindowState,
-    /// False if the window changed meanwhile. The charge must then be given back, and made anew.
-    pub(super) is_sound: bool,
+    /// Whether it is the first change since the last batch.
+    pub(super) is_first: bool,
     /// Whether half the share is used, with no batch under way.
     pub(super) is_pressing: bool,
 }
 
-fn number(tick: u64, origin: u64) -> u32 {
-    (tick + FIRST_NUMBER)
-        .saturating_sub(origin)
-        .clamp(1, LAST_TICK.into()) as u32
+/// How much a node may admit beyond what Redis has confirmed. A bucket cannot date a batch's
+/// charges exactly, which may let as much through twice more, so it has a third of that.
+#[inline]
+fn share_of(shape: &Shape, capacity: u64) -> u64 {
+    match shape {
+        Shape::Bucket(_) => capacity / 60,
+        _ => capacity / 20,
+    }
 }
 
-impl Heard {
-    fn new(reading: &Reading, origin: u64, received: u64) -> Heard {
-        let counts = reading
-            .counts
-            .iter()
-            .map(|&(tick, count)| (number(tick, origin), count));
-        Heard {
-            counts: Tally::new(counts),
-            tick: number(reading.tick, origin),
-            time: reading.time,
-            received,
+impl Pending {
+    /// What it adds to the marks from `oldest` on.
+    #[inline]
+    fn added(&self, oldest: u64) -> u64 {
+        let counting = self.changes.iter().filter(|it| it.0 >= oldest);
+        counting.map(|it| it.1.max(0) as u64).sum()
+    }
+
+    /// Tells whether this is its first change. A bucket's charges all count from the first.
+    #[inline]
+    fn note(&mut self, shape: &Shape, (mark, weight): (u64, i64), now: u64) -> bool {
+        let is_bucket = matches!(shape, Shape::Bucket(_));
+        let is_it = |it: &&mut (u64, i64)| if is_bucket { it.1 >= 0 } else { it.0 == mark };
+        match self.changes.iter_mut().rfind(is_it) {
+            Some(change) if is_bucket && change.1 + weight < 0 => {
+                *change = (mark, change.1 + weight)
+            }
+            Some(change) if change.1 == 0 => *change = (mark, weight),
+            Some(change) => change.1 += weight,
+            None => self.changes.push((mark, weight)),
         }
+        let is_first = self.since == NEVER;
+        self.since = self.since.min(now);
+        is_first
+    }
+}
+
+impl State {
+    #[inline]
+    fn waiting_since(&self) -> u64 {
+        self.unsent.since.min(self.sent.since)
+    }
+
+    /// Whether the reading says anything of this request's period.
+    #[inline]
+    fn is_current(&self, wanted: &Wanted<'_>, time: u64) -> bool {
+        !wanted.shape.is_over(&self.heard, time)
+            && (self.billing_day == wanted.billing_day
+                || !matches!(wanted.shape, Shape::Calendar(_)))
     }
 }
 
 impl LocalWindow {
-    pub(super) fn new(
-        key: Arc<str>,
-        slot: Option<u16>,
-        shape: Shape,
-        reading: &Reading,
-        received: u64,
-    ) -> LocalWindow {
-        let heard = Heard::new(reading, reading.tick, received);
+    pub(super) fn new(key: Arc<str>, slot: Option<u16>, shape: Arc<Shape>) -> LocalWindow {
+        let state = State {
+            heard: Reading::empty(0),
+            read_at: 0,
+            asked: 0..0,
+            billing_day: 1,
+            unsent: Pending::default(),
+            sent: Pending::default(),
+            is_watched: false,
+        };
         LocalWindow {
-            own: Window::default(),
-            view: ArcSwap::from_pointee(View {
-                heard,
-                confirmed: Tally::default(),
-            }),
-            unsent_since: NEVER.into(),
-            sent_since: NEVER.into(),
-            origin: reading.tick,
+            state: Mutex::new(state),
+            refuses_until: 0.into(),
             shape,
-            sent: Mutex::default(),
             key,
             slot,
             is_queued: false.into(),
@@ -173,42 +170,36 @@ impl LocalWindow {
         }
     }
 
-    fn tick(&self, number: u32) -> u64 {
-        (u64::from(number) + self.origin).saturating_sub(FIRST_NUMBER)
-    }
-
-    /// A request in this tick, or in a later one that the own charges have reached.
-    fn present(&self, tick: u32) -> WindowRequest {
-        let request = WindowRequest {
-            now: tick,
-            span: self.shape.span,
-            limit: 0,
-            cost: 1,
-        };
-        request.not_before(self.own.open().1.tick())
+    #[inline]
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Charges the cost if it is within the node's share, and leaves the window well below its
-    /// limit. `time` is one that the store's clock has reached.
+    /// limit.
     #[inline]
-    pub(super) fn charge(&self, limit: u32, cost: u32, time: u64) -> Result<Charged, Reason> {
-        let view = self.view.load();
-        let tick = number(time / self.shape.tick_millis(), self.origin).max(view.heard.tick);
-        let present = self.present(tick);
-        let (in_store, oldest) = view.heard.counts.at(WindowRequest {
-            now: tick,
-            ..present
-        });
-        let (confirmed, _) = view.confirmed.at(present);
-        let share = u64::from(limit / 20);
-        let room = u64::from(limit - limit / 10).saturating_sub(in_store);
-        let allowed = (confirmed + share.min(room)).min(MAX_QUOTA) as u32;
-        let own = self.own.charge(WindowRequest {
-            limit: allowed,
-            cost,
-            ..present
-        });
-        if !own.fits() {
+    pub(super) fn charge(&self, wanted: &Wanted<'_>, at: Moment) -> Result<Charged, Reason> {
+        let Wanted {
+            shape, limit, cost, ..
+        } = *wanted;
+        let ((size, capacity), weight) = (shape.size(limit), shape.weight(limit, cost));
+        if size < LEAST_LIMIT {
+            return Err(Reason::SmallLimit);
+        }
+        let state = &mut *self.state();
+        if state.waiting_since().saturating_add(OVERDUE) <= at.now {
+            return Err(Reason::NotHeard);
+        }
+        if !state.is_current(wanted, at.time) {
+            return Err(Reason::NewWindow);
+        }
+        let heard = &mut state.heard;
+        shape.advance(heard, at.time);
+        let oldest = shape.oldest_mark(heard);
+        let unconfirmed = state.sent.added(oldest) + state.unsent.added(oldest) + weight;
+        let share = share_of(shape, capacity);
+        let room = (capacity - capacity / 10).saturating_sub(heard.used);
+        if unconfirmed > share.min(room) {
             return Err(if room < share {
                 Reason::NearLimit
             } else {
@@ -216,148 +207,135 @@ impl LocalWindow {
             });
         }
 
-        // The ticks of a minute are seconds, so this gives the reset in ticks.
-        let usage = own.in_seconds(Period::MINUTE, 0).usage;
-        let unconfirmed = usage.used().saturating_sub(confirmed);
-        let own_oldest = (own.tick() + usage.reset).saturating_sub(present.span);
-        let (now, oldest) = (
-            self.tick(tick),
-            self.tick(oldest.unwrap_or(tick).min(own_oldest)),
-        );
-        let counts = [(
-            oldest.max(self.shape.first_tick(now)),
-            (in_store + unconfirmed) as u32,
-        )];
-        let answer = self.shape.answer((time, now), &counts, (limit, cost), true);
+        let made = if matches!(shape, Shape::Bucket(_)) {
+            heard.time
+        } else {
+            heard.mark
+        };
+        let is_first = state.unsent.note(shape, (made, weight as i64), at.now);
+        let own = state.sent.changes.iter().chain(&state.unsent.changes);
+        let first_own = own.map(|it| it.0).find(|&mark| mark >= oldest);
+        let (mark, answer) = shape.admission(heard, (first_own, unconfirmed), (limit, cost));
         Ok(Charged {
             state: WindowState {
                 answer,
-                tick: self.tick(own.tick()),
+                mark: Some(mark),
             },
-            is_sound: own.tick() == present.now && Arc::ptr_eq(&view, &self.view.load()),
-            is_pressing: 2 * unconfirmed > share && self.sent_since.load(Relaxed) == NEVER,
+            is_first,
+            is_pressing: 2 * unconfirmed > share && state.sent.since == NEVER,
         })
     }
 
-    /// Tells whether Redis then has, or is being sent, more of that tick than is left.
-    pub(super) fn give_back(&self, tick: u64, amount: u32) -> bool {
-        let (sent, tick) = (self.sent(), number(tick, self.origin));
-        let left = self.own_counts(tick).count(tick).saturating_sub(amount);
-        let view = self.view.load();
-        // First, so that what is given back never adds to the share.
-        if view.confirmed.count(tick) > left {
-            let confirmed = view
-                .confirmed
-                .at_most(|it| if it == tick { left } else { u32::MAX });
-            self.view.store(Arc::new(View {
-                heard: view.heard.clone(),
-                confirmed,
-            }));
-        }
-        self.own.give_back(self.present(tick), tick, amount);
-        sent.count(tick) > left
+    /// Takes back a part of a charge. Tells whether that is the first change since the last batch,
+    /// and whether Redis has, or is being sent, more than is left.
+    pub(super) fn give_back(&self, mark: u64, weight: u64, at: Moment) -> (bool, bool) {
+        let state = &mut *self.state();
+        let weight = self
+            .shape
+            .returnable(mark, weight, at.time.max(state.heard.time));
+        let is_first = state
+            .unsent
+            .note(&self.shape, (mark, -(weight as i64)), at.now);
+        (is_first, state.unsent.changes.iter().any(|it| it.1 < 0))
     }
 
-    fn sent(&self) -> MutexGuard<'_, Tally> {
-        self.sent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn own_counts(&self, tick: u32) -> Tally {
-        loop {
-            let (own, head) = self.own.open();
-            if let Some(counts) = own.try_counts(head, self.present(tick)) {
-                return Tally::new(counts);
-            }
-        }
-    }
-
-    /// Tells whether this is the first change since the last batch.
     #[inline]
-    pub(super) fn note_change(&self, now: u64) -> bool {
-        // AcqRel: pairs with the swap in `take_unsent`, which either sees the change or comes first.
-        self.unsent_since.fetch_min(now, AcqRel) == NEVER
+    pub(super) fn may_refuse(&self, now: u64) -> bool {
+        now < self.refuses_until.load(Relaxed)
+    }
+
+    /// Redis's refusal, if that is under a second old and the cost cannot fit yet. With it comes
+    /// whether the window has to be queued for a new reading.
+    pub(super) fn refusal(&self, wanted: &Wanted<'_>, at: Moment) -> Option<(LayerAnswer, bool)> {
+        let state = &mut *self.state();
+        let passed = at_most(at.now.saturating_sub(state.asked.start)) * MILLISECOND;
+        let latest = (state.read_at + passed).max(state.heard.time);
+        let answer_at =
+            |time| (wanted.shape).answer(&state.heard, time, (wanted.limit, wanted.cost), false);
+        if !self.may_refuse(at.now) || !state.is_current(wanted, latest) || answer_at(latest).fits()
+        {
+            return None;
+        }
+        let answer = answer_at(at.time.clamp(state.heard.time, latest));
+        Some((answer, !std::mem::replace(&mut state.is_watched, true)))
+    }
+
+    /// What the last reading says of a cost that is not charged.
+    pub(super) fn look(&self, wanted: &Wanted<'_>, time: u64) -> Option<LayerAnswer> {
+        let state = self.state();
+        let (heard, asked) = (&state.heard, (wanted.limit, wanted.cost));
+        (state.is_current(wanted, time)).then(|| {
+            wanted
+                .shape
+                .answer(heard, time.max(heard.time), asked, false)
+        })
     }
 
     /// The time of the oldest change that Redis has not confirmed.
-    #[inline]
     pub(super) fn waiting_since(&self) -> Option<u64> {
-        let since = self
-            .unsent_since
-            .load(Relaxed)
-            .min(self.sent_since.load(Relaxed));
-        (since != NEVER).then_some(since)
-    }
-
-    #[inline]
-    pub(super) fn is_overdue(&self, now: u64) -> bool {
-        self.waiting_since()
-            .is_some_and(|since| since + OVERDUE <= now)
+        Some(self.state().waiting_since()).filter(|&since| since != NEVER)
     }
 
     /// What has changed since the last batch, which must have been confirmed.
     pub(super) fn take_unsent(&self) -> Option<Adjustment> {
-        let mut sent = self.sent();
-        self.sent_since
-            .store(self.unsent_since.load(Relaxed), Relaxed);
-        // AcqRel: pairs with the one in `note_change`.
-        self.unsent_since.swap(NEVER, AcqRel);
-        let own = self.own_counts(0);
-        // Read after the counts, so that a tick which they have lost meanwhile is passed over.
-        let present = self.present(0);
-        let ticks = own
-            .counts
-            .iter()
-            .chain(&*sent.counts)
-            .map(|&(tick, _)| tick);
-        let changes = ticks.map(|tick| {
-            (
-                tick,
-                i64::from(own.count(tick)) - i64::from(sent.count(tick)),
-            )
-        });
-        let changes: BTreeMap<_, _> = changes
-            .filter(|&(tick, change)| change != 0 && present.counts(tick))
-            .collect();
-        if changes.is_empty() {
-            self.sent_since.store(NEVER, Relaxed);
-            return None;
+        let state = &mut *self.state();
+        let mut unsent = std::mem::take(&mut state.unsent);
+        unsent.changes.retain(|it| it.1 != 0);
+        unsent.changes.sort_unstable();
+        let (changes, is_watched) = (
+            unsent.changes.clone(),
+            std::mem::take(&mut state.is_watched),
+        );
+        if !changes.is_empty() {
+            state.sent = unsent;
         }
-        *sent = own;
-        let changes = changes
-            .into_iter()
-            .rev()
-            .map(|(tick, change)| (self.tick(tick), change));
-        Some(Adjustment {
+        (is_watched || !changes.is_empty()).then(|| Adjustment {
             key: self.key.clone(),
-            shape: self.shape,
-            changes: changes.collect(),
+            shape: self.shape.clone(),
+            changes,
         })
     }
 
     /// Redis has the batch, and read the window after it, at some moment of `asked`.
     pub(super) fn confirm(&self, reading: &Reading, asked: Range<u64>) {
-        let (sent, own) = (self.sent(), self.own_counts(0));
-        let heard = self.newer(&self.view.load(), reading, asked);
-        let confirmed = sent.at_most(|tick| own.count(tick));
-        self.view.store(Arc::new(View { heard, confirmed }));
-        self.sent_since.store(NEVER, Relaxed);
+        let state = &mut *self.state();
+        self.hear(state, reading, asked);
+        state.sent = Pending::default();
     }
 
     /// Redis read the window at some moment of `asked`.
     pub(crate) fn learn(&self, reading: &Reading, asked: Range<u64>) {
-        let (_sent, view) = (self.sent(), self.view.load_full());
-        let heard = self.newer(&view, reading, asked);
-        self.view.store(Arc::new(View {
-            heard,
-            confirmed: view.confirmed.clone(),
-        }));
+        self.hear(&mut self.state(), reading, asked);
     }
 
-    /// Replies can overtake each other. Of two from one millisecond, the fuller is the safer.
-    fn newer(&self, view: &View, reading: &Reading, asked: Range<u64>) -> Heard {
-        let (old, new) = (&view.heard, Heard::new(reading, self.origin, asked.end));
-        let is_newer =
-            asked.start > old.received || (new.time, new.counts.sum) >= (old.time, old.counts.sum);
-        if is_newer { new } else { old.clone() }
+    /// As `learn`, where Redis was asked about a cost that did or did not fit.
+    pub(super) fn learn_verdict(
+        &self,
+        reading: &Reading,
+        asked: Range<u64>,
+        billing_day: u8,
+        fits: bool,
+    ) {
+        let state = &mut *self.state();
+        if self.hear(state, reading, asked.clone()) {
+            state.billing_day = billing_day;
+            let until = if fits { 0 } else { asked.start + TRUSTED_FOR };
+            self.refuses_until.store(until, Relaxed);
+        }
+    }
+
+    /// Replies can overtake each other, so this tells whether the reading is the newest. Of two from
+    /// one moment, the fuller is the safer.
+    fn hear(&self, state: &mut State, reading: &Reading, asked: Range<u64>) -> bool {
+        let is_newer = asked.start > state.asked.end
+            || (reading.time, reading.used) >= (state.read_at, state.heard.used);
+        if is_newer {
+            if self.refuses_until.load(Relaxed) != 0 {
+                (self.refuses_until).store(asked.start + TRUSTED_FOR, Relaxed);
+            }
+            state.heard.clone_from(reading);
+            (state.read_at, state.asked) = (reading.time, asked);
+        }
+        is_newer
     }
 }

@@ -4,7 +4,7 @@ use super::{Backend, Call, Outcomes, Sender};
 use crate::text::warn;
 use anyhow::{Result, ensure};
 use ringlimit::{
-    Caller, Limiter, ManualClock, Policy, Report, Reservation, Source, redis::RedisStore,
+    Caller, Limiter, ManualClock, Policy, Report, Reservation, redis::RedisStore,
     store::generate_key,
 };
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// Redis counts every window and picks the tier, as it does for a host with its own billing.
-/// Spend and plans stay in this process, so a replay leaves nothing in Redis that does not expire.
+/// Accounts' terms stay in this process, so a replay leaves nothing in Redis that does not expire.
 pub struct Redis {
     store: RedisStore,
     clock: ManualClock,
@@ -33,9 +33,12 @@ impl Redis {
             .deadline(DEADLINE);
         Ok(Redis {
             store: runtime.block_on(store.connect())?,
+            books: Limiter::builder()
+                .policy(policy.clone())
+                .clock(clock.clone())
+                .build()?,
             clock,
             runtime,
-            books: Limiter::new(policy.clone()),
         })
     }
 
@@ -45,18 +48,8 @@ impl Redis {
             Sender::Unknown => return Caller::unknown(),
             Sender::Account(name) => name,
         };
-        let Some(status) = self
-            .books
-            .find_account(name)
-            .map(|account| account.status())
-        else {
-            return Caller::named(name);
-        };
-        let custom = (status.source() == Some(Source::Custom)).then(|| status.usage().limit());
-        Caller::named(name)
-            .with_spend(status.spend())
-            .with_override(custom.map(|it| it as u32))
-            .with_plan(status.plan())
+        // A handle brings all its terms.
+        (self.books.find_account(name)).map_or_else(|| Caller::named(name), Caller::from)
     }
 }
 
@@ -68,8 +61,11 @@ impl Backend for Redis {
     fn decide(&mut self, call: &Call<'_>) -> Result<(Outcomes, Report)> {
         let caller = self.caller(call.sender);
         call.decide_repeats(|| {
-            let decided = self.store.decide(call.request, caller.clone());
-            Ok(self.runtime.block_on(decided)?)
+            Ok(self.runtime.block_on(async {
+                // Redis must know of the places that have been freed.
+                self.store.flush().await?;
+                self.store.decide(call.request, caller.clone()).await
+            })?)
         })
     }
 

@@ -1,6 +1,6 @@
 //! What was truly admitted, and the promises that are held against it.
 
-use crate::redis::counting::window::Reading;
+use crate::redis::counting::reading::Reading;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each promise that was broken, with its first example.
@@ -100,7 +100,7 @@ impl Book {
         broken: &mut Broken,
     ) {
         let is_in_doubt = |charge: &Charge| charge.process.is_some_and(&has_stopped);
-        for tick in reading.tick + 1 - self.span..=reading.tick {
+        for tick in reading.mark + 1 - self.span..=reading.mark {
             let count = reading
                 .counts
                 .iter()

@@ -7,9 +7,12 @@ use crate::{
     redis::{
         RedisStore,
         counting::{
-            question::{Question, Reply, Subject},
-            rules::{StorePolicy, WindowCharge},
-            window::Reading,
+            answer::StepAnswer,
+            question::{Question, Subject},
+            reading::Reading,
+            reply::{Reply, Verdict},
+            rules::StorePolicy,
+            window::WindowCharge,
         },
         link::PATIENT,
         local::{Asking, Local, LocalWindow, accounts::Changes, outbox::Batch},
@@ -163,7 +166,10 @@ pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
 }
 
 fn charges(rules: &StorePolicy, tokens: u32) -> [WindowCharge<'_>; 2] {
-    [rules.account.charge(1), rules.limits[0].charge(tokens)]
+    [
+        rules.account.charge(1),
+        rules.limits[0].charge(tokens.into()),
+    ]
 }
 
 fn question<'a>(
@@ -305,7 +311,12 @@ impl Fleet<'_> {
             Event::Settle { window, charge } => {
                 let charge = &mut self.books[Client::Greedy as usize][1].charges[charge];
                 charge.settled /= 3;
-                local.give_back(&window, charge.tick, charge.reserved - charge.settled, now);
+                local.give_back(
+                    &window,
+                    charge.tick,
+                    (charge.reserved - charge.settled).into(),
+                    now,
+                );
             }
             Event::Listen => {
                 let seen = local.accounts.changes_seen();
@@ -380,7 +391,8 @@ impl Fleet<'_> {
             charges(&rules, tokens),
         );
         let question = question(&rules, &known, &windows);
-        let Ok((step, held)) = local.charge(question, now) else {
+        let mut step = StepAnswer::default();
+        let Ok(()) = local.charge(&question, now, &mut step) else {
             // As where the delivery that comes first has not arrived, which is the harder case.
             local
                 .unconfirmed_of(question)
@@ -401,15 +413,19 @@ impl Fleet<'_> {
             }
             return;
         };
+        if !step.admitted {
+            return self.book_refusal(client);
+        }
+        let window = local.find_window(&windows[1], &step.account).unwrap();
         self.seen.local += 1;
         self.book(
             client,
             tokens,
-            [0, 1].map(|at| step.windows[at].tick),
+            [0, 1].map(|at| step.windows[at].mark.unwrap()),
             Some(id),
         );
         if client == Client::Greedy && self.roll(3) == 0 {
-            let (window, delay) = (held[1].clone(), self.roll(1500));
+            let delay = self.roll(1500);
             let charge = self.books[Client::Greedy as usize][1].charges.len() - 1;
             self.after(delay, id, Event::Settle { window, charge });
         }
@@ -418,7 +434,7 @@ impl Fleet<'_> {
                 .overrides
                 .iter()
                 .rfind(|(set, _)| set + 1000 <= self.time);
-            let holds = step.record.custom >= due.map(|it| it.1);
+            let holds = step.stored.custom >= due.map(|it| it.1);
             check(&mut self.broken, holds, "a change holds within 1 s", || {
                 format!("{due:?} at {}", self.time)
             });
@@ -465,7 +481,7 @@ impl Fleet<'_> {
 
     async fn apply(&self, id: usize, batch: &Batch) -> Vec<Reading> {
         let store = &self.store.0;
-        let marker = store.names.marker(&id.to_string(), None);
+        let marker = store.names.marker(id as u64, None);
         batch.send(&store.link, &marker, PATIENT).await.unwrap()
     }
 
@@ -483,24 +499,28 @@ impl Fleet<'_> {
         }
     }
 
-    fn book_reply(&mut self, client: Client, tokens: u32, reply: &Reply) {
-        let rest = reply.rest.as_ref().unwrap();
-        if rest.admitted {
-            self.book(
-                client,
-                tokens,
-                [0, 1].map(|at| rest.readings[at].tick),
-                None,
-            );
-        }
-        self.seen.refused += u32::from(!rest.admitted);
-        let holds = rest.admitted || client == Client::Greedy;
+    fn book_refusal(&mut self, client: Client) {
+        self.seen.refused += 1;
         check(
             &mut self.broken,
-            holds,
+            client == Client::Greedy,
             "no client within its limits is refused",
             || format!("at {}", self.time),
         );
+    }
+
+    fn book_reply(&mut self, client: Client, tokens: u32, reply: &Reply) {
+        let rest = reply.rest.as_ref().unwrap();
+        if rest.verdict == Verdict::Admitted {
+            self.book(
+                client,
+                tokens,
+                [0, 1].map(|at| rest.readings[at].mark),
+                None,
+            );
+        } else {
+            self.book_refusal(client);
+        }
         for (book, reading) in self
             .books
             .get(client as usize)

@@ -14,9 +14,11 @@ use crate::{
     redis::{
         counters::Reason,
         counting::{
-            question::{Question, Reply, Rest, Subject},
+            answer::StepAnswer,
+            question::{Question, Subject},
+            reading::Reading,
+            reply::{Reply, Rest},
             rules::StorePolicy,
-            window::Reading,
         },
         names::Names,
     },
@@ -49,7 +51,7 @@ async fn a_simulated_fleet_keeps_its_promises() {
 #[test]
 fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
     let local = Local::new(Names::new("test".into()).unwrap(), false);
-    let rules = Arc::new(StorePolicy::new(Policy::default()));
+    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
     local.hear(
         &Changes {
             time: 0,
@@ -58,11 +60,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
         },
         0..0,
     );
-    let empty = || Reading {
-        time: 0,
-        tick: 0,
-        counts: Default::default(),
-    };
+    let empty = || Reading::empty(0);
     let address = |number| {
         rules
             .of_address(Ipv4Addr::from_bits(number).into())
@@ -76,6 +74,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
     };
     let rest = Rest {
         account: "acme".into(),
+        granted: Some(of_acme.sources(&Default::default(), 0).granted()),
         readings: [empty()].into_iter().collect(),
         ..Rest::default()
     };
@@ -87,19 +86,20 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
     local.learn(
         local.asking(0),
         Question {
-            address: Some(address(0)),
+            address: Some(&address(0)),
             ..of_acme
         },
         &reply,
         0,
     );
     // The whole share of 20,000, which a second copy of the window would have again.
-    assert!((0..1000).all(|_| local.charge_address(address(0), 0).is_ok()));
+    assert!((0..1000).all(|_| local.charge_address(&address(0), 0).is_ok()));
 
     for number in 1..3 * MOST_OF_CLIENTS as u32 {
-        let subject = Some(Subject::Key(KeyId([number as u8; 32])));
+        let (key, address) = (KeyId([number as u8; 32]), address(number));
+        let subject = Some(Subject::Key(&key));
         let guess = Question {
-            address: Some(address(number)),
+            address: Some(&address),
             subject,
             ..of_acme
         };
@@ -113,12 +113,19 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
             },
             0,
         );
-        assert_eq!(local.charge(guess, 0).err(), Some(Reason::NewAccount));
+        assert_eq!(
+            local.charge(&guess, 0, &mut StepAnswer::default()).err(),
+            Some(Reason::NewAccount)
+        );
     }
     assert!(local.copies.len() <= MOST_OF_CLIENTS + 1);
-    assert!(local.charge(of_acme, 0).is_ok());
+    assert!(
+        local
+            .charge(&of_acme, 0, &mut StepAnswer::default())
+            .is_ok()
+    );
     assert_eq!(
-        local.charge_address(address(0), 0).err(),
+        local.charge_address(&address(0), 0).err(),
         Some(Reason::ShareSpent)
     );
 }
@@ -126,7 +133,7 @@ fn a_flood_neither_grows_a_node_nor_crowds_out_those_it_knows() {
 #[test]
 fn threads_that_race_admit_exactly_one_share() {
     let local = Local::new(Names::new("test".into()).unwrap(), false);
-    let rules = Arc::new(StorePolicy::new(Policy::default()));
+    let rules = Arc::new(StorePolicy::new(Policy::default(), false));
     local.hear(
         &Changes {
             time: 0,
@@ -136,17 +143,21 @@ fn threads_that_race_admit_exactly_one_share() {
         0..0,
     );
     let charge = rules.of_address(Ipv4Addr::LOCALHOST.into()).unwrap();
-    let empty = Reading {
-        time: 0,
-        tick: 0,
-        counts: Default::default(),
+    let question = Question {
+        address: Some(&charge),
+        ..Question::new(&rules)
     };
-    local.learn_window(&charge, "", charge.rule.limit, &empty, 0..0);
+    let reply = Reply {
+        passed: true,
+        address: Some(Reading::empty(0)),
+        rest: None,
+    };
+    local.learn(local.asking(0), question, &reply, 0);
     let window = local.find_window(&charge, "").unwrap();
     let (admitted, sent) = std::thread::scope(|scope| {
         let race = || {
             (0..1000)
-                .filter(|_| local.charge_address(charge, 0).is_ok())
+                .filter(|_| local.charge_address(&charge, 0).is_ok())
                 .count()
         };
         let threads = [(); 4].map(|()| scope.spawn(race));
