@@ -69,7 +69,7 @@ fuzz_target!(|bytes: &[u8]| {
     runtime.block_on(async {
         assert_eq!(tickets.settle(&text, &[]).await, Settled::Unknown);
         drop(parse_settlement(&text, "ticket"));
-        if let Ok(record) = parse_request(&text, &["plan"]) {
+        if let Ok((record, _)) = parse_request(&text, &["plan"]) {
             decide(&record, &text).await;
         }
         if let Ok(message) = RateLimitRequest::decode(bytes)

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use std::fmt;
 
 /// What a request holds in a shared store. Dropping it frees the places.
-#[allow(dead_code, reason = "for tickets")]
+#[cfg_attr(not(all(feature = "redis", feature = "tower")), allow(dead_code))]
 pub(crate) trait RemotePlaces: Send + Sync {
     /// Writes what any node needs to free them. False if only this one can.
     fn export(&self, _: &mut Vec<u8>) -> bool {
@@ -48,6 +48,20 @@ impl Places {
         let mut places = Places::default();
         places.remote = Some(remote);
         places
+    }
+
+    /// See [`RemotePlaces::export`].
+    #[cfg(all(feature = "redis", feature = "tower"))]
+    pub(crate) fn export(&self, out: &mut Vec<u8>) -> bool {
+        self.local.is_empty() && self.remote.as_ref().is_some_and(|it| it.export(out))
+    }
+
+    /// See [`RemotePlaces::hand_over`].
+    #[cfg(all(feature = "redis", feature = "tower"))]
+    pub(crate) fn hand_over(mut self) {
+        if let Some(remote) = self.remote.take() {
+            remote.hand_over();
+        }
     }
 
     /// Each place by itself, with its limit's `max_hold` if that is known here.

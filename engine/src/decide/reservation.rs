@@ -37,7 +37,7 @@ pub(crate) trait RemoteReservation: Send + Sync {
     fn settle(self: Box<Self>, amounts: &[(&str, u64)]) -> Confirmation;
 
     /// Writes what any node needs to settle it. False if only this one can.
-    #[allow(dead_code, reason = "for tickets")]
+    #[cfg_attr(not(all(feature = "redis", feature = "tower")), allow(dead_code))]
     fn export(&self, _: &mut Vec<u8>) -> bool {
         false
     }
@@ -69,6 +69,12 @@ impl Reservation {
 
     pub(crate) fn remote(reservation: Box<dyn RemoteReservation>) -> Reservation {
         Reservation(Kept::Remote(reservation))
+    }
+
+    /// See [`RemoteReservation::export`].
+    #[cfg(all(feature = "redis", feature = "tower"))]
+    pub(crate) fn export(&self, out: &mut Vec<u8>) -> bool {
+        matches!(&self.0, Kept::Remote(remote) if remote.export(out))
     }
 
     /// Gives the true amounts by name, from 0 up. One that is left out stays as reserved, and

@@ -36,6 +36,14 @@ impl InForce<'_> {
 }
 
 impl Windows {
+    #[cfg(feature = "redis")]
+    pub(super) fn redis(&self) -> Option<&RedisStore> {
+        match &self.0 {
+            Place::Local(_) => None,
+            Place::Redis(store) => Some(store),
+        }
+    }
+
     #[inline]
     pub(super) fn are_local(&self) -> bool {
         matches!(self.0, Place::Local(_))

@@ -42,6 +42,8 @@ mod script;
 mod seen;
 mod settle;
 mod steps;
+#[cfg(feature = "tower")]
+mod tickets;
 mod warnings;
 
 pub use builder::RedisStoreBuilder;
@@ -49,6 +51,8 @@ pub use counters::Counters;
 pub(crate) use counting::rules::StorePolicy;
 pub use local::Counting;
 pub use outage::OnOutage;
+#[cfg(feature = "tower")]
+pub(crate) use tickets::TicketClaim;
 
 use crate::{Error, Policy, store::StoreError};
 use arc_swap::ArcSwap;

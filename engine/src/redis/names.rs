@@ -12,6 +12,7 @@
 //! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | by its kind: a window with ticks of 6 bytes, or as in `bucket.lua`, `calendar.lua` or `in_flight.lua` |
 //! | `changes` | a hash: `count`, and the accounts of the last 1,024 changes |
 //! | `node:ID:{TAG}` | the number of a node's last batch |
+//! | `tickets:BOOK` | a secret and a bit for each ticket, as in `tickets.rs` |
 //! | `settings` | the running nodes' `strict` and `ipv6_prefix` |
 //! | `accounts`, `probe:{TAG}` | an index for listing, and the health check's write |
 //! | `probe:{TAG}:NUMBER` | a trial of the free memory, deleted at once |
@@ -54,6 +55,11 @@ impl Names {
 
     pub(super) fn settings(&self) -> String {
         format!("{}:v{VERSION}:settings", self.prefix)
+    }
+
+    #[cfg(feature = "tower")]
+    pub(super) fn tickets(&self, book: u64) -> String {
+        format!("{}:v{VERSION}:tickets:{book:016x}", self.prefix)
     }
 
     pub(super) fn account_index(&self) -> String {

@@ -42,6 +42,8 @@ pub(super) static ADJUST: LazyLock<Script> = counting_script!("adjust");
 pub(super) static PLACES: LazyLock<Script> =
     script!("halves", "time", "charge", "in_flight", "places");
 pub(super) static CHANGES: LazyLock<Script> = script!("halves", "time", "changes");
+#[cfg(feature = "tower")]
+pub(super) static CLAIM: LazyLock<Script> = script!("claim");
 pub(super) static RECORD: LazyLock<Script> = script!("halves", "ledger", "record");
 pub(super) static STEPS: LazyLock<Script> = script!("ledger", "steps");
 pub(super) static INDEX: LazyLock<Script> = script!("index");

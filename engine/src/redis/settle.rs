@@ -111,7 +111,7 @@ impl Shared {
 
 impl RedisStore {
     /// The reservation that any node has [exported](RemoteReservation::export).
-    #[allow(dead_code, reason = "for tickets")]
+    #[cfg_attr(not(feature = "tower"), allow(dead_code))]
     pub(crate) fn import_reservation(&self, bytes: &[u8]) -> Option<Reservation> {
         let bytes = &mut Reader(bytes.strip_prefix(&[VERSION])?);
         let mut reserved = Reserved {

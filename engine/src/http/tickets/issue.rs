@@ -79,14 +79,20 @@ impl Tickets {
             places: &[],
         };
         let mut parts = (reservation, places);
-        let ticket = {
+        #[cfg(feature = "redis")]
+        let ticket =
+            (self.0.fleet.as_ref()).and_then(|it| it.issue(fields, &mut parts, is_handed_over));
+        #[cfg(not(feature = "redis"))]
+        let ticket = None::<String>;
+        #[cfg_attr(not(feature = "redis"), allow(clippy::unnecessary_literal_unwrap))]
+        let ticket = ticket.unwrap_or_else(|| {
             let client = (report.account()).ok_or(address.map(network_of));
             let lane = self.0.lanes.hash_one(client) as usize % LANES;
             let bytes = TICKET_BYTES + LIMIT_BYTES * report.limits().len();
             self.keep((lane, fields.id), bytes, &mut parts, is_handed_over);
             let slot = lane as u32;
             self.0.book.seal(&Fields { slot, ..fields })
-        };
+        });
         report.put_back(parts);
         let id = fields.has_reservation.then_some(fields.id);
         Some(Ticket(Arc::new((ticket, id))))

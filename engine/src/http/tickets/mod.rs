@@ -1,5 +1,10 @@
 //! Tickets: text with which another program settles a request and frees its places.
+//!
+//! What a ticket stands for waits in this process's `table`. With Redis it travels in the ticket
+//! itself, so that any node of the `fleet` can settle it.
 
+#[cfg(feature = "redis")]
+mod fleet;
 mod issue;
 mod seal;
 mod table;
@@ -49,6 +54,8 @@ struct Shared {
     table: Mutex<Table>,
     lanes: ahash::RandomState,
     windows: Windows,
+    #[cfg(feature = "redis")]
+    fleet: Option<fleet::Fleet>,
 }
 
 /// What became of a ticket that was to be settled.
@@ -92,17 +99,28 @@ impl Tickets {
             book,
             table: Mutex::new(Table::new(max_bytes)),
             lanes: ahash::RandomState::new(),
+            #[cfg(feature = "redis")]
+            fleet: windows.redis().cloned().map(fleet::Fleet::new),
             windows,
         })))
     }
 
     /// With Redis, makes sure that the next tickets can be settled on any node. Await it before
-    /// the first request, and after a change of policy. While Redis is down it does nothing.
-    pub async fn prepare(&self) {}
+    /// the first request. While Redis is down it does nothing.
+    pub async fn prepare(&self) {
+        #[cfg(feature = "redis")]
+        if let Some(fleet) = &self.0.fleet {
+            fleet.keep_book().await;
+        }
+    }
 
     /// Frees places at their `max_hold`, drops old tickets, and repeats
     /// [`prepare`](Self::prepare). It never ends, so spawn it on tokio.
     pub async fn maintain(self) {
+        #[cfg(feature = "redis")]
+        if let Some(fleet) = &self.0.fleet {
+            futures_util::future::join(self.sweep_for_ever(), fleet.keep_books()).await;
+        }
         self.sweep_for_ever().await;
     }
 
@@ -149,6 +167,10 @@ impl Tickets {
             return Settled::Unknown;
         };
         let is_own = sealed.book() == Some(self.0.book.id);
+        #[cfg(feature = "redis")]
+        if let Some(fleet) = self.0.fleet.as_ref().filter(|_| !is_own) {
+            return fleet.redeem(&sealed, amounts, now).await;
+        }
         let fields = sealed.open(&self.0.book);
         let Some(fields) = fields.filter(|it| is_own && it.is_fresh(now)) else {
             return Settled::Unknown;

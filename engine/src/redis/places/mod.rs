@@ -159,7 +159,7 @@ impl Shared {
 impl RedisStore {
     /// Frees the places that any node has [exported](RemotePlaces::export), if they are still held.
     /// Tells whether Redis has confirmed that.
-    #[allow(dead_code, reason = "for tickets")]
+    #[cfg_attr(not(feature = "tower"), allow(dead_code))]
     pub(crate) async fn free_places(&self, bytes: &[u8]) -> bool {
         let read = || {
             let (mut bytes, mut keys) = (Reader(bytes.strip_prefix(&[VERSION])?), Vec::new());

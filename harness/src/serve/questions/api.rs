@@ -87,10 +87,7 @@ impl Api {
 }
 
 fn read(text: &str) -> Result<(record::Request<Cow<'_, str>>, Option<Given>)> {
-    let record = parse_request(text, TERMS)?;
-    let term = TERMS
-        .iter()
-        .find(|term| text.contains(&format!("\"{term}\"")));
+    let (record, term) = parse_request(text, TERMS)?;
     ensure!(
         record.repeat <= MAX_REPEAT,
         "repeat is {}, but a question may have at most {MAX_REPEAT}",
@@ -99,10 +96,10 @@ fn read(text: &str) -> Result<(record::Request<Cow<'_, str>>, Option<Given>)> {
     let given = match (&record.caller, term) {
         (record::Caller::Account(_), Some(_)) => Given::parse(text.as_bytes())?,
         (record::Caller::Account(account), None) => Given::named(account)?,
-        (_, Some(term)) if parse_request(text, &[]).is_err() => {
+        (_, Some(term)) => {
             bail!("{term} needs an account beside it")
         }
-        _ => return Ok((record, None)),
+        (_, None) => return Ok((record, None)),
     };
     Ok((record, Some(given)))
 }

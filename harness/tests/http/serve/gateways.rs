@@ -1,5 +1,6 @@
 //! The recipes in docs/recipes, run by the real nginx, Caddy, Traefik and Envoy.
 
+mod envoy_rls;
 mod handlers;
 
 use super::{

@@ -1,5 +1,7 @@
 //! Tickets: from `POST /decide` or behind the proxy, to `POST /settle` on any node.
 
+mod on_redis;
+
 use super::{
     api::{API, decide, send},
     report::{records, replayed},

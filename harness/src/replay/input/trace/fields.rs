@@ -215,7 +215,7 @@ impl<'a> Fields<'a> {
 
     /// `null` is as good as absent.
     #[inline]
-    fn present(&self, name: &str) -> Option<&'a str> {
+    pub(super) fn present(&self, name: &str) -> Option<&'a str> {
         self.get(name).filter(|&value| value != "null")
     }
 

@@ -70,9 +70,15 @@ pub fn parse_line(line: &[u8]) -> Result<Record> {
     Ok(Record { t, event })
 }
 
-/// Reads a request record that has no `t`. The fields in `beside` are let pass.
-pub fn parse_request<'a>(json: &'a str, beside: &[&str]) -> Result<Request<Cow<'a, str>>> {
-    Fields::parse(json.as_bytes())?.request(beside)
+/// Reads a request record that has no `t`. The fields in `beside` are let pass, and the first of
+/// them that has a value is named.
+pub fn parse_request<'a>(
+    json: &'a str,
+    beside: &[&'static str],
+) -> Result<(Request<Cow<'a, str>>, Option<&'static str>)> {
+    let fields = Fields::parse(json.as_bytes())?;
+    let other = beside.iter().find(|name| fields.present(name).is_some());
+    Ok((fields.request(beside)?, other.copied()))
 }
 
 /// Reads the text under `id_field`, and the true `amounts` if there are any.
