@@ -18,12 +18,20 @@ pub fn counted<T>(mut turn: impl FnMut(u32) -> T, is_admitted: impl Fn(&T) -> bo
 /// The instructions of one turn, when this program runs with `--run PATH`. It is the least of
 /// three runs, as a second that ends in mid-run only adds instructions.
 pub fn per_turn(path: impl ValueEnum) -> anyhow::Result<f64> {
+    per_turn_of(
+        path.to_possible_value()
+            .context("a hidden path")?
+            .get_name(),
+    )
+}
+
+/// As [`per_turn`], for a path's name.
+pub fn per_turn_of(path: &str) -> anyhow::Result<f64> {
     ensure!(
         !cfg!(debug_assertions),
         "instructions are counted in a release build; add --release"
     );
-    let path = path.to_possible_value().context("a hidden path")?;
-    let once = || count_once(path.get_name());
+    let once = || count_once(path);
     let [first, second, third] = thread::scope(|scope| {
         let runs = [once; 3].map(|run| scope.spawn(run));
         runs.map(|run| run.join().expect("counting does not panic"))

@@ -66,6 +66,8 @@ mod wire;
 
 pub use account::{Account, AccountRef, AccountStatus, AccountWindow};
 pub use decide::{Caller, Places, Report, Reservation, Settling};
+#[cfg(feature = "wait")]
+pub use keyed::Waiting;
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder, KeyedReservation, Refused};
 pub use limiter::{IpAdmitted, Limiter, LimiterBuilder};
 pub use policy::{

@@ -46,6 +46,8 @@ mod manual {
         keyed: "docs/keyed.md",
         policy: "docs/policy.md",
         quotas: "docs/quotas.md",
+        middleware: "docs/middleware.md",
+        pacing: "docs/pacing.md",
         stores: "docs/stores.md",
         tokens: "docs/tokens.md",
     }

@@ -1,11 +1,15 @@
-//! A [tower](https://docs.rs/tower) layer for axum, hyper and tonic. Start at [`RateLimitLayer`].
+//! A [tower](https://docs.rs/tower) layer for axum, hyper and tonic. Start at [`KeyedLayer`] for
+//! a quota by address or key, and at [`RateLimitLayer`] for a policy.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `tower` | this module; the peer is a `SocketAddr` among the request's extensions |
 //! | `axum` | `tower`, and finds the peer in axum's `ConnectInfo` |
 //! | `tonic` | `tower`, and finds the peer in tonic's `TcpConnectInfo` |
+//! | `actix` | `tower`, and the keyed layer for actix-web in the module `actix` |
 
+#[cfg(feature = "actix")]
+pub mod actix;
 mod admission;
 mod ask;
 mod body;
@@ -18,6 +22,7 @@ mod ending;
 mod event;
 mod headers;
 mod incoming;
+mod keyed;
 mod layer;
 mod open;
 mod outline;
@@ -41,6 +46,7 @@ pub use call::Call;
 pub use counters::{Counters, LimitCounters};
 pub use event::Event;
 pub use headers::header_names;
+pub use keyed::{Keyed, KeyedFuture, KeyedLayer};
 pub use layer::RateLimitLayer;
 pub use refusal::Refusal;
 pub use service::{RateLimit, ResponseFuture};

@@ -56,7 +56,7 @@ refusals! {
         "the rate limiter finds no peer address. With axum, enable ringlimit's `axum` feature and \
          serve app.into_make_service_with_connect_info::<SocketAddr>(). With tonic, enable its \
          `tonic` feature. Otherwise put the SocketAddr in the request's extensions, or use \
-         RateLimitLayer::peer";
+         RateLimitLayer::peer, or the same on a keyed layer";
 }
 
 impl Refusal {
@@ -145,6 +145,11 @@ impl Refusal {
     /// The name of the layer or the named limit that refused, on a 429.
     pub fn denied_by_name(&self) -> Option<&'static str> {
         self.decision.denied_by_name()
+    }
+
+    /// The limit that refused, on a 429. For a bucket it is the size.
+    pub fn limit(&self) -> Option<u64> {
+        self.decision.limit()
     }
 
     /// The seconds in `Retry-After`. `None` where waiting would not help.

@@ -79,11 +79,17 @@ impl KeyedLimiterBuilder {
     /// billion, or the ticking clock's thread cannot start.
     pub fn build(self) -> Result<KeyedLimiter, Error> {
         let sizing = self.keys.check("keys")?;
+        #[cfg(feature = "wait")]
+        let manual_clock = self.time.manual_clock().cloned();
         let common = Arc::new(Common {
             timer: Timer::new(self.time, None),
             #[cfg(feature = "wait")]
             queues: super::queues::Queues::new(),
+            #[cfg(feature = "wait")]
+            is_woken_by_clock: manual_clock.is_some(),
         });
+        #[cfg(feature = "wait")]
+        manual_clock.inspect(|clock| clock.watch(&common));
         let quotas = Quotas::none(common.clone()).followed_by(&self.quotas, sizing)?;
         ticker::start(&common, |common| &common.timer)?;
         Ok(KeyedLimiter(Arc::new(Shared {
@@ -92,6 +98,25 @@ impl KeyedLimiterBuilder {
             common,
             changing: Mutex::new(sizing),
         })))
+    }
+}
+
+impl TryFrom<Quota> for KeyedLimiter {
+    type Error = Error;
+
+    fn try_from(quota: Quota) -> Result<KeyedLimiter, Error> {
+        KeyedLimiter::new(quota)
+    }
+}
+
+impl<const N: usize> TryFrom<[Quota; N]> for KeyedLimiter {
+    type Error = Error;
+
+    fn try_from(quotas: [Quota; N]) -> Result<KeyedLimiter, Error> {
+        (quotas
+            .into_iter()
+            .fold(KeyedLimiter::builder(), KeyedLimiterBuilder::quota))
+        .build()
     }
 }
 

@@ -14,7 +14,10 @@ use crate::{
     sync::live::Lease,
     table::{Found, Key},
     time::{ticks::Now, timer::Grain},
-    value::{choice::Choice, usage::LayerAnswer},
+    value::{
+        choice::Choice,
+        usage::{LayerAnswer, Wait},
+    },
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -36,15 +39,7 @@ pub(super) enum Asker {
 impl Counted {
     #[inline(always)]
     fn result(&self, answer: LayerAnswer) -> Result<Usage, Refused> {
-        let LayerAnswer { usage, wait } = answer;
-        match answer.fits() {
-            true => Ok(usage),
-            false => Err(Refused {
-                wait,
-                period: self.period,
-                usage,
-            }),
-        }
+        Refused::unless_it_fits(answer, self.period, Wait::NONE)
     }
 
     /// For a quota in the first column of its table.
@@ -55,9 +50,9 @@ impl Counted {
     }
 }
 
-/// The window that is reported, which is a refusal if there is one.
+/// The window that is reported, which is a refusal if there is one, and its length in seconds.
 #[inline(always)]
-fn reported(items: &[Listing<'_>], now: Now) -> Result<Usage, Refused> {
+fn reported(items: &[Listing<'_>], now: Now, pause: Wait) -> (Result<Usage, Refused>, u32) {
     let mut choice = Choice::new(None);
     for item in items {
         let answer = item.report(now, Precision::Tenth);
@@ -69,10 +64,19 @@ fn reported(items: &[Listing<'_>], now: Now) -> Result<Usage, Refused> {
         );
     }
     let (quota, answer) = choice.chosen.expect("a limiter has a quota");
-    quota.result(answer)
+    (
+        Refused::unless_it_fits(answer, quota.period, pause),
+        quota.seconds,
+    )
 }
 
 impl Quotas {
+    /// What is left of the key's pause.
+    #[inline(always)]
+    fn pause(&self, key: Key) -> Option<Wait> {
+        self.pauses.as_ref()?.left(key, &self.common.timer)
+    }
+
     /// Adds an item for each quota.
     #[inline(always)]
     fn list<'a>(&'a self, key: Key, cost: u64, now: Now, items: &mut Items<'a>) {
@@ -161,15 +165,15 @@ impl Shared {
             asker,
             None,
             #[inline(always)]
-            |result, quotas| {
+            |result, quotas, _| {
                 self.quotas.end(quotas);
                 result
             },
         )
     }
 
-    /// As `check`, and gives `then` the quotas that were in force. `receipts` gets one for each, and
-    /// with that the place.
+    /// As `check`, and gives `then` the quotas that were in force and the seconds of the window that
+    /// is reported. `receipts` gets one for each quota, and with that the place.
     #[inline(always)]
     pub(super) fn charge<T>(
         &self,
@@ -177,7 +181,7 @@ impl Shared {
         cost: u64,
         asker: Asker,
         receipts: Option<&mut Receipts>,
-        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
+        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
     ) -> T {
         let lease = self.quotas.lease();
         let quotas: &Quotas = &lease;
@@ -200,7 +204,8 @@ impl Shared {
             }
             _ => quotas.charge_other_kind(only, (key, cost, asker), receipts),
         };
-        then(result, lease)
+        let seconds = only.seconds;
+        then(result, lease, seconds)
     }
 
     #[inline(never)]
@@ -211,36 +216,44 @@ impl Shared {
         cost: u64,
         asker: Asker,
         receipts: Option<&mut Receipts>,
-        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>) -> T,
+        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
     ) -> T {
-        let (result, quotas) = self.with_list(quotas, key, cost, |quotas, items, now| {
-            match (
-                charge_all(items, &quotas.common.timer),
-                receipts,
-                quotas.in_flight,
-            ) {
-                (Charged::All, Some(all), _) => items.iter().for_each(|it| all.push(it.receipt())),
-                (Charged::All, None, Some(at)) => {
-                    quotas.free_place(items[at].label, items[at].receipt(), key, asker)
+        let ((result, seconds), quotas) =
+            self.with_list(quotas, key, cost, |quotas, items, now| {
+                if let Some(pause) = quotas.pause(key) {
+                    items.iter_mut().for_each(Listed::look);
+                    return reported(items, now, pause);
                 }
-                (Charged::GivenBack, ..) if asker == Asker::Anyone => {
-                    quotas.common.room_was_made(Some(key))
+                match (
+                    charge_all(items, &quotas.common.timer),
+                    receipts,
+                    quotas.in_flight,
+                ) {
+                    (Charged::All, Some(all), _) => {
+                        items.iter().for_each(|it| all.push(it.receipt()))
+                    }
+                    (Charged::All, None, Some(at)) => {
+                        quotas.free_place(items[at].label, items[at].receipt(), key, asker)
+                    }
+                    (Charged::GivenBack, ..) if asker == Asker::Anyone => {
+                        quotas.common.room_was_made(Some(key))
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-            reported(items, now)
-        });
-        then(result, quotas)
+                reported(items, now, Wait::NONE)
+            });
+        then(result, quotas, seconds)
     }
 
-    /// What each quota would say, and which of them a charge would report. It charges nothing.
+    /// What each quota would say, and which of them a charge would report but for a pause. It charges
+    /// nothing.
     pub(super) fn look(&self, key: Key, cost: u64) -> (Vec<Usage>, Result<Usage, Refused>) {
         let look = |_: &Quotas, items: &mut [Listing<'_>], now| {
             items.iter_mut().for_each(Listed::look);
             let usages = items
                 .iter()
                 .map(|it| it.report(now, Precision::Tenth).usage);
-            (usages.collect(), reported(items, now))
+            (usages.collect(), reported(items, now, Wait::NONE).0)
         };
         self.with_list(self.quotas.lease(), key, cost, look).0
     }

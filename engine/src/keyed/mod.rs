@@ -2,7 +2,10 @@
 
 mod builder;
 mod charge;
+#[cfg(feature = "tower")]
+mod decide;
 mod own_limits;
+mod pause;
 #[cfg(feature = "wait")]
 mod queues;
 mod quotas;
@@ -14,6 +17,8 @@ mod wait;
 pub use builder::KeyedLimiterBuilder;
 pub use refused::Refused;
 pub use reservation::KeyedReservation;
+#[cfg(feature = "wait")]
+pub use wait::Waiting;
 
 use crate::{
     Error, Kind, Quota, Usage,
@@ -37,6 +42,16 @@ struct Common {
     timer: Timer,
     #[cfg(feature = "wait")]
     queues: queues::Queues,
+    /// Its clock is a `ManualClock`, so waiters set no timer.
+    #[cfg(feature = "wait")]
+    is_woken_by_clock: bool,
+}
+
+#[cfg(feature = "wait")]
+impl crate::time::clock::Watcher for Common {
+    fn time_has_moved(&self) {
+        self.room_was_made(None);
+    }
 }
 
 impl Common {
@@ -97,6 +112,11 @@ impl KeyedLimiter {
         KeyedLimiterBuilder::new()
     }
 
+    #[inline(always)]
+    pub(crate) fn key_of<K: Hash + ?Sized>(&self, key: &K) -> Key {
+        self.0.hasher.key(key)
+    }
+
     /// Charges 1 to the key under every quota, and gives its window with the least room.
     ///
     /// # Errors
@@ -112,8 +132,7 @@ impl KeyedLimiter {
     /// If the cost does not fit one of the quotas. Nothing is then charged.
     #[inline]
     pub fn check_n<K: Hash + ?Sized>(&self, key: &K, cost: u64) -> Result<Usage, Refused> {
-        self.0
-            .check(self.0.hasher.key(key), cost.max(1), Asker::Anyone)
+        self.0.check(self.key_of(key), cost.max(1), Asker::Anyone)
     }
 
     /// Charges an estimate, to be settled once the true amount is known.
@@ -134,7 +153,7 @@ impl KeyedLimiter {
         key: &K,
         amount: u64,
     ) -> Result<KeyedReservation, Refused> {
-        self.reserve_for(self.0.hasher.key(key), amount.max(1), Asker::Anyone)
+        self.reserve_for(self.key_of(key), amount.max(1), Asker::Anyone)
     }
 
     /// Charges 1, and holds a place in flight until the result is dropped. [`check`](Self::check)
@@ -163,11 +182,13 @@ impl KeyedLimiter {
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
         let mut receipts = Receipts::new();
-        let (result, quotas) =
-            self.0
-                .charge(key, amount, asker, Some(&mut receipts), |result, quotas| {
-                    (result, quotas)
-                });
+        let (result, quotas) = self.0.charge(
+            key,
+            amount,
+            asker,
+            Some(&mut receipts),
+            |result, quotas, _| (result, quotas),
+        );
         Ok(KeyedReservation {
             usage: result?,
             quotas,
@@ -184,12 +205,12 @@ impl KeyedLimiter {
 
     /// The key's window under each of the [`quotas`](Self::quotas), charging nothing.
     pub fn usages<K: Hash + ?Sized>(&self, key: &K) -> Vec<Usage> {
-        self.0.look(self.0.hasher.key(key), 1).0
+        self.0.look(self.key_of(key), 1).0
     }
 
     /// Empties the key's windows, but frees no place. A request that is being decided meanwhile may still count.
     pub fn clear<K: Hash + ?Sized>(&self, key: &K) {
-        let key = self.0.hasher.key(key);
+        let key = self.key_of(key);
         self.each_table(|table| table.clear(key));
         self.0.common.room_was_made(Some(key));
     }
@@ -263,17 +284,13 @@ impl KeyedLimiter {
                 "the limiter has no quota with the period {period:?} that is of this kind"
             ))
         })?;
-        self.change_own_limits(self.0.hasher.key(key), true, |own, key| {
-            own.set(key, kind, quota)
-        });
+        self.change_own_limits(self.key_of(key), true, |own, key| own.set(key, kind, quota));
         Ok(())
     }
 
     /// Takes away the key's own limits with this [period](Quota::period), if it has any.
     pub fn remove_key_quota<K: Hash + ?Sized>(&self, key: &K, period: Duration) {
-        self.change_own_limits(self.0.hasher.key(key), false, |own, key| {
-            own.remove(key, period)
-        });
+        self.change_own_limits(self.key_of(key), false, |own, key| own.remove(key, period));
     }
 
     fn change_own_limits(&self, key: Key, adds_one: bool, change: impl FnOnce(&OwnLimits, Key)) {

@@ -50,6 +50,11 @@ impl Queues {
         change(&mut self.by_key.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Whether nobody waits, as far as this thread has seen.
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.load(Relaxed) == 0
+    }
+
     pub(super) fn join(&self, key: Key) -> Ticket<'_> {
         self.waiting.fetch_add(1, Relaxed);
         // Pairs with the fence in `wake`: either that sees this waiter, or this sees the room.

@@ -1,13 +1,14 @@
 //! The quotas in force, each with its column of a table.
 
-use super::{Common, own_limits::OwnLimits};
+use super::{Common, own_limits::OwnLimits, pause::Pauses};
 use crate::{
     Error, Kind, Quota,
     meter::Metering,
     sync::live::{Cached, thread_cache},
     table::{Sizing, Table},
+    value::usage::nanos,
 };
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 /// The most quotas of one limiter.
 const MAX_QUOTAS: usize = 16;
@@ -16,8 +17,10 @@ const MAX_QUOTAS: usize = 16;
 #[derive(Clone)]
 pub(super) struct Counted {
     pub(super) quota: Quota,
-    /// That of the quota.
-    pub(super) period: Duration,
+    /// That of the quota, in nanoseconds.
+    pub(super) period: u64,
+    /// The length of its window, as headers give it.
+    pub(super) seconds: u32,
     pub(super) metering: Metering,
     pub(super) table: Arc<Table>,
     pub(super) column: usize,
@@ -36,6 +39,8 @@ pub(super) struct Quotas {
     pub(super) list: Box<[Counted]>,
     /// `None` until a key has been given one. It is changed in place.
     own_limits: Option<Arc<OwnLimits>>,
+    /// `None` until a key has been paused. It is changed in place.
+    pub(super) pauses: Option<Arc<Pauses>>,
     /// The whole list, if that is one quota in the first column of its table, the same for all keys.
     pub(super) only: Option<Counted>,
     /// Where the quota on requests in flight stands in the list.
@@ -46,7 +51,9 @@ impl Cached for Quotas {
     thread_cache!(Quotas);
 
     fn is_large(&self) -> bool {
-        self.own_limits.is_some() || self.list.iter().any(|it| it.table.is_large())
+        self.own_limits.is_some()
+            || self.pauses.is_some()
+            || self.list.iter().any(|it| it.table.is_large())
     }
 }
 
@@ -78,6 +85,7 @@ impl Quotas {
             common,
             list: Box::default(),
             own_limits: None,
+            pauses: None,
             only: None,
             in_flight: None,
         }
@@ -87,12 +95,13 @@ impl Quotas {
         Quotas {
             common: self.common.clone(),
             only: match (&*list, &own_limits) {
-                ([only], None) if only.column == 0 => Some(only.clone()),
+                ([only], None) if only.column == 0 && self.pauses.is_none() => Some(only.clone()),
                 _ => None,
             },
             in_flight: list.iter().position(|it| it.metering.is_in_flight()),
             list,
             own_limits,
+            pauses: self.pauses.clone(),
         }
     }
 
@@ -103,6 +112,14 @@ impl Quotas {
 
     pub(super) fn with_own_limits(&self, own_limits: OwnLimits) -> Quotas {
         self.with(self.list.clone(), Some(Arc::new(own_limits)))
+    }
+
+    pub(super) fn with_pauses(&self, pauses: Arc<Pauses>) -> Quotas {
+        Quotas {
+            pauses: Some(pauses),
+            only: None,
+            ..self.with(self.list.clone(), self.own_limits.clone())
+        }
     }
 
     /// A quota keeps its column while it counts in the same way. The others get one new table, and
@@ -134,7 +151,8 @@ impl Quotas {
             let metering = metering(&quota);
             Counted {
                 quota,
-                period: quota.period(),
+                period: nanos(quota.period()),
+                seconds: quota.kind().seconds_for_the_limit(quota.limit()),
                 metering,
                 table,
                 column,

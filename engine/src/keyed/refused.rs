@@ -1,6 +1,9 @@
 //! Why a keyed limiter said no.
 
-use crate::{Usage, value::usage::Wait};
+use crate::{
+    Usage,
+    value::usage::{LayerAnswer, Wait},
+};
 use std::{fmt, time::Duration};
 
 /// A cost did not fit, and nothing was charged. Of several quotas that refuse, it describes the
@@ -8,11 +11,37 @@ use std::{fmt, time::Duration};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
     pub(super) wait: Wait,
-    pub(super) period: Duration,
+    /// In nanoseconds.
+    period: u64,
     pub(super) usage: Usage,
+    is_paused: bool,
 }
 
 impl Refused {
+    /// What the quota of this period says, unless the key's pause lasts longer than its wait.
+    #[inline(always)]
+    pub(crate) fn unless_it_fits(
+        answer: LayerAnswer,
+        period: u64,
+        pause: Wait,
+    ) -> Result<Usage, Refused> {
+        let LayerAnswer { usage, wait } = answer;
+        match wait.max(pause) {
+            Wait::NONE => Ok(usage),
+            longest => Err(Refused {
+                wait: longest,
+                period,
+                usage,
+                is_paused: pause > wait,
+            }),
+        }
+    }
+
+    /// Whether the wait is for the end of a [pause](crate::KeyedLimiter::pause_for).
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
     /// How long until the cost fits, if nothing else is charged. A rolling window rounds that up to
     /// a tenth of a second, and for requests in flight it is a second. `None` if the cost is above
     /// the limit, and never will fit.
@@ -22,7 +51,7 @@ impl Refused {
 
     /// The [period](crate::Kind::period) of the quota that refused.
     pub fn period(&self) -> Duration {
-        self.period
+        Duration::from_nanos(self.period)
     }
 
     /// The key's window under that quota.
@@ -33,11 +62,12 @@ impl Refused {
 
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limit = match (self.usage.limit(), self.period) {
+        let limit = match (self.usage.limit(), self.period()) {
             (limit, Duration::ZERO) => format!("{limit} at once"),
             (limit, period) => format!("{limit} in {period:?}"),
         };
         match self.wait() {
+            Some(wait) if self.is_paused => write!(f, "the key is paused; wait {wait:?}"),
             Some(wait) => write!(f, "over the limit of {limit}; wait {wait:?}"),
             None => write!(f, "the cost is above the limit of {limit}"),
         }

@@ -36,6 +36,8 @@ struct Task {
 struct Executor {
     tasks: [Task; 2],
     host: Host,
+    /// The limiter's only if it was made so.
+    clock: crate::ManualClock,
 }
 
 impl Executor {
@@ -48,7 +50,21 @@ impl Executor {
             result: Cell::new(Full),
         };
         let tasks = [(); 2].map(|()| task(host.limiter.clone()));
-        Executor { tasks, host }
+        Executor {
+            tasks,
+            host,
+            clock: Default::default(),
+        }
+    }
+
+    fn on_a_manual_clock() -> Executor {
+        let (mut host, clock) = (Host::new(&[2]), crate::ManualClock::new());
+        let builder = crate::KeyedLimiter::builder().quota(crate::Quota::per_minute(2));
+        host.limiter = builder.max_keys(1).clock(clock.clone()).build().unwrap();
+        Executor {
+            clock,
+            ..Executor::new(host)
+        }
     }
 
     /// The whole limit of 2 is reserved.
@@ -87,6 +103,7 @@ impl Executor {
     }
 }
 
+const PAUSE: std::time::Duration = std::time::Duration::from_millis(10);
 const LAST: Saw = Admitted { remaining: 0 };
 
 #[test]
@@ -165,4 +182,31 @@ fn a_waiter_hears_of_a_charge_that_is_given_back() {
         then: vec![|e| e.run(0)],
     }
     .assert_always(|seen| seen[0] != Full || seen[3] != Full);
+}
+
+#[test]
+fn a_waiter_that_is_just_joining_hears_of_the_end_of_a_pause() {
+    read_stale_only_once();
+    let ways: [fn(&Executor) -> Saw; 2] = [
+        |e| {
+            e.host.limiter.resume(KEY);
+            Done
+        },
+        |e| {
+            e.clock.advance(PAUSE);
+            Done
+        },
+    ];
+    for end_the_pause in ways {
+        Race {
+            setup: || {
+                let executor = Executor::on_a_manual_clock();
+                executor.host.limiter.pause_for(KEY, PAUSE);
+                executor
+            },
+            threads: vec![vec![|e| e.run(0)], vec![end_the_pause]],
+            then: vec![|e| e.run(0), Executor::used],
+        }
+        .assert_always(|seen| seen[2] != Full && seen[3] == Used(1));
+    }
 }

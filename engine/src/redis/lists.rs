@@ -130,7 +130,7 @@ impl Shared {
             for (field, value) in &fields {
                 let item = read(field, value)?.map(|item| (position(&item), item));
                 first.extend(item.filter(|(at, _)| *at > wanted.after));
-                if first.len() > wanted.items_to_read().into() {
+                if first.len() > usize::from(wanted.items_to_read()) {
                     first.pop_last();
                 }
             }

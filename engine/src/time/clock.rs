@@ -27,8 +27,43 @@ pub trait Clock: Send + Sync + 'static {
 
 /// A clock that moves only when told to, for tests and replays. Clones share one time, which
 /// starts at zero. That is its [Unix time](Clock::unix_time) too.
+///
+/// Moving it wakes those who wait for a keyed limiter that has this clock.
 #[derive(Clone, Debug, Default)]
-pub struct ManualClock(Arc<AtomicU64>);
+pub struct ManualClock(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// Relaxed: a watcher orders it with its waiters' readings.
+    nanos: AtomicU64,
+    #[cfg(feature = "wait")]
+    watchers: std::sync::Mutex<Vec<std::sync::Weak<dyn Watcher>>>,
+}
+
+/// Hears when a [`ManualClock`] has been moved.
+#[cfg(feature = "wait")]
+pub(crate) trait Watcher: Send + Sync + 'static {
+    fn time_has_moved(&self);
+}
+
+#[cfg(feature = "wait")]
+impl ManualClock {
+    /// Until the watcher is dropped.
+    pub(crate) fn watch(&self, watcher: &Arc<impl Watcher>) {
+        let mut watchers = self.0.watchers.lock().unwrap_or_else(|it| it.into_inner());
+        watchers.retain(|it| it.strong_count() > 0);
+        watchers.push(Arc::downgrade(watcher) as _);
+    }
+
+    /// They are told after the lock is released, since a waker may run the host's code.
+    fn tell_watchers(&self) {
+        let watchers = self.0.watchers.lock().unwrap_or_else(|it| it.into_inner());
+        let alive: smallvec::SmallVec<[_; 4]> =
+            watchers.iter().filter_map(|it| it.upgrade()).collect();
+        drop(watchers);
+        alive.iter().for_each(|it| it.time_has_moved());
+    }
+}
 
 pub(super) fn wall_clock() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -42,19 +77,23 @@ impl ManualClock {
 
     /// Sets the time since the origin.
     pub fn set(&self, time: Duration) {
-        self.0.store(nanos(time), Relaxed);
+        self.0.nanos.store(nanos(time), Relaxed);
+        #[cfg(feature = "wait")]
+        self.tell_watchers();
     }
 
     #[inline]
     pub(super) fn nanos(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.0.nanos.load(Relaxed)
     }
 
     /// Moves the time forward.
     pub fn advance(&self, by: Duration) {
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |time| {
+        let _ = self.0.nanos.fetch_update(Relaxed, Relaxed, |time| {
             Some(time.saturating_add(nanos(by)))
         });
+        #[cfg(feature = "wait")]
+        self.tell_watchers();
     }
 }
 

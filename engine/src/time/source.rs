@@ -23,6 +23,14 @@ impl ClockChoice {
         })
     }
 
+    #[cfg(feature = "wait")]
+    pub(crate) fn manual_clock(&self) -> Option<&ManualClock> {
+        match self {
+            ClockChoice::Host(Source::Manual(clock)) => Some(clock),
+            _ => None,
+        }
+    }
+
     pub(super) fn into_source(self) -> Source {
         match self {
             ClockChoice::System => Source::System(SystemClock::new()),

@@ -22,6 +22,13 @@ impl Caption {
         Caption(u64::from(seconds) << SECONDS | name | (Layer::Limit as u64) << LAYER)
     }
 
+    /// For a keyed limiter's quota, which has no name.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn of_quota(layer: Layer, seconds: u32) -> Caption {
+        Caption(u64::from(seconds) << SECONDS | (layer as u64) << LAYER)
+    }
+
     #[inline]
     pub(crate) fn layer(self) -> Layer {
         [Layer::Ip, Layer::Account, Layer::Action, Layer::Limit][(self.0 >> LAYER) as usize % 4]

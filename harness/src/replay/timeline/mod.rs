@@ -135,7 +135,7 @@ impl Timeline {
         is_access_log: bool,
     ) -> Result<()> {
         ensure!(
-            position <= u16::MAX.into(),
+            position <= usize::from(u16::MAX),
             "a replay takes at most 65,536 files"
         );
         self.runs.end_run(self.file)?;
