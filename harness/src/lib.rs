@@ -44,6 +44,7 @@ mod manual {
         fleet: "docs/fleet.md",
         http: "docs/http.md",
         keyed: "docs/keyed.md",
+        kinds: "docs/kinds.md",
         policy: "docs/policy.md",
         quotas: "docs/quotas.md",
         middleware: "docs/middleware.md",

@@ -16,7 +16,10 @@ pub fn drawn(seed: u64) -> Vec<Case> {
         loop {
             let case = draw(format!("drawn_{number}"), call, &mut rng);
             if can_keep_its_verdict(&case) {
-                return case;
+                // Every other keyed case has buckets.
+                let is_bucket = call.is_keyed() && number % 2 == 0;
+                let group = if is_bucket { Group::Bucket } else { case.group };
+                return Case { group, ..case };
             }
         }
     };

@@ -73,9 +73,36 @@ const OTHERS: &[Row] = &[
     ("settling",           SETTLING,         Ipv4,      10_000,    Even,   &[],                    One,      Admitted),
 ];
 
+#[rustfmt::skip]
+const BUCKETS: &[Row] = &[
+    ("bucket_no_key",      Check,            Key::None, 1,         Even,   &[SECOND],              One,      Admitted),
+    ("bucket_ipv4",        Check,            Ipv4,      10_000,    Even,   &[SECOND],              One,      Admitted),
+    ("bucket_text",        Check,            Text,      10_000,    Even,   &[MINUTE],              One,      Admitted),
+    ("bucket_refused",     Check,            Integer,   5_000,     Skewed, &[MINUTE],              One,      Refused),
+    ("bucket_500k",        Check,            Integer,   500_000,   Skewed, &[SECOND],              One,      Admitted),
+    ("bucket_costs",       CheckN,           ShortText, 100,       Skewed, &[DAY],                 Hundreds, Admitted),
+];
+
+#[rustfmt::skip]
+const CALENDARS: &[Row] = &[
+    ("calendar_long_text", Check,            LongText,  10_000,    Skewed, &[DAY],                 One,      Admitted),
+];
+
+#[rustfmt::skip]
+const IN_FLIGHT: &[Row] = &[
+    ("in_flight_ipv4",     Check,            Ipv4,      10_000,    Even,   &[SECOND],              One,      Admitted),
+];
+
 pub fn fixed() -> Vec<Case> {
     let mut cases = Vec::new();
-    for (group, rows) in [(Original, ORIGINAL), (Use, USES), (Other, OTHERS)] {
+    for (group, rows) in [
+        (Original, ORIGINAL),
+        (Use, USES),
+        (Other, OTHERS),
+        (Bucket, BUCKETS),
+        (Calendar, CALENDARS),
+        (InFlight, IN_FLIGHT),
+    ] {
         for &(name, call, key, keys, spread, periods, cost, verdict) in rows {
             cases.push(Case {
                 name: name.to_owned(),

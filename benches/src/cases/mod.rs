@@ -26,6 +26,11 @@ pub enum Group {
     Original,
     /// Eight ordinary uses, which get a mean of their own.
     Use,
+    /// The quotas are buckets, so they do the same job as governor's.
+    Bucket,
+    /// Like the next, it has a twin with a rolling window to compare its time with.
+    Calendar,
+    InFlight,
     Other,
 }
 
@@ -107,6 +112,12 @@ pub struct Case {
     pub periods: Vec<Duration>,
     pub cost: Cost,
     pub verdict: Verdict,
+}
+
+impl Group {
+    pub fn has_rolling_windows(self) -> bool {
+        !matches!(self, Group::Bucket | Group::Calendar | Group::InFlight)
+    }
 }
 
 impl Call {
@@ -205,6 +216,9 @@ impl fmt::Display for Case {
         write!(f, ", {} {:?} {:?}", self.keys, self.key, self.spread)?;
         if !self.periods.is_empty() {
             write!(f, ", per {:?}", self.periods)?;
+        }
+        if !self.group.has_rolling_windows() {
+            write!(f, ", {:?}", self.group)?;
         }
         write!(f, ", cost {:?}, {:?}", self.cost, self.verdict)
     }

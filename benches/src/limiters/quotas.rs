@@ -28,6 +28,13 @@ impl AnyKey for String {
 pub trait Quotas<K>: Sync + 'static {
     fn new(quotas: &[(u32, Duration)], keys: usize) -> Self;
 
+    fn of_case(case: &Case) -> Self
+    where
+        Self: Sized,
+    {
+        Self::new(&case.quotas(), case.keys)
+    }
+
     fn check_n(&self, key: &K, cost: u32) -> bool;
 
     #[inline(always)]
@@ -77,6 +84,7 @@ pub fn network(address: IpAddr) -> u64 {
 #[cfg(feature = "peers")]
 pub fn with_one_key<L: Library>(case: &Case, traffic: &Traffic) -> Option<Box<dyn Runner>> {
     match case.call {
+        _ if !case.group.has_rolling_windows() => None,
         Call::Check | Call::CheckN => Some(by_key::<L>(case, traffic)),
         Call::CheckIp => Some(by_address::<L>(case, traffic)),
         _ => None,
@@ -98,10 +106,7 @@ pub fn by_key<L: Library>(case: &Case, traffic: &Traffic) -> Box<dyn Runner> {
     // A key is either made from the request or borrowed from a table, hence a macro.
     macro_rules! runner {
         ($limiter:ty, |$r:ident| $key:expr) => {{
-            let (limiter, requests) = (
-                <$limiter>::new(&case.quotas(), case.keys),
-                &traffic.requests,
-            );
+            let (limiter, requests) = (<$limiter as Quotas<_>>::of_case(case), &traffic.requests);
             match case.call {
                 Call::Check => requests.runner(move |$r: &Request| limiter.check($key)),
                 Call::Reserve => requests.runner(move |$r| limiter.reserve($key, $r.cost.into())),

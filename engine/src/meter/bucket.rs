@@ -53,7 +53,9 @@ impl Refill {
     fn new(period: u64, limit: u64, size: u64) -> Refill {
         let (nanos, units) = match limit {
             0 => (period, 1),
-            _ if period >= limit * SLOW_UNIT => (period.div_ceil(limit), 1),
+            _ if period >= limit * SLOW_UNIT || period.is_multiple_of(limit) => {
+                (period.div_ceil(limit), 1)
+            }
             _ => (period, limit),
         };
         Refill {

@@ -25,7 +25,7 @@ struct Args {
     /// Draw other cases from the same dimensions
     #[arg(long)]
     seed: Option<u64>,
-    /// Only these cases, or these groups: original, uses
+    /// Only these cases, or these groups: original, uses, buckets
     #[arg(long, value_delimiter = ',')]
     case: Vec<String>,
     /// Only these limiters
@@ -49,6 +49,7 @@ fn is_called(case: &Case, name: &str) -> bool {
     match name {
         "original" => case.group == Group::Original,
         "uses" => case.group == Group::Use,
+        "buckets" => case.group == Group::Bucket,
         _ => case.name == name,
     }
 }

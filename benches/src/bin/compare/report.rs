@@ -34,7 +34,11 @@ pub struct Mean<'a> {
 pub fn means(rows: &[Row]) -> Vec<Mean<'_>> {
     let mut means = Vec::new();
     for (settings, limiter) in PAIRS.into_iter().rev() {
-        for (over, group) in [("the uses", Some(Group::Use)), ("all cases", None)] {
+        for (over, group) in [
+            ("the uses", Some(Group::Use)),
+            ("buckets", Some(Group::Bucket)),
+            ("all cases", None),
+        ] {
             for threads in [1, 2] {
                 let ratios = (rows.iter())
                     .filter(|row| (row.limiter, row.threads) == (limiter, threads))

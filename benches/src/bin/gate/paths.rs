@@ -3,7 +3,9 @@
 //! The common ones run on the system's clock, so that its cost counts, and with few clients, so
 //! that the seconds which happen to pass add next to nothing.
 
-use ringlimit::{Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota};
+use ringlimit::{
+    Decision, KeyedLimiter, Limiter, MAX_LIMIT, ManualClock, Money, Policy, Quota, Resets,
+};
 use ringlimit_benches::{
     instructions::{self, TURNS},
     policies::{Sections, Trial},
@@ -54,6 +56,9 @@ pub enum Path {
     Plan,
     Settling,
     PaidApi,
+    Bucket,
+    Calendar,
+    InFlight,
 }
 
 fn counted<T: Outcome>(decide: impl Fn(u32) -> T) -> u32 {
@@ -119,6 +124,15 @@ fn keyed(periods: &[u64]) -> Result<KeyedLimiter, ringlimit::Error> {
     let builder = (periods.iter().map(quota)).fold(KeyedLimiter::builder(), |it, q| it.quota(q));
     // Tenths of a second pass too quickly here to be left to chance.
     builder.ticking_clock().build()
+}
+
+/// As [`Path::IntegerKey`], under another kind of quota.
+fn count_kind(quota: Quota) -> Result<u32, ringlimit::Error> {
+    let keyed = KeyedLimiter::builder()
+        .quota(quota)
+        .ticking_clock()
+        .build()?;
+    Ok(counted(|turn| keyed.check(&u64::from(turn % CLIENTS))))
 }
 
 /// With time passing, large costs would widen a window or not by the machine's speed.
@@ -209,6 +223,9 @@ pub fn run(path: Path) -> anyhow::Result<()> {
             let keyed = keyed(&[60, 86_400])?;
             counted(|turn| keyed.check(&u64::from(turn % CLIENTS)))
         }
+        Path::Bucket => count_kind(Quota::per_second(1_000_000).burst(MAX_LIMIT.into()))?,
+        Path::Calendar => count_kind(Quota::calendar(MAX_LIMIT.into(), Resets::Year))?,
+        Path::InFlight => count_kind(Quota::in_flight(1))?,
         Path::Plan => count_requests(|policy| (policy.plan, policy.by_account) = (true, 1))?,
         Path::Settling => count_requests(|policy| policy.settling = true)?,
         Path::PaidApi => count_requests(|policy| {

@@ -2,7 +2,7 @@
 
 use super::{LEAST_ROOM, tune};
 use crate::{
-    cases::{Call, Case, Features, MINUTE, ROOMY_QUOTA, TOKENS},
+    cases::{Call, Case, Features, Group, MINUTE, ROOMY_QUOTA, TOKENS},
     limiters::{
         api_key, key_table,
         quotas::{AnyKey, Library, Quotas, by_key},
@@ -10,7 +10,7 @@ use crate::{
     timing::Runner,
     traffic::{self, ROUTES, Traffic, path},
 };
-use ringlimit::{KeyedLimiter, Limit, Limiter, Money, Plan, Policy, Quota, Request, Route};
+use ringlimit::{KeyedLimiter, Limit, Limiter, Money, Plan, Policy, Quota, Request, Resets, Route};
 use std::{hash::Hash, hint::black_box, time::Duration};
 
 const PLANS: [&str; 2] = ["basic", "pro"];
@@ -22,17 +22,33 @@ impl<const TUNED: bool> Library for Keyed<TUNED> {
     type Unkeyed = Self;
 }
 
-impl<K: Hash, const TUNED: bool> Quotas<K> for Keyed<TUNED> {
-    fn new(quotas: &[(u32, Duration)], keys: usize) -> Self {
+impl<const TUNED: bool> Keyed<TUNED> {
+    fn with(group: Group, quotas: &[(u32, Duration)], keys: usize) -> Self {
         let mut builder = KeyedLimiter::builder();
         for &(limit, period) in quotas {
-            builder = builder.quota(Quota::new(limit as _, period));
+            let limit = limit.into();
+            builder = builder.quota(match group {
+                Group::Bucket => Quota::new(limit, period).burst(limit),
+                Group::Calendar => Quota::calendar(limit, Resets::Day),
+                Group::InFlight => Quota::in_flight(limit),
+                _ => Quota::new(limit, period),
+            });
         }
         if TUNED {
             let sized = builder.max_keys(keys.max(LEAST_ROOM));
             builder = sized.preallocate().ticking_clock();
         }
         Keyed(builder.build().expect("valid settings"))
+    }
+}
+
+impl<K: Hash, const TUNED: bool> Quotas<K> for Keyed<TUNED> {
+    fn new(quotas: &[(u32, Duration)], keys: usize) -> Self {
+        Keyed::with(Group::Other, quotas, keys)
+    }
+
+    fn of_case(case: &Case) -> Self {
+        Keyed::with(case.group, &case.quotas(), case.keys)
     }
 
     #[inline(always)]
