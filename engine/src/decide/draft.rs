@@ -53,12 +53,22 @@ impl DecisionDraft {
 
 impl Listener for DecisionDraft {
     #[inline(always)]
+    fn expect_the_account(&mut self) {
+        self.choice.expect_the_account();
+    }
+
+    #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
-        self.longest_wait = self.longest_wait.max(answer.wait);
-        self.choice.offer(
-            answer.usage.remaining(),
-            answer.wait.in_whole_seconds(),
-            rule.id == RuleId::Account,
+        let mut wait = Wait::NONE;
+        if !answer.fits() {
+            self.longest_wait = self.longest_wait.max(answer.wait);
+            wait = answer.wait.in_whole_seconds();
+        }
+        let (room, is_account) = (answer.usage.remaining(), rule.id == RuleId::Account);
+        (self.choice).offer(
+            room,
+            wait,
+            is_account,
             Decision::of_window(rule.caption, answer),
         );
     }
@@ -88,6 +98,11 @@ impl ReportDraft {
 }
 
 impl Listener for ReportDraft {
+    #[inline(always)]
+    fn expect_the_account(&mut self) {
+        self.decision.expect_the_account();
+    }
+
     #[inline(always)]
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer) {
         self.decision.hear(rule, answer);

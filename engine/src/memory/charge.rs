@@ -1,12 +1,13 @@
 //! From a request's charges to their windows, and back to answers.
 
 use super::{
-    AnyItem, Held, HeldPlace, HomedPolicy, InTable, Item, MemoryStore, OwnId, OwnWindows, Windows,
+    Held, HeldPlace, HomedPolicy, InTable, Item, ListItem, MemoryStore, NoWords, OwnId, OwnWindows,
+    Windows, WordItem, WordItems,
     homes::LimitHome,
     list::{Charged, Listed, charge_all},
 };
 use crate::{
-    By, HeaderStyle, Kind, OwnLimit,
+    By, HeaderStyle, OwnLimit,
     meter::{
         Ask, Meter,
         rolling::{Precision, Ticks},
@@ -34,6 +35,9 @@ pub(crate) struct Payer<'a> {
 
 /// Hears of each charge of a list in turn, after the decision.
 pub(crate) trait Listener {
+    /// Says that the account layer will be heard of, which spares weighing the others that fit.
+    fn expect_the_account(&mut self);
+
     /// For each but the shadows.
     fn hear(&mut self, rule: &Rule, answer: LayerAnswer);
 
@@ -70,7 +74,11 @@ struct Charging<'a> {
 impl<'a> Charging<'a> {
     /// `last_key` spares a second hash for a limit that is keyed like the one before.
     #[inline(always)]
-    fn item(&self, charge: Charge<'a>, last_key: &mut Option<(u8, Key)>) -> AnyItem<'a, Label<'a>> {
+    fn item<W: WordItems<'a>>(
+        &self,
+        charge: Charge<'a>,
+        last_key: &mut Option<(u8, Key)>,
+    ) -> ListItem<'a, Label<'a>, W> {
         let Charge {
             rule,
             limit,
@@ -87,8 +95,9 @@ impl<'a> Charging<'a> {
             RuleId::Action(at) => (minute, self.homed.actions[at as usize]),
             RuleId::Limit(at) => {
                 let home = &self.homed.limits[at as usize];
-                label.keeping =
-                    (rule.amount.is_some() || home.metering.is_in_flight()).then_some(home);
+                label.keeping = (rule.amount.is_some()
+                    || W::ARE_POSSIBLE && home.metering.is_in_flight())
+                .then_some(home);
                 if let Some(payer) = &self.payer {
                     ask.billing = Some(&payer.windows.billing);
                     if !payer.own_limits.is_empty() {
@@ -114,7 +123,7 @@ impl<'a> Charging<'a> {
                             },
                             table.glance(key),
                         );
-                        return AnyItem::in_table(label, home.metering.meter(), at, ask, self.now);
+                        return ListItem::in_table(label, home.metering.meter(), at, ask, self.now);
                     }
                 }
             }
@@ -123,7 +132,7 @@ impl<'a> Charging<'a> {
             .payer
             .expect("a rule by the account applies only with one")
             .windows;
-        AnyItem::own(
+        ListItem::own(
             label,
             meter,
             (own.get_or_insert(id), own.skew(id)),
@@ -151,12 +160,16 @@ impl<'a> Charging<'a> {
 
     /// For an item that has been charged.
     #[inline(always)]
-    fn hand_over(&self, item: &AnyItem<'_, Label<'_>>, listener: &mut impl Listener) {
+    fn hand_over<W: WordItems<'a>>(
+        &self,
+        item: &ListItem<'a, Label<'a>, W>,
+        listener: &mut impl Listener,
+    ) {
         let (Some(home), own) = (item.label.keeping, self.payer.map(|it| it.windows)) else {
             return;
         };
-        if home.metering.is_in_flight() {
-            let place = self.place(item, home);
+        if W::ARE_POSSIBLE && home.metering.is_in_flight() {
+            let place = HeldPlace::new(home, item.receipt());
             return listener.occupy(place).map_or((), |it| it.free(own));
         }
         listener.hold(Held {
@@ -166,15 +179,42 @@ impl<'a> Charging<'a> {
         });
     }
 
-    fn place(&self, item: &AnyItem<'_, Label<'_>>, home: &LimitHome) -> HeldPlace {
-        HeldPlace {
-            windows: home.windows.clone(),
-            receipt: item.receipt(),
-            max_hold: match home.kind {
-                Kind::InFlight { max_hold } => max_hold,
-                _ => None,
+    #[inline(always)]
+    fn charge_list<W: WordItems<'a>>(&self, listener: &mut impl Listener) {
+        let (grant, timer) = (self.payer.map(|payer| payer.grant), &self.store.timer);
+        let mut items = SmallVec::<[_; INLINE_CHARGES]>::new();
+        let (mut last_key, mut has_shadows) = (None, false);
+        self.request.for_each_charge(
+            grant,
+            #[inline(always)]
+            |charge| match W::ARE_POSSIBLE && charge.rule.is_shadow {
+                true => has_shadows = true,
+                false => items.push(self.item::<W>(charge, &mut last_key)),
             },
+        );
+        let items = items.as_mut_slice();
+        let is_admitted = charge_all(items, timer) == Charged::All;
+        let precision = self.store.precision(self.homed);
+        if grant.is_some_and(|it| it.requests_per_minute.is_some()) {
+            listener.expect_the_account();
         }
+        for item in items {
+            if is_admitted {
+                self.hand_over(item, listener);
+            } else if matches!(item.label.rule.id, RuleId::Limit(_)) {
+                // A report shows each named limit, also those that had room.
+                item.look();
+            }
+            listener.hear(item.label.rule, item.report(self.now, precision));
+        }
+        if has_shadows && is_admitted {
+            self.charge_shadows(listener);
+        }
+    }
+
+    #[inline(never)]
+    fn charge_any_kinds(self, listener: &mut impl Listener) {
+        self.charge_list::<WordItem<'a>>(listener);
     }
 
     /// Each is a list of its own.
@@ -183,7 +223,7 @@ impl<'a> Charging<'a> {
         let grant = self.payer.map(|payer| payer.grant);
         self.request.for_each_charge(grant, |charge| {
             if charge.rule.is_shadow {
-                let mut item = self.item(charge, &mut None);
+                let mut item = self.item::<WordItem<'a>>(charge, &mut None);
                 match item.charge(&self.store.timer) {
                     true => self.hand_over(&item, listener),
                     false => listener.would_deny(charge.rule),
@@ -264,29 +304,9 @@ impl MemoryStore {
             payer,
             now,
         };
-        let mut items = SmallVec::<[_; INLINE_CHARGES]>::new();
-        let (mut last_key, mut has_shadows) = (None, false);
-        request.for_each_charge(
-            payer.map(|payer| payer.grant),
-            #[inline(always)]
-            |charge| match charge.rule.is_shadow {
-                true => has_shadows = true,
-                false => items.push(charging.item(charge, &mut last_key)),
-            },
-        );
-        let is_admitted = charge_all(&mut items, &self.timer) == Charged::All;
-        let precision = self.precision(homed);
-        for item in &mut items {
-            if is_admitted {
-                charging.hand_over(item, listener);
-            } else if matches!(item.label.rule.id, RuleId::Limit(_)) {
-                // A report shows each named limit, also those that had room.
-                item.look();
-            }
-            listener.hear(item.label.rule, item.report(now, precision));
-        }
-        if has_shadows && is_admitted {
-            charging.charge_shadows(listener);
+        match homed.only_rolls {
+            true => charging.charge_list::<NoWords>(listener),
+            false => Charging { ..charging }.charge_any_kinds(listener),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::{
     HomedPolicy, MemoryStore, OwnWindows, Windows,
+    homes::LimitHome,
     receipt::{Keeper, Receipt},
 };
-use crate::meter::Ask;
+use crate::{Kind, meter::Ask};
 use std::time::Duration;
 
 /// An amount that one named limit has reserved.
@@ -38,6 +39,17 @@ impl Windows {
 }
 
 impl HeldPlace {
+    pub(super) fn new(home: &LimitHome, receipt: Receipt) -> HeldPlace {
+        HeldPlace {
+            windows: home.windows.clone(),
+            receipt,
+            max_hold: match home.kind {
+                Kind::InFlight { max_hold } => max_hold,
+                _ => None,
+            },
+        }
+    }
+
     /// `own` is of the request's account.
     pub(crate) fn free(self, own: Option<&OwnWindows>) {
         if let Some(keeper) = self.windows.keeper(own) {

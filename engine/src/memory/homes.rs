@@ -48,6 +48,8 @@ pub(crate) struct HomedPolicy {
     pub(crate) policy: Policy,
     /// How finely its shortest tick needs the time.
     pub(super) grain: Grain,
+    /// Whether every rule is a rolling window that is enforced.
+    pub(super) only_rolls: bool,
     /// Those of the built-in layers.
     pub(crate) minute: Ticks,
     /// In the order of [`Policy::actions`].
@@ -238,6 +240,8 @@ impl History {
         HomedPolicy {
             _pins: pins.collect(),
             grain: grains.min().unwrap_or(Grain::Second),
+            only_rolls: (policy.limits().iter())
+                .all(|it| matches!(it.kind(), Kind::Rolling { .. }) && !it.is_shadow()),
             minute: Ticks::of_minute(policy.is_strict()),
             policy,
             actions,

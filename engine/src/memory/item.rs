@@ -6,6 +6,7 @@ use crate::{
         MeterRequest,
         rolling::{Head, Offer, Salted, Swap, Window},
     },
+    sync::cold_path,
     table::{Found, Holding, Key, Table},
     time::timer::Timer,
 };
@@ -137,8 +138,11 @@ impl<M: MeterRequest> Listed for Item<'_, M> {
 
     #[inline(always)]
     fn fits(&mut self) -> bool {
+        if let Progress::Offered(_) = self.progress {
+            return true;
+        }
+        cold_path();
         match self.progress {
-            Progress::Offered(_) => return true,
             Progress::Looked => {}
             Progress::Seen(_, head) if self.request.is_sure_to_fit(head) => return true,
             _ => self.look(),
@@ -148,9 +152,14 @@ impl<M: MeterRequest> Listed for Item<'_, M> {
 
     #[inline(always)]
     fn charge(&mut self, timer: &Timer) -> bool {
+        if let Progress::Offered(swap) = self.progress
+            && swap.make()
+        {
+            return true;
+        }
+        cold_path();
         let request = self.request;
         match self.progress {
-            Progress::Offered(swap) if swap.make() => return true,
             Progress::Looked if !M::fits(self.answer) => return false,
             Progress::Seen(window, seen) => {
                 if let Some(answer) = charge_unoffered(window, seen, request.copied()) {

@@ -11,7 +11,7 @@ mod portable;
 mod receipt;
 mod restart;
 
-pub(crate) use any_item::AnyItem;
+pub(crate) use any_item::{AnyItem, ListItem, NoWords, WordItem, WordItems};
 pub(crate) use charge::{Listener, Payer};
 pub(crate) use held::{Held, HeldPlace};
 pub(crate) use homes::{HomedPolicy, Windows};

@@ -6,6 +6,8 @@ use hashbrown::HashTable;
 use std::fmt;
 
 const MAX_ACTIONS: usize = 10_000;
+/// So many names are compared more quickly than one is hashed.
+const FEW: usize = 6;
 const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone, Default)]
@@ -88,12 +90,13 @@ impl Actions {
     #[inline]
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
         let name = name.trim_ascii();
-        let same = |&at: &usize| {
-            // The plain comparison is several times faster, and is the one that usually holds.
-            let known = &*self.entries[at].0;
-            known == name || known.eq_ignore_ascii_case(name)
-        };
-        self.index.find(hash(name), same).copied()
+        // The plain comparison is several times faster, and is the one that usually holds.
+        let is_it =
+            |(known, _): &(Box<str>, u32)| **known == *name || known.eq_ignore_ascii_case(name);
+        match self.entries.len() {
+            ..=FEW => self.entries.iter().position(is_it),
+            _ => (self.index.find(hash(name), |&at| is_it(&self.entries[at]))).copied(),
+        }
     }
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {

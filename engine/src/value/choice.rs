@@ -22,6 +22,12 @@ impl<T> Choice<T> {
         Choice { rank, chosen }
     }
 
+    /// From here on only a refusal or the account's window is taken.
+    #[inline]
+    pub(crate) fn expect_the_account(&mut self) {
+        self.rank = self.rank.max(ACCOUNT - 1);
+    }
+
     #[inline(always)]
     pub(crate) fn offer(&mut self, room: u64, wait: Wait, is_account: bool, chosen: T) {
         let rank = match wait {
@@ -29,7 +35,7 @@ impl<T> Choice<T> {
             Wait::NONE => ACCOUNT - 1 - room,
             Wait(wait) => REFUSAL | wait,
         };
-        if self.rank == 0 || rank > self.rank {
+        if rank > self.rank {
             *self = Choice { rank, chosen };
         }
     }
