@@ -3,11 +3,12 @@
 use super::terms::{Reading, SharedTerms};
 use crate::{
     Error, Money, OwnLimit,
-    memory::{HomedPolicy, MemoryStore, OwnWindows, Payer},
-    policy::check_limit,
+    memory::{MemoryStore, OwnWindows, Payer},
+    policy::{Grant, check_limit},
     value::{
         id::{Id, Sought},
         name::{Name, check_spelling},
+        terms::Terms,
     },
 };
 use std::{fmt, sync::Arc, time::SystemTime};
@@ -51,31 +52,39 @@ impl Account {
         self.0.id.is(name)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read(&self) -> Reading {
-        self.0.terms.read(&self.0.store.timer)
+        match self.0.terms.read_plain() {
+            Some(terms) => Reading { terms, own: None, is_removed: false },
+            None => self.0.terms.read(&self.0.store.timer),
+        }
     }
 
-    /// `None` once it has been removed, and in any store but its own.
+    /// `None` unless a [`read`](Self::read) would tell no more.
     #[inline(always)]
-    pub(crate) fn as_payer<'a>(
-        &'a self,
-        store: &MemoryStore,
-        homed: &HomedPolicy,
-        reading: &'a Reading,
-    ) -> Option<Payer<'a>> {
+    pub(crate) fn plain_terms(&self) -> Option<Terms> {
+        self.0.terms.read_plain()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in(&self, store: &MemoryStore) -> bool {
         let is_own = std::ptr::eq(self.store(), store);
         debug_assert!(
             is_own,
             "the account {:?} belongs to another limiter",
             self.name()
         );
-        (is_own && !reading.is_removed).then_some(Payer {
+        is_own
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_payer<'a>(&'a self, grant: Grant, own_limits: &'a [OwnLimit]) -> Payer<'a> {
+        Payer {
             name: &self.0.id,
             windows: &self.0.windows,
-            grant: homed.policy.grant(reading.terms),
-            own_limits: reading.own.as_ref().map_or(&[], |own| &own.limits),
-        })
+            grant,
+            own_limits,
+        }
     }
 
     pub(super) fn mark_removed(&self) {

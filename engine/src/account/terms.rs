@@ -40,31 +40,37 @@ pub(crate) struct Reading {
 }
 
 impl SharedTerms {
+    /// Terms that held together at one moment. `None` unless they are all that there is to know:
+    /// the account has none of its own, and has not been removed.
     #[inline(always)]
+    pub(super) fn read_plain(&self) -> Option<Terms> {
+        let (terms, settings, ()) = self.read_with(|_| ());
+        (settings & (HAS_OWN | REMOVED) == 0).then_some(terms)
+    }
+
     pub(super) fn read(&self, timer: &Timer) -> Reading {
+        let own = |settings| (settings & HAS_OWN != 0).then(|| self.own_in_force(timer))?;
+        let (mut terms, settings, own) = self.read_with(own);
+        if let Some((limit, _)) = own.as_ref().and_then(|own| own.requests_per_minute) {
+            terms.custom = Some(limit);
+        }
+        let is_removed = settings & REMOVED != 0;
+        Reading { terms, own, is_removed }
+    }
+
+    /// The two words and what `more` reads, with no change of the settings in between.
+    #[inline(always)]
+    fn read_with<T>(&self, more: impl Fn(u64) -> T) -> (Terms, u64, T) {
         loop {
             let (settings, spend) = (self.settings.load(Acquire), self.spend.load(Acquire));
-            let mut custom = ((settings & CUSTOM) as u32).checked_sub(1);
-            let mut own = None;
-            if settings & HAS_OWN != 0 {
-                own = self.own_in_force(timer);
-                custom = own
-                    .as_ref()
-                    .and_then(|it| Some(it.requests_per_minute?.0))
-                    .or(custom);
-            }
+            let more = more(settings);
             if self.settings.load(Acquire) == settings {
                 let terms = Terms {
                     spend: Money(spend),
-                    custom,
+                    custom: ((settings & CUSTOM) as u32).checked_sub(1),
                     plan: Name::from_bits((settings >> PLAN_SHIFT) as u16),
                 };
-                let is_removed = settings & REMOVED != 0;
-                return Reading {
-                    terms,
-                    own,
-                    is_removed,
-                };
+                return (terms, settings, more);
             }
         }
     }

@@ -2,11 +2,11 @@
 
 use super::Limiter;
 use crate::{
-    Account, Decision, Policy, Report, Reservation, Resolved,
+    Account, Decision, OwnLimit, Policy, Report, Reservation, Resolved,
     decide::{AccountName, Backend, DecisionDraft, LastStep, Payer, ReportDraft},
     memory::{HomedPolicy, Listener, MemoryStore},
     sync::cold_path,
-    value::{style::Styles, terms::Standing},
+    value::{style::Styles, terms::{Standing, Terms}},
 };
 use std::{
     borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr,
@@ -157,12 +157,15 @@ impl<P: LocalPayer> Local<'_, P> {
             found => found.flatten(),
         };
         let (limiter, homed) = (self.limiter, self.homed);
+        if (account.as_ref()).is_some_and(|it| !it.borrow().is_in(&limiter.store)) {
+            return Decision::UNAUTHORIZED.into();
+        }
         let matched = homed.policy.match_routed(request, routed);
-        if matched
-            .of(request)
-            .meets_only_the_account(account.is_some())
+        if matched.of(request).meets_only_the_account(account.is_some())
+            && let terms @ (None | Some(Some(_))) = account.as_ref().map(|it| it.borrow().plain_terms())
         {
-            return charge::<P, true>(limiter, homed, account, matched.of(request), address_step);
+            let terms = (terms.flatten(), &[][..]);
+            return charge::<P, true>(limiter, homed, account, terms, matched.of(request), address_step);
         }
         cold_path();
         let (copy, address_step) = (request.by_fields(), address_step.by_fields());
@@ -178,34 +181,37 @@ fn charge_any_list<P: LocalPayer>(
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    charge::<P, false>(limiter, homed, account, request, address_step)
+    let reading;
+    let terms = match account.as_ref().map(Borrow::borrow).map(|it| (it, it.plain_terms())) {
+        None => (None, &[][..]),
+        Some((_, terms @ Some(_))) => (terms, &[][..]),
+        Some((account, None)) => {
+            cold_path();
+            reading = account.read();
+            if reading.is_removed {
+                return Decision::UNAUTHORIZED.into();
+            }
+            (Some(reading.terms), reading.own.as_ref().map_or(&[][..], |own| &own.limits))
+        }
+    };
+    charge::<P, false>(limiter, homed, account, terms, request, address_step)
 }
 
-/// See [`MemoryStore::charge`] for `IS_SHORT`.
+/// See [`MemoryStore::charge`] for `IS_SHORT`. An account comes with its terms.
 #[inline(always)]
 fn charge<P: LocalPayer, const IS_SHORT: bool>(
     Limiter { store, .. }: &Limiter,
     homed: &HomedPolicy,
     account: Option<P::Account>,
+    (terms, own_limits): (Option<Terms>, &[OwnLimit]),
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    let reading = account.as_ref().map(|account| account.borrow().read());
-    let payer = match (account.as_ref().zip(reading.as_ref()))
-        .map(|(account, reading)| account.borrow().as_payer(store, homed, reading))
-    {
-        Some(None) => return Decision::UNAUTHORIZED.into(),
-        payer => payer.flatten(),
-    };
+    let payer = (account.as_ref().zip(terms))
+        .map(|(account, terms)| account.borrow().as_payer(homed.policy.grant(terms), own_limits));
     let (mut draft, standing) = (P::Draft::default(), payer.map(|payer| payer.grant.standing));
     store.charge::<IS_SHORT>(homed, request, payer, &mut draft);
-    P::finish(
-        draft,
-        store,
-        account.zip(standing),
-        address_step,
-        homed.policy.styles(),
-    )
+    P::finish(draft, store, account.zip(standing), address_step, homed.policy.styles())
 }
 
 impl<P: LocalPayer> Backend for Local<'_, P> {

@@ -1,7 +1,7 @@
 //! A bucket, whose word is the nanosecond at which it is full again. What is left until then is
 //! its *debt*.
 
-use super::word::{Ask, Mended, State, WordMeter};
+use super::word::{Ask, Mended, Size, State, WordMeter};
 use crate::{
     Usage,
     time::{ticks::Now, timer::Timer},
@@ -30,21 +30,13 @@ pub(crate) struct Refill {
 }
 
 /// `a * b / divisor`, saturating. `rounding` is added before the division.
-#[inline(always)]
+#[inline(never)]
 fn scale(a: u64, b: u64, divisor: u64, rounding: u64) -> u64 {
-    match a.checked_mul(b).and_then(|it| it.checked_add(rounding)) {
-        Some(product) if divisor == 1 => product,
-        Some(product) => product / divisor,
-        None => scale_widely(a, b, divisor, rounding),
-    }
-}
-
-#[cold]
-fn scale_widely(a: u64, b: u64, divisor: u64, rounding: u64) -> u64 {
     let product = u128::from(a) * u128::from(b) + u128::from(rounding);
-    (product / u128::from(divisor))
-        .try_into()
-        .unwrap_or(u64::MAX)
+    match u64::try_from(product) {
+        Ok(narrow) => narrow / divisor,
+        Err(_) => (product / u128::from(divisor)).try_into().unwrap_or(u64::MAX),
+    }
 }
 
 impl Refill {
@@ -74,13 +66,30 @@ impl Refill {
     /// The debt that a charge adds, rounded up.
     #[inline(always)]
     pub(crate) fn nanos_of(self, amount: u64) -> u64 {
-        scale(amount, self.nanos, self.units, self.units - 1)
+        self.nanos_rounded(amount, self.units - 1)
     }
 
     /// The same rounded down, as for what is given back.
     #[inline(always)]
     pub(crate) fn nanos_within(self, amount: u64) -> u64 {
-        scale(amount, self.nanos, self.units, 0)
+        self.nanos_rounded(amount, 0)
+    }
+
+    #[inline(always)]
+    fn nanos_rounded(self, amount: u64, rounding: u64) -> u64 {
+        match self.units {
+            1 => amount.saturating_mul(self.nanos),
+            units => scale(amount, self.nanos, units, rounding),
+        }
+    }
+
+    /// The units that a debt lacks, rounded up.
+    #[inline(always)]
+    fn units_in(self, debt: u64) -> u64 {
+        match self.units {
+            1 => (debt + self.nanos - 1) / self.nanos,
+            units => scale(debt, units, self.nanos, self.nanos - 1),
+        }
     }
 
     /// The highest debt at which the cost fits. `None` if it never does.
@@ -92,12 +101,9 @@ impl Refill {
     /// If the cost `is_charged`, the debt includes it.
     #[inline(always)]
     pub(crate) fn answer(self, debt: u64, cost: u64, is_charged: bool) -> LayerAnswer {
-        let (limit, used) = (
-            self.size,
-            scale(debt, self.units, self.nanos, self.nanos - 1),
-        );
+        let (limit, used) = (self.size, self.units_in(debt));
         let reset = match used.min(limit).checked_sub(1) {
-            Some(one_less) => (debt - self.nanos_within(one_less)).div_ceil(SECOND) as u32,
+            Some(one_less) => ((debt - self.nanos_within(one_less) + SECOND - 1) / SECOND) as u32,
             None => self.period_seconds,
         };
         let wait = match is_charged {
@@ -154,8 +160,9 @@ impl Bucket {
     #[inline(always)]
     fn refill(&self, ask: &Ask<'_>) -> Refill {
         match ask.size {
-            Some(size) => Refill::new(self.period, ask.limit, size),
-            None => self.refill_at(ask.limit),
+            Size::OfTheRule => self.usual,
+            Size::InProportion => self.refill_at(ask.limit),
+            Size::Own(size) => Refill::new(self.period, ask.limit, size),
         }
     }
 }

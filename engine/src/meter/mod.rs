@@ -12,4 +12,4 @@ mod word;
 
 pub(crate) use metering::{Meter, Metering};
 pub(crate) use request::{MeterRequest, Stub};
-pub(crate) use word::{Ask, WordMeter, WordRequest};
+pub(crate) use word::{Ask, Size, WordMeter, WordRequest};

@@ -10,6 +10,15 @@ use crate::{
     value::usage::LayerAnswer,
 };
 
+/// The size of a bucket.
+#[derive(Clone, Copy)]
+pub(crate) enum Size {
+    /// For a request whose limit is the rule's.
+    OfTheRule,
+    InProportion,
+    Own(u64),
+}
+
 /// What a request asks of a meter.
 #[derive(Clone, Copy)]
 pub(crate) struct Ask<'a> {
@@ -17,8 +26,7 @@ pub(crate) struct Ask<'a> {
     /// Those of the request's account.
     pub(crate) billing: Option<&'a BillingDays>,
     pub(crate) limit: u64,
-    /// A bucket's size, where that is not to follow from the limit.
-    pub(crate) size: Option<u64>,
+    pub(crate) size: Size,
     /// At least 1.
     pub(crate) cost: u64,
 }
@@ -30,7 +38,7 @@ impl<'a> Ask<'a> {
             timer,
             billing: None,
             limit,
-            size: None,
+            size: Size::InProportion,
             cost,
         }
     }
