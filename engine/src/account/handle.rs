@@ -55,7 +55,11 @@ impl Account {
     #[inline]
     pub(crate) fn read(&self) -> Reading {
         match self.0.terms.read_plain() {
-            Some(terms) => Reading { terms, own: None, is_removed: false },
+            Some(terms) => Reading {
+                terms,
+                own: None,
+                is_removed: false,
+            },
             None => self.0.terms.read(&self.0.store.timer),
         }
     }

@@ -55,7 +55,11 @@ impl SharedTerms {
             terms.custom = Some(limit);
         }
         let is_removed = settings & REMOVED != 0;
-        Reading { terms, own, is_removed }
+        Reading {
+            terms,
+            own,
+            is_removed,
+        }
     }
 
     /// The two words and what `more` reads, with no change of the settings in between.

@@ -7,10 +7,10 @@ use super::{
 use crate::{
     Kind, Usage,
     memory::{
-        AnyItem, InTable, Item, Keeper, Receipt,
+        InTable, Item, Keeper, ListItem, NoWords, Receipt, WordItem, WordItems,
         list::{Charged, Listed, charge_all},
     },
-    meter::{Ask, Metering, WordMeter, WordRequest, in_flight::InFlight, rolling::Precision},
+    meter::{Ask, Metering, Size, WordMeter, WordRequest, in_flight::InFlight, rolling::Precision},
     sync::live::Lease,
     table::{Found, Key},
     time::{ticks::Now, timer::Grain},
@@ -22,9 +22,9 @@ use crate::{
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-type Listing<'a> = AnyItem<'a, &'a Counted>;
+type Listing<'a, W = WordItem<'a>> = ListItem<'a, &'a Counted, W>;
 /// Both are in the order of the quotas.
-type Items<'a> = SmallVec<[Listing<'a>; 4]>;
+type Items<'a, W> = SmallVec<[Listing<'a, W>; 4]>;
 pub(super) type Receipts = SmallVec<[Receipt; 2]>;
 
 /// Who asks for a charge.
@@ -51,19 +51,19 @@ impl Counted {
 }
 
 /// The window that is reported, which is a refusal if there is one, and its length in seconds.
+type Reported = (Result<Usage, Refused>, u32);
+
 #[inline(always)]
-fn reported(items: &[Listing<'_>], now: Now, pause: Wait) -> (Result<Usage, Refused>, u32) {
-    let mut choice = Choice::new(None);
+fn reported<'a, W: WordItems<'a>>(items: &[Listing<'a, W>], now: Now, pause: Wait) -> Reported {
+    let mut choice = Choice::new(&items[0]);
     for item in items {
         let answer = item.report(now, Precision::Tenth);
-        choice.offer(
-            answer.usage.remaining(),
-            answer.wait,
-            false,
-            Some((item.label, answer)),
-        );
+        choice.offer(answer.usage.remaining(), answer.wait, false, item);
     }
-    let (quota, answer) = choice.chosen.expect("a limiter has a quota");
+    let (quota, answer) = (
+        choice.chosen.label,
+        choice.chosen.report(now, Precision::Tenth),
+    );
     (
         Refused::unless_it_fits(answer, quota.period, pause),
         quota.seconds,
@@ -79,7 +79,13 @@ impl Quotas {
 
     /// Adds an item for each quota.
     #[inline(always)]
-    fn list<'a>(&'a self, key: Key, cost: u64, now: Now, items: &mut Items<'a>) {
+    fn list<'a, W: WordItems<'a>>(
+        &'a self,
+        key: Key,
+        cost: u64,
+        now: Now,
+        items: &mut Items<'a, W>,
+    ) {
         let mut last: Option<(&Counted, Option<Found<'_>>)> = None;
         for counted in &self.list {
             let found = match last {
@@ -87,17 +93,18 @@ impl Quotas {
                 _ => last.insert((counted, counted.table.glance(key))).1,
             };
             let mut ask = Ask::new(&self.common.timer, counted.quota.limit(), cost);
-            if let Some(own) =
-                (self.own_limits()).and_then(|own| own.get(key, counted.quota.kind()))
+            if W::ARE_POSSIBLE
+                && let Some(own) =
+                    (self.own_limits()).and_then(|own| own.get(key, counted.quota.kind()))
             {
                 ask.limit = own.limit();
                 if let Kind::Bucket { burst, .. } = own.kind() {
-                    ask.size = Some(burst);
+                    ask.size = Size::Own(burst);
                 }
             }
             let (table, column) = (&*counted.table, counted.column);
             let at = (InTable { table, key, column }, found);
-            items.push(AnyItem::in_table(
+            items.push(ListItem::in_table(
                 counted,
                 counted.metering.meter(),
                 at,
@@ -124,9 +131,13 @@ impl Quotas {
         receipts: Option<&mut Receipts>,
     ) -> Result<Usage, Refused> {
         let (at, found) = only.window_of(key);
+        let ask = Ask::new(&self.common.timer, only.quota.limit(), cost);
         let request = WordRequest::new(
             meter,
-            Ask::new(&self.common.timer, only.quota.limit(), cost),
+            Ask {
+                size: Size::OfTheRule,
+                ..ask
+            },
         );
         let mut items = [Item::in_table(at, found, request)];
         if charge_all(&mut items, &self.common.timer) == Charged::All {
@@ -141,17 +152,32 @@ impl Quotas {
         only.result(request.report(items[0].answer))
     }
 
-    #[inline(never)]
-    fn charge_other_kind(
+    #[inline(always)]
+    fn charge_items<'a, W: WordItems<'a>>(
         &self,
-        only: &Counted,
-        what: (Key, u64, Asker),
+        items: &mut [Listing<'a, W>],
+        (key, now, asker): (Key, Now, Asker),
         receipts: Option<&mut Receipts>,
-    ) -> Result<Usage, Refused> {
-        match &only.metering {
-            Metering::Calendar(calendar) => self.charge_word((only, &**calendar), what, receipts),
-            _ => self.charge_word((only, &InFlight), what, receipts),
+    ) -> Reported {
+        if let Some(pause) = self.pause(key) {
+            items.iter_mut().for_each(Listed::look);
+            return reported(items, now, pause);
         }
+        match (
+            charge_all(items, &self.common.timer),
+            receipts,
+            self.in_flight,
+        ) {
+            (Charged::All, Some(all), _) => items.iter().for_each(|it| all.push(it.receipt())),
+            (Charged::All, None, Some(at)) => {
+                self.free_place(items[at].label, items[at].receipt(), key, asker)
+            }
+            (Charged::GivenBack, ..) if asker == Asker::Anyone => {
+                self.common.room_was_made(Some(key))
+            }
+            _ => {}
+        }
+        reported(items, now, Wait::NONE)
     }
 }
 
@@ -185,11 +211,9 @@ impl Shared {
     ) -> T {
         let lease = self.quotas.lease();
         let quotas: &Quotas = &lease;
-        let Some(only) = &quotas.only else {
-            return self.charge_any_list(lease, key, cost, asker, receipts, then);
-        };
-        let result = match &only.metering {
-            Metering::Rolling(ticks) => {
+        let what = (key, cost, asker);
+        let (only, result) = match quotas.only.as_ref().map(|only| (only, &only.metering)) {
+            Some((only, Metering::Rolling(ticks))) => {
                 let timer = &quotas.common.timer;
                 let (now, (at, found)) = (timer.read(Grain::Tenth), only.window_of(key));
                 let request = ticks.request(now, only.quota.limit(), cost);
@@ -197,12 +221,17 @@ impl Shared {
                 if let (Charged::All, Some(all)) = (charge_all(&mut items, timer), receipts) {
                     all.push(items[0].receipt());
                 }
-                only.result(ticks.report(items[0].answer, request, now, Precision::Tenth))
+                (
+                    only,
+                    only.result(ticks.report(items[0].answer, request, now, Precision::Tenth)),
+                )
             }
-            Metering::Bucket(bucket) => {
-                quotas.charge_word((only, bucket), (key, cost, asker), receipts)
+            Some((only, Metering::Bucket(bucket))) => {
+                (only, quotas.charge_word((only, bucket), what, receipts))
             }
-            _ => quotas.charge_other_kind(only, (key, cost, asker), receipts),
+            Some(_) => return charge_other_kind(lease, what, receipts, then),
+            None if quotas.only_rolls => return charge_rolling_list(lease, what, receipts, then),
+            None => return self.charge_any_list(lease, what, receipts, then),
         };
         let seconds = only.seconds;
         then(result, lease, seconds)
@@ -212,35 +241,13 @@ impl Shared {
     fn charge_any_list<T>(
         &self,
         quotas: Lease<Quotas>,
-        key: Key,
-        cost: u64,
-        asker: Asker,
+        (key, cost, asker): (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
         then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
     ) -> T {
         let ((result, seconds), quotas) =
             self.with_list(quotas, key, cost, |quotas, items, now| {
-                if let Some(pause) = quotas.pause(key) {
-                    items.iter_mut().for_each(Listed::look);
-                    return reported(items, now, pause);
-                }
-                match (
-                    charge_all(items, &quotas.common.timer),
-                    receipts,
-                    quotas.in_flight,
-                ) {
-                    (Charged::All, Some(all), _) => {
-                        items.iter().for_each(|it| all.push(it.receipt()))
-                    }
-                    (Charged::All, None, Some(at)) => {
-                        quotas.free_place(items[at].label, items[at].receipt(), key, asker)
-                    }
-                    (Charged::GivenBack, ..) if asker == Asker::Anyone => {
-                        quotas.common.room_was_made(Some(key))
-                    }
-                    _ => {}
-                }
-                reported(items, now, Wait::NONE)
+                quotas.charge_items(items, (key, now, asker), receipts)
             });
         then(result, quotas, seconds)
     }
@@ -279,4 +286,38 @@ impl Shared {
             quotas = self.quotas.lease();
         }
     }
+}
+
+/// For the only quota, if it is a calendar's or on requests in flight.
+#[inline(never)]
+fn charge_other_kind<T>(
+    quotas: Lease<Quotas>,
+    what: (Key, u64, Asker),
+    receipts: Option<&mut Receipts>,
+    then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
+) -> T {
+    let only = &quotas.list[0];
+    let result = match &only.metering {
+        Metering::Calendar(calendar) => quotas.charge_word((only, &**calendar), what, receipts),
+        _ => quotas.charge_word((only, &InFlight), what, receipts),
+    };
+    let seconds = only.seconds;
+    then(result, quotas, seconds)
+}
+
+#[inline(never)]
+fn charge_rolling_list<T>(
+    quotas: Lease<Quotas>,
+    (key, cost, asker): (Key, u64, Asker),
+    receipts: Option<&mut Receipts>,
+    then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
+) -> T {
+    let (now, mut items) = (
+        quotas.common.timer.read(Grain::Tenth),
+        Items::<NoWords>::new(),
+    );
+    quotas.list(key, cost, now, &mut items);
+    let (result, seconds) = quotas.charge_items(&mut items, (key, now, asker), receipts);
+    drop(items);
+    then(result, quotas, seconds)
 }

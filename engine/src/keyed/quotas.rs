@@ -43,6 +43,8 @@ pub(super) struct Quotas {
     pub(super) pauses: Option<Arc<Pauses>>,
     /// The whole list, if that is one quota in the first column of its table, the same for all keys.
     pub(super) only: Option<Counted>,
+    /// Whether all are rolling windows, the same for all keys.
+    pub(super) only_rolls: bool,
     /// Where the quota on requests in flight stands in the list.
     pub(super) in_flight: Option<usize>,
 }
@@ -87,6 +89,7 @@ impl Quotas {
             own_limits: None,
             pauses: None,
             only: None,
+            only_rolls: false,
             in_flight: None,
         }
     }
@@ -98,6 +101,10 @@ impl Quotas {
                 ([only], None) if only.column == 0 && self.pauses.is_none() => Some(only.clone()),
                 _ => None,
             },
+            only_rolls: own_limits.is_none()
+                && list
+                    .iter()
+                    .all(|it| matches!(it.metering, Metering::Rolling(_))),
             in_flight: list.iter().position(|it| it.metering.is_in_flight()),
             list,
             own_limits,

@@ -6,7 +6,10 @@ use crate::{
     decide::{AccountName, Backend, DecisionDraft, LastStep, Payer, ReportDraft},
     memory::{HomedPolicy, Listener, MemoryStore},
     sync::cold_path,
-    value::{style::Styles, terms::{Standing, Terms}},
+    value::{
+        style::Styles,
+        terms::{Standing, Terms},
+    },
 };
 use std::{
     borrow::Borrow, convert::Infallible, future::ready, marker::PhantomData, mem, net::IpAddr,
@@ -161,11 +164,21 @@ impl<P: LocalPayer> Local<'_, P> {
             return Decision::UNAUTHORIZED.into();
         }
         let matched = homed.policy.match_routed(request, routed);
-        if matched.of(request).meets_only_the_account(account.is_some())
-            && let terms @ (None | Some(Some(_))) = account.as_ref().map(|it| it.borrow().plain_terms())
+        if matched
+            .of(request)
+            .meets_only_the_account(account.is_some())
+            && let terms @ (None | Some(Some(_))) =
+                account.as_ref().map(|it| it.borrow().plain_terms())
         {
             let terms = (terms.flatten(), &[][..]);
-            return charge::<P, true>(limiter, homed, account, terms, matched.of(request), address_step);
+            return charge::<P, true>(
+                limiter,
+                homed,
+                account,
+                terms,
+                matched.of(request),
+                address_step,
+            );
         }
         cold_path();
         let (copy, address_step) = (request.by_fields(), address_step.by_fields());
@@ -182,7 +195,11 @@ fn charge_any_list<P: LocalPayer>(
     address_step: Decision,
 ) -> P::Answer {
     let reading;
-    let terms = match account.as_ref().map(Borrow::borrow).map(|it| (it, it.plain_terms())) {
+    let terms = match account
+        .as_ref()
+        .map(Borrow::borrow)
+        .map(|it| (it, it.plain_terms()))
+    {
         None => (None, &[][..]),
         Some((_, terms @ Some(_))) => (terms, &[][..]),
         Some((account, None)) => {
@@ -191,7 +208,10 @@ fn charge_any_list<P: LocalPayer>(
             if reading.is_removed {
                 return Decision::UNAUTHORIZED.into();
             }
-            (Some(reading.terms), reading.own.as_ref().map_or(&[][..], |own| &own.limits))
+            (
+                Some(reading.terms),
+                reading.own.as_ref().map_or(&[][..], |own| &own.limits),
+            )
         }
     };
     charge::<P, false>(limiter, homed, account, terms, request, address_step)
@@ -207,11 +227,20 @@ fn charge<P: LocalPayer, const IS_SHORT: bool>(
     request: Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
-    let payer = (account.as_ref().zip(terms))
-        .map(|(account, terms)| account.borrow().as_payer(homed.policy.grant(terms), own_limits));
+    let payer = (account.as_ref().zip(terms)).map(|(account, terms)| {
+        account
+            .borrow()
+            .as_payer(homed.policy.grant(terms), own_limits)
+    });
     let (mut draft, standing) = (P::Draft::default(), payer.map(|payer| payer.grant.standing));
     store.charge::<IS_SHORT>(homed, request, payer, &mut draft);
-    P::finish(draft, store, account.zip(standing), address_step, homed.policy.styles())
+    P::finish(
+        draft,
+        store,
+        account.zip(standing),
+        address_step,
+        homed.policy.styles(),
+    )
 }
 
 impl<P: LocalPayer> Backend for Local<'_, P> {

@@ -35,7 +35,9 @@ fn scale(a: u64, b: u64, divisor: u64, rounding: u64) -> u64 {
     let product = u128::from(a) * u128::from(b) + u128::from(rounding);
     match u64::try_from(product) {
         Ok(narrow) => narrow / divisor,
-        Err(_) => (product / u128::from(divisor)).try_into().unwrap_or(u64::MAX),
+        Err(_) => (product / u128::from(divisor))
+            .try_into()
+            .unwrap_or(u64::MAX),
     }
 }
 
@@ -59,6 +61,10 @@ impl Refill {
     }
 
     #[cfg(feature = "redis")]
+    pub(crate) fn size(self) -> u64 {
+        self.size
+    }
+
     pub(crate) fn size(self) -> u64 {
         self.size
     }
