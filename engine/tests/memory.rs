@@ -164,6 +164,13 @@ fn an_ipv4_address_that_came_once_takes_at_most_64_bytes_at_every_size() {
 }
 
 #[test]
+fn a_bucket_takes_at_most_64_bytes_at_every_size() {
+    let builder = KeyedLimiter::builder().quota(Quota::per_second(10).burst(50));
+    let make = || builder.clock(ManualClock::new()).build().unwrap();
+    assert!(most_for_each_key(200_000, make, |it, key| it.check(&(key, "text")).is_ok()) <= 64.0);
+}
+
+#[test]
 fn a_key_that_came_once_takes_at_most_100_bytes_at_every_size() {
     for quotas in [
         &[Quota::per_minute(5)][..],

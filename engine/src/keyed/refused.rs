@@ -6,15 +6,16 @@ use crate::{
 };
 use std::{fmt, time::Duration};
 
+const PAUSED: u64 = 1 << 63;
+
 /// A cost did not fit, and nothing was charged. Of several quotas that refuse, it describes the
 /// one with the longest wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
     pub(super) wait: Wait,
-    /// In nanoseconds.
+    /// In nanoseconds, with [`PAUSED`]. A field of its own would make every result slow to copy.
     period: u64,
     pub(super) usage: Usage,
-    is_paused: bool,
 }
 
 impl Refused {
@@ -30,16 +31,15 @@ impl Refused {
             Wait::NONE => Ok(usage),
             longest => Err(Refused {
                 wait: longest,
-                period,
+                period: period | if pause > wait { PAUSED } else { 0 },
                 usage,
-                is_paused: pause > wait,
             }),
         }
     }
 
     /// Whether the wait is for the end of a [pause](crate::KeyedLimiter::pause_for).
     pub fn is_paused(&self) -> bool {
-        self.is_paused
+        self.period & PAUSED != 0
     }
 
     /// How long until the cost fits, if nothing else is charged. A rolling window rounds that up to
@@ -51,7 +51,7 @@ impl Refused {
 
     /// The [period](crate::Kind::period) of the quota that refused.
     pub fn period(&self) -> Duration {
-        Duration::from_nanos(self.period)
+        Duration::from_nanos(self.period & !PAUSED)
     }
 
     /// The key's window under that quota.
@@ -67,7 +67,7 @@ impl fmt::Display for Refused {
             (limit, period) => format!("{limit} in {period:?}"),
         };
         match self.wait() {
-            Some(wait) if self.is_paused => write!(f, "the key is paused; wait {wait:?}"),
+            Some(wait) if self.is_paused() => write!(f, "the key is paused; wait {wait:?}"),
             Some(wait) => write!(f, "over the limit of {limit}; wait {wait:?}"),
             None => write!(f, "the cost is above the limit of {limit}"),
         }

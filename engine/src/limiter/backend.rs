@@ -176,13 +176,13 @@ impl<P: LocalPayer> Local<'_, P> {
                 homed,
                 account,
                 terms,
-                matched.of(request),
+                &matched.of(request),
                 address_step,
             );
         }
         cold_path();
         let (copy, address_step) = (request.by_fields(), address_step.by_fields());
-        charge_any_list::<P>(limiter, homed, account, matched.of(&copy), address_step)
+        charge_any_list::<P>(limiter, homed, account, &matched.of(&copy), address_step)
     }
 }
 
@@ -191,7 +191,7 @@ fn charge_any_list<P: LocalPayer>(
     limiter: &Limiter,
     homed: &HomedPolicy,
     account: Option<P::Account>,
-    request: Resolved<'_>,
+    request: &Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
     let reading;
@@ -224,7 +224,7 @@ fn charge<P: LocalPayer, const IS_SHORT: bool>(
     homed: &HomedPolicy,
     account: Option<P::Account>,
     (terms, own_limits): (Option<Terms>, &[OwnLimit]),
-    request: Resolved<'_>,
+    request: &Resolved<'_>,
     address_step: Decision,
 ) -> P::Answer {
     let payer = (account.as_ref().zip(terms)).map(|(account, terms)| {

@@ -66,7 +66,7 @@ struct Label<'a> {
 struct Charging<'a> {
     store: &'a MemoryStore,
     homed: &'a HomedPolicy,
-    request: Resolved<'a>,
+    request: &'a Resolved<'a>,
     payer: Option<Payer<'a>>,
     now: Now,
 }
@@ -99,7 +99,7 @@ impl<'a> Charging<'a> {
                     || W::ARE_POSSIBLE && home.metering.is_in_flight())
                 .then_some(home);
                 if let Some(payer) = &self.payer {
-                    ask.billing = Some(&payer.windows.billing);
+                    ask.billing = W::ARE_POSSIBLE.then_some(&payer.windows.billing);
                     if !payer.own_limits.is_empty() {
                         ask.limit = self
                             .homed
@@ -272,7 +272,7 @@ impl MemoryStore {
     pub(crate) fn charge<const IS_SHORT: bool>(
         &self,
         homed: &HomedPolicy,
-        request: Resolved<'_>,
+        request: &Resolved<'_>,
         payer: Option<Payer<'_>>,
         listener: &mut impl Listener,
     ) {

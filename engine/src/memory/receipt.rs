@@ -70,7 +70,7 @@ impl Receipt {
     }
 
     /// Brings a charge of any kind to its true amount.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(
         self,
         meter: Meter<'_>,

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Kind,
+    sync::cold_path,
     time::{
         ticks::Now,
         timer::{Grain, Timer},
@@ -54,6 +55,11 @@ impl Metering {
 
     #[inline(always)]
     pub(crate) fn meter(&self) -> Meter<'_> {
+        if let Metering::Rolling(ticks) = self {
+            return Meter::Rolling(ticks);
+        }
+        // Without this, every list jumps through a table.
+        cold_path();
         match self {
             Metering::Rolling(ticks) => Meter::Rolling(ticks),
             Metering::Bucket(bucket) => Meter::Word(bucket),
