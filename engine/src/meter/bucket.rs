@@ -60,11 +60,6 @@ impl Refill {
         }
     }
 
-    #[cfg(feature = "redis")]
-    pub(crate) fn size(self) -> u64 {
-        self.size
-    }
-
     pub(crate) fn size(self) -> u64 {
         self.size
     }
