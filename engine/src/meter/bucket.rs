@@ -88,7 +88,7 @@ impl Refill {
     #[inline(always)]
     fn units_in(self, debt: u64) -> u64 {
         match self.units {
-            1 => (debt + self.nanos - 1) / self.nanos,
+            1 => debt.div_ceil(self.nanos),
             units => scale(debt, units, self.nanos, self.nanos - 1),
         }
     }
@@ -104,7 +104,7 @@ impl Refill {
     pub(crate) fn answer(self, debt: u64, cost: u64, is_charged: bool) -> LayerAnswer {
         let (limit, used) = (self.size, self.units_in(debt));
         let reset = match used.min(limit).checked_sub(1) {
-            Some(one_less) => ((debt - self.nanos_within(one_less) + SECOND - 1) / SECOND) as u32,
+            Some(one_less) => (debt - self.nanos_within(one_less)).div_ceil(SECOND) as u32,
             None => self.period_seconds,
         };
         let wait = match is_charged {

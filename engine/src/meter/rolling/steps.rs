@@ -240,7 +240,9 @@ impl<'a> Salted<'a> {
     /// Each tick that counts, with its count, oldest first.
     pub(crate) fn try_counts(self, seen: Head, request: WindowRequest) -> Option<Vec<(u32, u32)>> {
         let request = request.not_before(seen.tick());
-        let counts = if seen.form() == Form::Inline || !request.counts(seen.tick()) {
+        let counts = if seen.is_idle(request) {
+            Vec::new()
+        } else if seen.form() == Form::Inline {
             let counts = seen.inline_counts();
             counts.filter(|&(tick, _)| request.counts(tick)).collect()
         } else {

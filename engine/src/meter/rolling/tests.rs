@@ -192,3 +192,12 @@ fn a_new_owner_inherits_nothing_in_any_form() {
         assert_eq!(counts, Some(Vec::from_iter((6..12).map(|it| (it, new)))));
     }
 }
+
+#[test]
+fn an_idle_window_has_no_counts_in_any_form() {
+    for cost in [1, 100, 5000, 2_000_000] {
+        let window = Window::default();
+        assert!(window.charge(request(1, cost)).fits());
+        assert_eq!(window.counts(request(62, 1)), []);
+    }
+}
