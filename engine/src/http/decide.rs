@@ -9,6 +9,8 @@ use super::{
     tickets::{Holder, Ticket},
     windows::InForce,
 };
+#[cfg(feature = "redis")]
+use crate::decide::Known;
 use crate::{
     Decision, Report,
     decide::{AccountName, Incoming, Payer, decide, decide_at_once, without_waiting},
@@ -29,6 +31,9 @@ pub(super) struct Decided {
     pub(super) has_key: bool,
     /// Whether the layer is to answer with the status object.
     pub(super) wants_status: bool,
+    /// For that object, unless Redis has failed to tell them.
+    #[cfg(feature = "redis")]
+    pub(super) redis_windows: Option<Box<[crate::AccountWindow]>>,
 }
 
 impl Config {
@@ -43,6 +48,8 @@ impl Config {
             ticket: None,
             has_key: false,
             wants_status: false,
+            #[cfg(feature = "redis")]
+            redis_windows: None,
         }
     }
 
@@ -96,11 +103,23 @@ impl Config {
             true => Some(self.name_in_shadow(request).await),
             false => None,
         };
-        self.conclude(
-            &request.found,
-            decided.unwrap_or(Err(Refusal::UNAVAILABLE)),
-            named,
-        )
+        let decided = decided.unwrap_or(Err(Refusal::UNAVAILABLE));
+        let decided = self.conclude(&request.found, decided, named);
+        #[cfg(feature = "redis")]
+        if let InForce::Redis(store, _) = &in_force
+            && decided.wants_status
+            && decided.refusal.is_none()
+        {
+            let (brought, name) = (request.brought.take(), decided.report.account());
+            let known = brought.map_or_else(|| Known::named(name.unwrap_or_default()), |it| *it);
+            let windows = Box::pin(store.windows_of(known)).await;
+            let redis_windows = windows.ok().map(Into::into);
+            return Decided {
+                redis_windows,
+                ..decided
+            };
+        }
+        decided
     }
 
     /// The handler of a request that would have been refused still wants to know the account.
@@ -190,6 +209,8 @@ impl Config {
             address: found.outline.address,
             has_key: found.call().key.is_some(),
             wants_status,
+            #[cfg(feature = "redis")]
+            redis_windows: None,
             report,
             refusal,
             unsettled,

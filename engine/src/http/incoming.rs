@@ -187,6 +187,9 @@ pub(super) struct HttpRequest<'a, B> {
     body: &'a mut Body<B>,
     /// The resolver's answer, if it was asked before the body.
     early_caller: Option<Caller>,
+    /// What the resolver said of an account that asks Redis for its status.
+    #[cfg(feature = "redis")]
+    pub(super) brought: Option<Box<crate::decide::Known>>,
     pub(super) was_read: bool,
     /// Whether it is settled if there is an account, and which.
     pub(super) was_identified: bool,
@@ -214,6 +217,8 @@ impl<'a, B: http_body::Body<Data = Bytes> + Unpin> HttpRequest<'a, B> {
             },
             body,
             early_caller: None,
+            #[cfg(feature = "redis")]
+            brought: None,
             was_read: false,
         }
     }
@@ -292,10 +297,18 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> Incoming for HttpRequest<'_, B> {
     #[inline]
     async fn identify(&mut self) -> Identified<Payer> {
         self.was_identified = true;
-        match self.early_caller.take() {
+        let identified = match self.early_caller.take() {
             Some(caller) => caller.into_payer(),
             None => self.found.resolve().await.into_payer(),
+        };
+        #[cfg(feature = "redis")]
+        if !self.found.config.windows.are_local()
+            && let Ok(Some(Payer::Known(known))) = &identified
+            && self.found.asks_for_status()
+        {
+            self.brought = Some(Box::new(known.clone()));
         }
+        identified
     }
 
     #[inline]

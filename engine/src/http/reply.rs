@@ -2,8 +2,9 @@
 
 use super::{
     Body, Refusal, config::Config, decide::Decided, headers::numeral, status::StatusObject,
+    windows::InForce,
 };
-use crate::{Report, wire::syntax::strip_prefix_ignoring_case};
+use crate::{AccountWindow, Layer, Limit, wire::syntax::strip_prefix_ignoring_case};
 use http::{
     HeaderValue, Method, Response, StatusCode,
     header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
@@ -60,8 +61,8 @@ fn with_body<B>(
 }
 
 /// The answer to an admitted `action=account_status`.
-pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Response<Body<B>> {
-    let decision = report.decision();
+pub(super) fn status<B>(config: &Config, asked: &Parts, decided: &Decided) -> Response<Body<B>> {
+    let (report, decision) = (&decided.report, decided.report.decision());
     // Without a source the decision reports some other window.
     let usage = decision.source().and(decision.usage());
     let object = StatusObject {
@@ -73,12 +74,25 @@ pub(super) fn status<B>(config: &Config, asked: &Parts, report: &Report) -> Resp
         remaining: usage.map(|usage| usage.remaining()),
         plan: decision.plan(),
     };
-    let mut response = with_body(
-        Replying::of(config),
-        asked,
-        JSON,
-        object.to_json().to_string(),
-    );
+    let in_force = config.windows.in_force();
+    let windows = match &in_force {
+        InForce::Local(limiter, _) => (report.account())
+            .and_then(|name| limiter.find_account(name))
+            .map(|account| account.windows()),
+        #[cfg(feature = "redis")]
+        InForce::Redis(..) => decided.redis_windows.as_deref().map(Vec::from),
+    };
+    // A client is not to know of a shadow.
+    let is_enforced = |window: &&AccountWindow| {
+        let limit = in_force.policy().limit(window.name());
+        window.layer() != Layer::Limit || !limit.is_some_and(Limit::is_shadow)
+    };
+    let mut object = object.to_json();
+    let windows = windows.as_ref().map(|it| it.iter().filter(is_enforced));
+    object["windows"] = windows
+        .map(|it| Vec::from_iter(it.map(AccountWindow::to_json)))
+        .into();
+    let mut response = with_body(Replying::of(config), asked, JSON, object.to_string());
     report.write_headers(response.headers_mut());
     response
 }

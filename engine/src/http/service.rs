@@ -76,7 +76,7 @@ fn carry_out<S: Service<Request<Body<In>>>, In, Out>(
         Some(refusal) if !(config.shadow && refusal.can_be_shadowed()) => {
             Some(reply::refuse(config, &head, refusal, &decided))
         }
-        None if decided.wants_status => Some(reply::status(config, &head, &decided.report)),
+        None if decided.wants_status => Some(reply::status(config, &head, &decided)),
         _ => None,
     };
     if let Some(mut response) = answer {

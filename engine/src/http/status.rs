@@ -1,6 +1,6 @@
 //! An account's status in JSON, for its own client and for the server's admin routes.
 
-use crate::{AccountStatus, Money, Source};
+use crate::{AccountStatus, AccountWindow, Money, Source};
 use serde_json::{Value, json};
 
 /// An account as `account_status` shows it, for a host's own admin routes.
@@ -16,6 +16,19 @@ pub fn status_json(account: &str, status: AccountStatus) -> Value {
         plan: status.plan(),
     };
     object.to_json()
+}
+
+impl AccountWindow {
+    /// As `account_status` lists it under `windows`: its `name`, `limit`, `used` and `reset`.
+    pub fn to_json(&self) -> Value {
+        let usage = self.usage();
+        json!({
+            "name": self.name(),
+            "limit": usage.limit(),
+            "used": usage.used(),
+            "reset": usage.reset(),
+        })
+    }
 }
 
 pub(super) struct StatusObject<'a> {

@@ -14,7 +14,7 @@ use super::{
     steps::WriteOp,
 };
 use crate::{
-    AccountStatus, AccountWindow, Layer, Money,
+    AccountStatus, AccountWindow, Money,
     decide::Known,
     store::{
         AccountTerms, EntryKind, LedgerEntry, StoreError, check_account, check_billing_day,
@@ -89,20 +89,7 @@ impl RedisStore {
             .0
             .look(&rules, account, &rules.windows_of_account())
             .await?;
-        let actions = rules
-            .policy
-            .actions()
-            .map(|(name, _)| (name, Layer::Action));
-        let limits = rules
-            .policy
-            .limits()
-            .iter()
-            .filter(|limit| limit.is_by_account_alone());
-        let names = actions.chain(limits.map(|limit| (limit.name(), Layer::Limit)));
-        let windows = names.zip(&step.windows);
-        Ok(windows
-            .map(|((name, layer), it)| AccountWindow::new(name, layer, it.answer.usage))
-            .collect())
+        Ok(rules.named_windows(&step))
     }
 
     /// Empties those [windows](Self::windows), and the account's own.
@@ -127,6 +114,14 @@ impl RedisStore {
             copy.clear()?;
         }
         store.change(Some(account), [], store.deadline).await
+    }
+
+    /// Stores an account with no terms, unless it is stored already.
+    ///
+    /// # Errors
+    /// If the name is malformed, or Redis fails.
+    pub async fn add_account(&self, account: &str) -> Result<AccountStatus, StoreError> {
+        self.write(account, []).await
     }
 
     /// Puts an account on a plan of this node's policy, or with `None` on none.

@@ -42,6 +42,7 @@ mod script;
 mod seen;
 mod settle;
 mod steps;
+mod support;
 #[cfg(feature = "tower")]
 mod tickets;
 mod warnings;

@@ -8,12 +8,14 @@
 //! | `key:SHA256` | `+` and the account's name, or `-` and its name once revoked |
 //! | `{account:NAME}` | a hash: `spend`, `rpm`, `plan`, `own` as in `counting/record.rs`, `imported_spend`, and an empty field for each valid key |
 //! | `{account:NAME}:ledger` | a hash, as in `ledger.lua`, with fields `id:ID` or `import:SEQUENCE` |
+//! | `{account:NAME}:given` | what a key service last gave, as in `store/given.rs` |
 //! | `ip:ADDRESS`, `{account:NAME}:window`, `{account:NAME}:action:ACTION` | a window, as in `rolling.lua`, with ticks of 4 bytes |
 //! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | by its kind: a window with ticks of 6 bytes, or as in `bucket.lua`, `calendar.lua` or `in_flight.lua` |
 //! | `changes` | a hash: `count`, and the accounts of the last 1,024 changes |
 //! | `node:ID:{TAG}` | the number of a node's last batch |
 //! | `tickets:BOOK` | a secret and a bit for each ticket, as in `tickets.rs` |
 //! | `settings` | the running nodes' `strict` and `ipv6_prefix` |
+//! | `limits` | the identities of the limits in the last policy that a node loaded, a line each |
 //! | `accounts`, `probe:{TAG}` | an index for listing, and the health check's write |
 //! | `probe:{TAG}:NUMBER` | a trial of the free memory, deleted at once |
 //!
@@ -60,6 +62,10 @@ impl Names {
     #[cfg(feature = "tower")]
     pub(super) fn tickets(&self, book: u64) -> String {
         format!("{}:v{VERSION}:tickets:{book:016x}", self.prefix)
+    }
+
+    pub(super) fn limits(&self) -> String {
+        format!("{}:v{VERSION}:limits", self.prefix)
     }
 
     pub(super) fn account_index(&self) -> String {
@@ -114,6 +120,7 @@ impl Names {
 
 pub(super) const RECORD: &str = "";
 pub(super) const WINDOW: &str = ":window";
+pub(super) const GIVEN: &str = ":given";
 pub(super) const LEDGER: &str = ":ledger";
 
 /// `identity` tells apart limits of one name that count differently.

@@ -83,6 +83,14 @@ impl SqliteStore {
         found.ok_or_else(|| StoreError::no_account(name))
     }
 
+    /// Stores an account with no terms, unless it is stored already.
+    ///
+    /// # Errors
+    /// If the name is malformed, or the write fails.
+    pub fn add_account(&self, account: &str) -> Result<AccountStatus, StoreError> {
+        self.change_account(account, |_, _| Ok(()))
+    }
+
     /// Appends an entry to an account's ledger, unless it is there already.
     ///
     /// # Errors

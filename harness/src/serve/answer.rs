@@ -56,6 +56,11 @@ impl Failure {
         Failure::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub(super) fn no_effect(cause: &str) -> Failure {
+        let message = format!("this would have no effect, since {cause}");
+        Failure::new(StatusCode::CONFLICT, message)
+    }
+
     pub(super) fn slow_body() -> Failure {
         Failure::new(
             StatusCode::REQUEST_TIMEOUT,

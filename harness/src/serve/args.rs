@@ -158,6 +158,15 @@ impl Args {
         self.upstream.is_some() || self.decide.is_some()
     }
 
+    /// Whether a request may bring its account's plan and limits.
+    pub(super) fn takes_given_terms(&self) -> bool {
+        self.auth_url.is_some() || self.decide.is_some_and(Family::describes_requests)
+    }
+
+    pub(super) fn reads_stored_keys(&self) -> bool {
+        self.auth_url.is_none() && self.decide != Some(Family::EnvoyRls)
+    }
+
     /// Refuses flags that cannot work together.
     pub(super) fn check(&self) -> Result<()> {
         let trusts_nobody = self.trusted_proxy.is_empty();

@@ -4,7 +4,8 @@
 use super::{
     Args,
     connection::Memory,
-    key_service::{KeyService, MAX_ACCOUNT_BYTES},
+    given::{Givens, MAX_ACCOUNT_BYTES},
+    key_service::KeyService,
     report::Observer,
     store::Store,
     tickets::Desk,
@@ -19,6 +20,7 @@ pub(super) struct Layers {
     /// For requests with this header from a trusted proxy.
     pub(super) by_name: Option<(HeaderName, RateLimitLayer)>,
     pub(super) key_service: Option<&'static KeyService>,
+    pub(super) givens: &'static Givens,
     pub(super) desk: Desk,
 }
 
@@ -61,9 +63,9 @@ impl Layers {
                 None => layer,
             }
         };
-        let log = observer.log.as_ref();
-        let key_service = (args.auth_url.as_ref())
-            .map(|url| KeyService::new(url, args, store.clone(), memory, log));
+        let givens = Givens::start(store.clone(), observer.log.as_ref());
+        let key_service =
+            (args.auth_url.as_ref()).map(|url| KeyService::new(url, args, givens, memory));
         let key_service = key_service.transpose()?;
         let by_key = match key_service {
             Some(service) => RateLimitLayer::new_async(store.windows(), |call| {
@@ -86,6 +88,7 @@ impl Layers {
             by_key: configure(by_key, args.key_header.as_ref()),
             by_name,
             key_service,
+            givens,
             desk,
         })
     }

@@ -171,10 +171,16 @@ impl Metrics {
                     .flat_map(|service| service.questions()),
             ),
         );
+        let [plans, limits] = self.layers.givens.misfits();
         page.counter(
             "unknown_plans",
-            "Answers of that service that named a plan which the policy lacks.",
-            (self.layers.key_service.iter()).flat_map(|service| one(service.unknown_plans())),
+            "Answers of a key service or a gateway with a plan that the policy lacks.",
+            one(plans),
+        );
+        page.counter(
+            "unknown_limits",
+            "Such answers with a value for a limit that the policy lacks, or that is not by the account.",
+            one(limits),
         );
     }
 

@@ -11,6 +11,7 @@ mod args;
 mod connection;
 mod front;
 mod gateway;
+mod given;
 mod headers;
 mod key_service;
 mod layers;
@@ -105,6 +106,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         policy_hash,
     ));
     tokio::spawn(report::warn_of_unreadable_settlements(layers.clone()));
+    let givens = layers.givens;
     let tickets = layers.desk.tickets.clone();
     if args.gives_tickets() {
         tickets.prepare().await;
@@ -118,7 +120,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         observer,
         readiness.clone(),
         workers.clone(),
-        layers.desk.clone(),
+        &layers,
     );
     tokio::spawn(warn_of_overflow(store.clone()));
     if args.shadow {
@@ -170,6 +172,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
         () = signals.stop() => {}
         () = tokio::time::sleep(args.timeout) => stderr::warn("some requests were cut off"),
     }
+    givens.save().await;
     let closed = store.close().await;
     if let Some(log) = &observer.log {
         log.lines.flush();

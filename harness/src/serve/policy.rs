@@ -40,7 +40,8 @@ pub(super) fn reload(args: &Args, store: &Store, metrics: &Metrics) {
 fn swap(path: &Path, args: &Args, store: &Store) -> Result<String> {
     let ((policy, hash), previous) = (read(path, args)?, store.policy());
     (store.set_policy(policy.clone())).with_context(|| files::source_name(path))?;
-    warn_of_dormant(identities(&previous), &policy);
+    warn_of_dormant(&Vec::from_iter(identities(&previous)), &policy);
+    store.record_limits();
     Ok(hash)
 }
 
@@ -49,8 +50,8 @@ fn identities(policy: &Policy) -> impl Iterator<Item = &str> {
 }
 
 /// Names the limits, among those with these identities, whose usage `policy` does not count.
-pub(super) fn warn_of_dormant<'a>(earlier: impl IntoIterator<Item = &'a str>, policy: &Policy) {
-    for identity in earlier {
+pub(super) fn warn_of_dormant(earlier: &[impl AsRef<str>], policy: &Policy) {
+    for identity in earlier.iter().map(AsRef::as_ref) {
         if identities(policy).any(|in_force| in_force == identity) {
             continue;
         }

@@ -36,8 +36,14 @@ pub(super) fn read(database: &Path) -> Option<SavedWindows> {
         Ok(bytes) => SavedWindows::from_bytes(bytes).map_err(Into::into),
     };
     let warn = |error: &_| {
+        // The next save would replace it, and it may be only a later release's or another user's.
+        let aside = path.with_extension("windows-unread");
+        let kept = match path.is_file() && fs::rename(&path, &aside).is_ok() {
+            true => format!(", and the file is kept as {}", aside.display()),
+            false => String::new(),
+        };
         let path = path.display();
-        stderr::warn(&format!("{path}: {error}; every window starts empty"));
+        stderr::warn(&format!("{path}: {error}; every window starts empty{kept}"));
     };
     saved.inspect_err(warn).ok()
 }
@@ -65,6 +71,10 @@ impl WindowFile {
         }
     }
 
+    pub(super) fn save_now(&self) {
+        self.save_if_open();
+    }
+
     pub(super) fn failures(&self) -> u64 {
         self.failures.load(Relaxed)
     }
@@ -74,14 +84,20 @@ impl WindowFile {
         loop {
             thread::sleep(SAVE_EVERY.saturating_sub(took).max(SAVE_EVERY / 10));
             let started = Instant::now();
-            let limiter = self.limiter.lock().unwrap_or_else(PoisonError::into_inner);
-            match limiter.as_ref().map(|limiter| self.save(limiter)) {
-                None => return,
-                Some(Ok(())) => {}
-                Some(Err(message)) => self.warnings.warn(|| message),
+            if !self.save_if_open() {
+                return;
             }
             took = started.elapsed();
         }
+    }
+
+    /// Whether it is open.
+    fn save_if_open(&self) -> bool {
+        let limiter = self.limiter.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Err(message)) = limiter.as_ref().map(|limiter| self.save(limiter)) {
+            self.warnings.warn(|| message);
+        }
+        limiter.is_some()
     }
 
     fn save(&self, limiter: &Limiter) -> Result<(), String> {

@@ -77,14 +77,15 @@ fn a_change_on_one_node_holds_on_another_from_the_next_request() {
 fn a_request_costs_one_script() {
     let redis = Redis::single();
     let server = node(&redis, DEFAULTS, &[]).with_key();
-    let ask = || get("/?key=k1&action=account_status").to(server.at).json();
-    ask();
+    get("/?key=k1").to(server.at);
     let scripts = || redis.calls("evalsha") + redis.calls("eval");
-    let before = scripts();
-    assert_eq!(
-        (ask()["remaining"].as_u64(), scripts() - before),
-        (Some(118), 1)
-    );
+    // The status takes one more, for the windows that its own request does not meet.
+    for (action, remaining, cost) in [("cancel", "118", 1), ("account_status", "117", 2)] {
+        let before = scripts();
+        let reply = get(&format!("/?key=k1&action={action}")).to(server.at);
+        let seen = (reply.header("X-RateLimit-Remaining"), scripts() - before);
+        assert_eq!(seen, (Some(remaining), cost));
+    }
 }
 
 #[test]

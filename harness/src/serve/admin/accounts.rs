@@ -4,18 +4,17 @@ use super::{
     Admin, Shared,
     input::{Id, Object, Paging},
 };
-use crate::serve::answer::{Failure, money};
+use crate::serve::{
+    answer::{Failure, money},
+    report::Term,
+};
 use axum::{
     Json, Router,
     extract::State,
-    routing::{delete, get, put},
+    routing::{delete, get},
 };
 use http::StatusCode;
-use ringlimit::{
-    AccountStatus,
-    http::status_json,
-    store::{KeyId, LedgerEntry, Page, generate_key},
-};
+use ringlimit::store::{KeyId, LedgerEntry, Page, generate_key};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use std::sync::Arc;
@@ -23,12 +22,8 @@ use std::sync::Arc;
 pub(super) fn routes() -> Router<Arc<Admin>> {
     Router::new()
         .route("/accounts", get(list_accounts))
-        .route("/accounts/{id}", get(show_account))
         .route("/accounts/{id}/keys", get(list_keys).post(add_key))
         .route("/accounts/{id}/ledger", get(list_ledger).post(record))
-        .route("/accounts/{id}/override", put(set_override))
-        .route("/accounts/{id}/plan", put(set_plan))
-        .route("/accounts/{id}/windows", delete(clear_windows))
         .route("/keys/{id}", delete(revoke_key))
 }
 
@@ -47,58 +42,15 @@ struct Entry {
     amount: Box<RawValue>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Override {
-    /// Required, so that a forgotten body does not clear an override.
-    #[serde(deserialize_with = "Option::deserialize")]
-    rpm: Option<u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NewPlan {
-    /// Required, as an override's `rpm` is.
-    #[serde(deserialize_with = "Option::deserialize")]
-    plan: Option<String>,
-}
-
-fn status_object(account: &str, status: AccountStatus) -> Json<Value> {
-    Json(status_json(account, status))
-}
-
-async fn show_account(State(admin): Shared, Id(account): Id) -> Result<Json<Value>, Failure> {
-    let status = admin.logged(admin.store.status(&account).await)?;
-    let windows = admin.logged(admin.store.account_windows(&account).await)?;
-    let windows = windows.iter().map(|window| {
-        let usage = window.usage();
-        json!({
-            "name": window.name(),
-            "limit": usage.limit(),
-            "used": usage.used(),
-            "reset": usage.reset(),
-        })
-    });
-    let mut object = status_object(&account, status);
-    object["plan"] = status.plan().into();
-    object["windows"] = windows.collect();
-    Ok(object)
-}
-
-async fn clear_windows(State(admin): Shared, Id(account): Id) -> Result<StatusCode, Failure> {
-    admin.logged(admin.store.clear_windows(&account).await)?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-async fn set_plan(
-    State(admin): Shared,
-    Id(account): Id,
-    Object(NewPlan { plan }): Object<NewPlan>,
-) -> Result<Json<Value>, Failure> {
-    let status = admin.logged(admin.store.set_plan(&account, plan).await)?;
-    let mut object = status_object(&account, status);
-    object["plan"] = status.plan().into();
-    Ok(object)
+impl Admin {
+    fn check_reads_keys(&self) -> Result<(), Failure> {
+        match self.reads_stored_keys {
+            true => Ok(()),
+            false => Err(Failure::no_effect(
+                "this server reads no stored keys; to block an account, give it an override of 0",
+            )),
+        }
+    }
 }
 
 async fn add_key(
@@ -106,6 +58,7 @@ async fn add_key(
     Id(account): Id,
     Object(NewKey { key }): Object<NewKey>,
 ) -> Result<(StatusCode, Json<Value>), Failure> {
+    admin.check_reads_keys()?;
     let key = key.map_or_else(generate_key, Ok)?;
     let id = admin.logged(admin.store.add_key(&account, &key).await)?;
     let issued = json!({"id": id.to_string(), "key": key});
@@ -113,6 +66,7 @@ async fn add_key(
 }
 
 async fn revoke_key(State(admin): Shared, Id(id): Id) -> Result<StatusCode, Failure> {
+    admin.check_reads_keys()?;
     admin.logged(admin.store.revoke_key(id.parse::<KeyId>()?).await)?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -124,17 +78,13 @@ async fn record(
 ) -> Result<Json<Value>, Failure> {
     let amount = money(&amount).map_err(Failure::bad_request)?;
     let entry = LedgerEntry::new(&id, kind.parse()?, amount)?;
-    let status = admin.logged(admin.store.record(&account, entry).await)?;
-    Ok(status_object(&account, status))
-}
-
-async fn set_override(
-    State(admin): Shared,
-    Id(account): Id,
-    Object(Override { rpm }): Object<Override>,
-) -> Result<Json<Value>, Failure> {
-    let status = admin.logged(admin.store.set_override(&account, rpm).await)?;
-    Ok(status_object(&account, status))
+    if admin.given(&account).await?.spend.is_some() {
+        return Err(Failure::no_effect(
+            "this account's spend comes with its requests, from the key service or the asker",
+        ));
+    }
+    admin.logged(admin.store.record(&account, entry).await)?;
+    Ok(admin.show_written(account, Term::Spend).await?.status())
 }
 
 fn list<T>(page: Page<T>, item: impl Fn(&T) -> Value) -> Json<Value> {

@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 const USUAL_PAGE: usize = 100;
 
-/// The `{id}` of a route, percent-decoded.
-pub(super) struct Id(pub(super) String);
+/// What stands in a route's braces, percent-decoded.
+pub(super) struct Id<T = String>(pub(super) T);
 
-impl<S: Send + Sync> FromRequestParts<S> for Id {
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Id<T> {
     type Rejection = Failure;
 
-    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Id, Failure> {
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, Failure> {
         match Path::from_request_parts(head, state).await {
             Ok(Path(id)) => Ok(Id(id)),
             Err(rejection) => Err(Failure::bad_request(rejection.body_text())),

@@ -2,11 +2,14 @@
 
 mod accounts;
 mod input;
+mod support;
 
 use super::{
     Args,
     answer::Failure,
     connection::{App, Receiving, Workers},
+    given::Givens,
+    layers::Layers,
     metrics::Metrics,
     readiness::Readiness,
     report::Observer,
@@ -48,6 +51,9 @@ struct Admin {
     readiness: Readiness,
     workers: Workers,
     desk: Desk,
+    /// Only where requests bring terms.
+    givens: Option<&'static Givens>,
+    reads_stored_keys: bool,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -59,7 +65,7 @@ pub(super) fn routes(
     observer: &'static Observer,
     readiness: Readiness,
     workers: Workers,
-    desk: Desk,
+    layers: &Layers,
 ) -> Router {
     let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
     // A secret read from a file often ends in a line feed, which no header could carry.
@@ -78,9 +84,12 @@ pub(super) fn routes(
         failures: Throttle::default(),
         readiness,
         workers,
-        desk,
+        desk: layers.desk.clone(),
+        givens: args.takes_given_terms().then_some(layers.givens),
+        reads_stored_keys: args.reads_stored_keys(),
     });
     accounts::routes()
+        .merge(support::routes())
         .route("/policy", get(show_policy))
         .route("/refusals", get(show_refusals))
         .route_layer(middleware::from_fn_with_state(admin.clone(), guard))

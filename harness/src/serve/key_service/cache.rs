@@ -1,7 +1,8 @@
 //! The key service's answers, for as long as they may be used.
 
+use crate::serve::given::Given;
 use quick_cache::sync::Cache;
-use ringlimit::{Caller, store::KeyId};
+use ringlimit::store::KeyId;
 use std::{
     sync::{
         Arc,
@@ -14,6 +15,13 @@ const KNOWN_KEYS: usize = 100_000;
 const UNKNOWN_KEYS: usize = 10_000;
 const LONGEST_UNKNOWN: Duration = Duration::from_secs(5);
 
+/// What the service has said of a key.
+#[derive(Clone)]
+pub(super) enum Answer {
+    Known(Arc<Given>),
+    Unknown,
+}
+
 pub(super) struct Answers {
     kept_for: Duration,
     /// How much longer a known key works while the service is down.
@@ -25,7 +33,7 @@ pub(super) struct Answers {
 }
 
 struct Known {
-    caller: Caller,
+    given: Arc<Given>,
     expiry: Instant,
     /// The service has failed to renew it. It is a hint, so it is Relaxed.
     has_failed: AtomicBool,
@@ -41,24 +49,25 @@ impl Answers {
         }
     }
 
-    pub(super) fn fresh(&self, id: KeyId) -> Option<Caller> {
+    pub(super) fn fresh(&self, id: KeyId) -> Option<Answer> {
         let now = Instant::now();
         let known = self.known.get(&id).filter(|known| now < known.expiry);
         let unknown = || self.unknown.get(&id).filter(|expiry| now < *expiry);
-        (known.map(|known| known.caller.clone())).or_else(|| unknown().map(|_| Caller::unknown()))
+        (known.map(|known| Answer::Known(known.given.clone())))
+            .or_else(|| unknown().map(|_| Answer::Unknown))
     }
 
     /// What stands in for a lookup that has failed.
-    pub(super) fn fall_back(&self, id: KeyId) -> Option<Caller> {
+    pub(super) fn fall_back(&self, id: KeyId) -> Option<Answer> {
         let known = self.stale(id)?;
         known.has_failed.store(true, Relaxed);
-        Some(known.caller.clone())
+        Some(Answer::Known(known.given.clone()))
     }
 
     /// What stands in at once, since the last lookup of this key has failed.
-    pub(super) fn while_failing(&self, id: KeyId) -> Option<Caller> {
+    pub(super) fn while_failing(&self, id: KeyId) -> Option<Answer> {
         let known = self.stale(id).filter(|it| it.has_failed.load(Relaxed));
-        known.map(|known| known.caller.clone())
+        known.map(|known| Answer::Known(known.given.clone()))
     }
 
     fn stale(&self, id: KeyId) -> Option<Arc<Known>> {
@@ -66,9 +75,9 @@ impl Answers {
         self.known.get(&id).filter(is_usable)
     }
 
-    pub(super) fn add_known(&self, id: KeyId, caller: Caller) {
+    pub(super) fn add_known(&self, id: KeyId, given: Arc<Given>) {
         let known = Known {
-            caller,
+            given,
             expiry: Instant::now() + self.kept_for,
             has_failed: AtomicBool::new(false),
         };

@@ -1,25 +1,26 @@
 //! `--auth-url`: keys that live in the operator's own service.
 
-mod answer;
 mod cache;
 
-pub(super) use answer::{Answer, MAX_ACCOUNT_BYTES};
-
-use super::{Args, connection::Memory, report::Log, stderr::Throttle, store::Store};
+use super::{
+    Args,
+    connection::Memory,
+    given::{Given, Givens},
+    stderr::Throttle,
+};
 use crate::net::{self, Client, Protocol};
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
-use cache::Answers;
+use cache::{Answer, Answers};
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
 use ringlimit::{Caller, store::KeyId};
-use serde_json::Value;
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
     net::IpAddr,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -55,20 +56,15 @@ pub(super) struct KeyService {
     turns: Semaphore,
     lanes: Vec<Lane>,
     lane_hasher: RandomState,
-    /// By account, what the service has ever given.
-    given: Mutex<HashMap<String, Given>>,
     /// Only read for metrics, so Relaxed.
     questions: [AtomicU64; 3],
-    unknown_plans: AtomicU64,
     failures: Throttle,
-    plan_warnings: Throttle,
-    store: Store,
+    givens: &'static Givens,
     memory: &'static Memory,
-    log: Option<&'static Log>,
 }
 
 /// Where an answer will come. Its sender is dropped if the service fails.
-type Awaited = watch::Receiver<Option<Caller>>;
+type Awaited = watch::Receiver<Option<Answer>>;
 
 struct Lane {
     turns: Semaphore,
@@ -76,23 +72,13 @@ struct Lane {
     waiters: Semaphore,
 }
 
-/// What the service never gives is left to the admin routes. What it stops giving is cleared,
-/// so that a customer who leaves a plan does not keep it.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Given {
-    plan: bool,
-    spend: bool,
-    rpm: bool,
-}
-
 impl KeyService {
     /// It lasts until the process ends.
     pub(super) fn new(
         url: &Uri,
         args: &Args,
-        store: Store,
+        givens: &'static Givens,
         memory: &'static Memory,
-        log: Option<&'static Log>,
     ) -> Result<&'static KeyService> {
         let lane = |_| Lane {
             turns: Semaphore::new(MAX_ASKING / 2),
@@ -111,14 +97,10 @@ impl KeyService {
             turns: Semaphore::new(MAX_ASKING),
             lanes: (0..LANES).map(lane).collect(),
             lane_hasher: RandomState::new(),
-            given: Mutex::default(),
             questions: Default::default(),
-            unknown_plans: AtomicU64::new(0),
             failures: Throttle::default(),
-            plan_warnings: Throttle::once_a_minute(),
-            store,
+            givens,
             memory,
-            log,
         })))
     }
 
@@ -128,32 +110,31 @@ impl KeyService {
         ["known", "unknown", "failed"].into_iter().zip(counts)
     }
 
-    /// How many answers named a plan that the policy lacks.
-    pub(super) fn unknown_plans(&self) -> u64 {
-        self.unknown_plans.load(Relaxed)
-    }
-
     pub(super) fn resolve(
         &'static self,
         key: Option<&str>,
         client: IpAddr,
     ) -> impl Future<Output = Caller> + use<> {
-        let found = key.map_or(Ok(Caller::unknown()), |key| self.find(key, client));
+        let found = key.map_or(Ok(Some(Answer::Unknown)), |key| self.find(key, client));
         async move {
-            match found {
-                Ok(caller) => caller,
-                Err((id, answer)) => {
-                    let caller = Box::pin(self.wait_for(id, answer, client)).await;
-                    let caller = caller.or_else(|| self.answers.fall_back(id));
-                    caller.unwrap_or_else(Caller::unavailable)
+            let answer = match found {
+                Ok(answer) => answer,
+                Err((id, awaited)) => {
+                    let answer = Box::pin(self.wait_for(id, awaited, client)).await;
+                    answer.or_else(|| self.answers.fall_back(id))
                 }
+            };
+            match answer {
+                Some(Answer::Known(given)) => self.givens.caller_as_heard(&given),
+                Some(Answer::Unknown) => Caller::unknown(),
+                None => Caller::unavailable(),
             }
         }
     }
 
-    async fn wait_for(&self, id: KeyId, mut answer: Awaited, client: IpAddr) -> Option<Caller> {
-        if let Some(caller) = self.answers.while_failing(id) {
-            return Some(caller);
+    async fn wait_for(&self, id: KeyId, mut answer: Awaited, client: IpAddr) -> Option<Answer> {
+        if let Some(said) = self.answers.while_failing(id) {
+            return Some(said);
         }
         let began = Instant::now();
         let may_stay = self.lane_of(client).waiters.try_acquire();
@@ -162,9 +143,9 @@ impl KeyService {
                 return answer.ok()?.clone();
             }
             if began.elapsed() >= SILENCE
-                && let Some(caller) = self.answers.fall_back(id)
+                && let Some(said) = self.answers.fall_back(id)
             {
-                return Some(caller);
+                return Some(said);
             }
             if may_stay.is_err() && self.memory.is_tight() {
                 (self.failures).warn(|| "too many requests wait for the key service".into());
@@ -173,11 +154,11 @@ impl KeyService {
         }
     }
 
-    /// The answer, or where it will come.
-    fn find(&'static self, key: &str, client: IpAddr) -> Result<Caller, (KeyId, Awaited)> {
+    /// The answer, or where it will come. There is none if the service cannot be asked.
+    fn find(&'static self, key: &str, client: IpAddr) -> Result<Option<Answer>, (KeyId, Awaited)> {
         let id = KeyId::of(key);
-        if let Some(caller) = self.answers.fresh(id) {
-            return Ok(caller);
+        if let Some(said) = self.answers.fresh(id) {
+            return Ok(Some(said));
         }
         // The service would see another key if this one did not fit a header as it is.
         let fits = key.len() <= MAX_KEY_BYTES && key.trim_ascii() == key;
@@ -185,28 +166,28 @@ impl KeyService {
             .ok()
             .filter(|_| fits)
         else {
-            return Ok(Caller::unknown());
+            return Ok(Some(Answer::Unknown));
         };
         let mut pending = lock(&self.pending);
         if let Some(answer) = pending.get(&id) {
             return Err((id, answer.clone()));
-        } else if let Some(caller) = self.answers.fresh(id) {
-            return Ok(caller);
+        } else if let Some(said) = self.answers.fresh(id) {
+            return Ok(Some(said));
         }
         let lane = self.lane_of(client);
         let place = lane.places.try_acquire().ok();
         let Some(place) = place.filter(|_| pending.len() < MAX_WAITING) else {
             (self.failures).warn(|| "too many keys wait for the key service".into());
-            return Ok((self.answers.fall_back(id)).unwrap_or_else(Caller::unavailable));
+            return Ok(self.answers.fall_back(id));
         };
         let (tell, answer) = watch::channel(None);
         pending.insert(id, answer.clone());
         // A task of its own, so that the answer comes though its first asker has left.
         tokio::spawn(async move {
-            let caller = self.learn(id, key, lane).await;
+            let said = self.learn(id, key, lane).await;
             drop(place);
             lock(&self.pending).remove(&id);
-            tell.send_replace(caller);
+            tell.send_replace(said);
         });
         Err((id, answer))
     }
@@ -219,16 +200,17 @@ impl KeyService {
         &self.lanes[(self.lane_hasher.hash_one(network) % LANES) as usize]
     }
 
-    async fn learn(&self, id: KeyId, key: HeaderValue, lane: &Lane) -> Option<Caller> {
+    async fn learn(&self, id: KeyId, key: HeaderValue, lane: &Lane) -> Option<Answer> {
         let answer = timeout(self.timeout, self.ask(key, lane)).await;
-        let (column, caller) = match answer.context("it did not answer in time").flatten() {
-            Ok(Some(caller)) => {
-                self.answers.add_known(id, caller.clone());
-                (0, Some(caller))
+        let (column, said) = match answer.context("it did not answer in time").flatten() {
+            Ok(Some(given)) => {
+                let given = Arc::new(given);
+                self.answers.add_known(id, given.clone());
+                (0, Some(Answer::Known(given)))
             }
             Ok(None) => {
                 self.answers.add_unknown(id);
-                (1, Some(Caller::unknown()))
+                (1, Some(Answer::Unknown))
             }
             Err(error) => {
                 (self.failures).warn(|| format!("the key service failed: {error:#}"));
@@ -236,11 +218,11 @@ impl KeyService {
             }
         };
         self.questions[column].fetch_add(1, Relaxed);
-        caller
+        said
     }
 
     /// `None` for an unknown key. No error repeats the answer, which may hold the key.
-    async fn ask(&self, key: HeaderValue, lane: &Lane) -> Result<Option<Caller>> {
+    async fn ask(&self, key: HeaderValue, lane: &Lane) -> Result<Option<Given>> {
         let _turns = (lane.turns.acquire().await?, self.turns.acquire().await?);
         let request = Request::get(&self.url).header("x-api-key", key);
         let answer = self.client.request(request.body(Empty::new())?);
@@ -254,55 +236,9 @@ impl KeyService {
             status => bail!("it answered {status}"),
         }
         let body = body.map_err(|error| anyhow!(error))?.to_bytes();
-        Ok(Some(self.caller(Answer::parse(&body)?)))
-    }
-
-    fn caller(&self, answer: Answer) -> Caller {
-        let Answer {
-            account,
-            plan,
-            spend,
-            rpm,
-        } = answer;
-        if let Some(plan) = &plan
-            && self.store.policy().plan(plan).is_none()
-        {
-            self.unknown_plans.fetch_add(1, Relaxed);
-            self.plan_warnings.warn(|| {
-                format!("the key service puts {account:?} on the plan \"{plan:.64}\", which the policy lacks")
-            });
-        }
-        let mut all = lock(&self.given);
-        let before = all.get(&account).copied().unwrap_or_default();
-        let given = Given {
-            plan: before.plan || plan.is_some(),
-            spend: before.spend || spend.is_some(),
-            rpm: before.rpm || rpm.is_some(),
-        };
-        if given != before {
-            all.insert(account.clone(), given);
-        }
-        drop(all);
-        let log = |op, field, value: Value| {
-            if let Some(log) = self.log {
-                log.change(&account, op, field, value);
-            }
-        };
-        let mut caller = Caller::named(&account);
-        if given.spend {
-            let total = spend.unwrap_or_default();
-            log("total", "amount", total.to_string().into());
-            caller = caller.with_spend(total);
-        }
-        if given.plan {
-            log("plan", "plan", plan.as_deref().into());
-            caller = caller.with_plan(plan.as_deref());
-        }
-        if given.rpm {
-            log("override", "rpm", rpm.into());
-            caller = caller.with_override(rpm);
-        }
-        caller
+        let given = Given::parse(&body).context("its answer cannot be used")?;
+        self.givens.hear(&given).await;
+        Ok(Some(given))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     serve::{
         answer::Failure,
         connection::{App, Receiving},
-        key_service::Answer as Given,
+        given::{Given, TERMS},
     },
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -26,8 +26,6 @@ use std::borrow::Cow;
 
 const MAX_BODY: usize = 64 << 10;
 const MAX_REPEAT: u32 = 1000;
-/// What a key service gives beside `account`.
-const TERMS: &[&str] = &["plan", "spend", "rpm"];
 
 pub(in crate::serve) struct Api(pub(in crate::serve) Questions);
 

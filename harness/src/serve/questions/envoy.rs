@@ -17,7 +17,7 @@ use crate::{
     serve::{
         answer::Failure,
         connection::{App, Receiving},
-        key_service::Answer as Given,
+        given::Given,
         readiness::Readiness,
         stderr::Throttle,
         store::Store,
@@ -119,7 +119,7 @@ impl RateLimitService {
         let Ok(mut given) = Given::named(account) else {
             return Some(Caller::unknown());
         };
-        given.plan = (call.plan.as_ref()).map(|it| it.trim_ascii().to_ascii_lowercase());
+        given.terms.plan = (call.plan.as_ref()).map(|it| it.trim_ascii().to_ascii_lowercase());
         Some(self.questions.caller(&given).await)
     }
 

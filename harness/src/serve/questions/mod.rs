@@ -10,8 +10,7 @@ pub(super) use api::Api;
 pub(super) use envoy::RateLimitService;
 
 use super::{
-    Args, answer::Failure, connection::Capacity, gateway::Askers, key_service::Answer as Given,
-    layers::Layers,
+    Args, answer::Failure, connection::Capacity, gateway::Askers, given::Given, layers::Layers,
 };
 use crate::record;
 use http::request::Parts;
@@ -69,17 +68,7 @@ impl Questions {
 
     /// The account that a question names, with what it says about it.
     async fn caller(&self, given: &Given) -> Caller {
-        let mut caller = Caller::named(&given.account);
-        if let Some(total) = given.spend {
-            caller = caller.with_spend(total);
-        }
-        if given.plan.is_some() {
-            caller = caller.with_plan(given.plan.as_deref());
-        }
-        match given.rpm {
-            Some(_) => caller.with_override(given.rpm),
-            None => caller,
-        }
+        self.layers.givens.caller(given).await
     }
 
     /// The asker may not show the answer to anyone.

@@ -1,6 +1,7 @@
 //! `--log`: decisions as the records of a trace, which `replay` reads.
 
 use super::{
+    Term,
     log_file::append_to,
     secrets::{KeyPlaces, Secrets},
 };
@@ -10,9 +11,8 @@ use crate::serve::{
     stderr::{self, Throttle},
 };
 use anyhow::Result;
-use ringlimit::http::Event;
+use ringlimit::{http::Event, store::AccountTerms};
 use serde::Serialize;
-use serde_json::{Value, json};
 use std::{
     borrow::Cow,
     collections::BTreeMap,
@@ -188,11 +188,15 @@ impl Log {
         });
     }
 
-    /// What the key service says of an account, without which a replay would use other limits.
-    pub(in crate::serve) fn change(&self, account: &str, op: &str, field: &str, value: Value) {
-        if self.takes_all {
-            self.write(&json!({"t": now(), "op": op, "account": account, field: value}));
-        }
+    pub(in crate::serve) fn takes_all(&self) -> bool {
+        self.takes_all
+    }
+
+    /// What one of an account's terms has become, without which a replay would use other limits.
+    pub(in crate::serve) fn term(&self, account: &str, term: Term<'_>, in_force: &AccountTerms) {
+        let mut operation = term.operation(in_force);
+        (operation["t"], operation["account"]) = (now().into(), account.into());
+        self.write(&operation);
     }
 
     pub(in crate::serve) fn started(&self) -> u64 {

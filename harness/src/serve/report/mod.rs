@@ -7,10 +7,13 @@ mod overflow;
 mod refusals;
 mod secrets;
 mod settlements;
+mod term;
 
 pub(super) use log::Log;
 pub(super) use overflow::warn_of_overflow;
 pub(super) use settlements::warn_of_unreadable_settlements;
+
+pub(super) use term::Term;
 
 use super::{Args, stderr::Throttle};
 use anyhow::Result;

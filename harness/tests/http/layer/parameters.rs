@@ -200,6 +200,7 @@ fn account_status_is_counted_and_answered_by_the_layer() {
     let status = json!({
         "account": "acme", "tier": 1, "requests_per_minute": 300, "source": "tier",
         "lifetime_spend": "10.00000000", "remaining": 299,
+        "windows": [{"name": "cancel", "limit": 30, "used": 0, "reset": 60}],
     });
     assert_eq!(
         (reply.json(), &*reply.limits()),

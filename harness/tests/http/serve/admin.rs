@@ -1,5 +1,12 @@
 //! The admin routes. Each check takes a server, so that it holds for both stores.
 
+#[cfg(unix)]
+mod fleet;
+#[cfg(unix)]
+mod manual;
+#[cfg(unix)]
+mod modes;
+
 use crate::support::{Host, Request, Server, TOKEN, command, get, race};
 use serde_json::{Value, json};
 use std::fs;
@@ -47,7 +54,8 @@ pub fn check_keys(server: &Server) {
     );
     let mut own = get(&status).to(server.at).json();
     own["plan"] = Value::Null;
-    own["windows"] = json!([{"name": "cancel", "limit": 30, "used": 0, "reset": 60}]);
+    let windows = json!([{"name": "cancel", "limit": 30, "used": 0, "reset": 60}]);
+    assert_eq!(own["windows"], windows);
     assert_eq!(own, server.status_of("acme"));
     assert_eq!(server.status_of("acme")["remaining"], 118);
 }
@@ -227,6 +235,10 @@ fn only_the_token_opens_the_account_and_key_routes() {
             Request::new("POST", "/accounts/a/keys"),
             Request::new("POST", "/accounts/a/ledger"),
             Request::new("PUT", "/accounts/a/override"),
+            Request::new("PUT", "/accounts/a/limits/daily"),
+            Request::new("PUT", "/accounts/a/billing-day"),
+            Request::new("GET", "/addresses/192.0.2.1"),
+            Request::new("DELETE", "/addresses/192.0.2.1/windows"),
             Request::new("DELETE", "/keys/1"),
         ] {
             assert_eq!(route.to(server.admin).status, 401);

@@ -106,6 +106,28 @@ fn only_a_clear_answer_admits_and_only_a_clear_refusal_is_a_401() {
         (200, r#"{"account": "acme", "spend": "NaN"}"#, 503),
         (200, r#"{"account": "acme", "spend": "-1"}"#, 503),
         (200, r#"{"account": "acme", "rpm": 4000000000}"#, 503),
+        (200, r#"{"account": "acme", "billing_day": 32}"#, 503),
+        (200, r#"{"account": "acme", "limits": {"daily": -1}}"#, 503),
+        (
+            200,
+            r#"{"account": "acme", "limits": {"daily": {"limit": 1}}}"#,
+            503,
+        ),
+        (
+            200,
+            r#"{"account": "acme", "rpm": {"value": 1, "until": "soon"}}"#,
+            503,
+        ),
+        (
+            200,
+            r#"{"account": "acme", "limits": [], "billing_day": "15"}"#,
+            200,
+        ),
+        (
+            200,
+            r#"{"account": "acme", "limits": {"a": null, "b": {"value": null}}}"#,
+            200,
+        ),
     ];
     let keys = Keys::start(&[]);
     let server = Server::start(&["--auth-url", &keys.url()]);
@@ -302,9 +324,14 @@ fn a_key_service_may_spell_values_as_its_language_does() {
     }
     assert_eq!(server.metric("unknown_plans_total"), 0);
 
-    keys.set("k9", 200, r#"{"account": "g", "plan": "gold"}"#);
+    keys.set(
+        "k9",
+        200,
+        r#"{"account": "g", "plan": "gold", "limits": {"dayly": 5}}"#,
+    );
     let reply = get("/").key("k9").to(server.at);
     assert_eq!(reply.header("X-RateLimit-Limit"), Some("120"));
     assert_eq!(server.metric("unknown_plans_total"), 1);
+    assert_eq!(server.metric("unknown_limits_total"), 1);
     server.wait_for_warning(r#""g" on the plan "gold", which the policy lacks"#);
 }

@@ -47,7 +47,7 @@ impl Client {
     }
 
     fn start() -> Client {
-        Client::of(Server::with_policy(POLICY, &RLS).with_key())
+        Client::of(Server::with_policy(POLICY, &RLS).with_account())
     }
 
     fn open(&mut self, method: &str, body: Vec<u8>) -> http::Response<hyper::body::Incoming> {

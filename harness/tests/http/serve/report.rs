@@ -102,6 +102,42 @@ fn a_replay_of_the_log_knows_what_the_key_service_said() {
 }
 
 #[test]
+fn a_replay_of_the_log_knows_that_what_support_wrote_came_first() {
+    let given = r#"{"account": "acme", "limits": {"daily": {"value": 50, "until": "2100-01-01"}}}"#;
+    let keys = Keys::start(&[("k1", 200, given)]);
+    let flags = ["--auth-cache", "0", "--auth-url", &keys.url()];
+    let server = Server::with_policy(POLICY, &[&LOG_ALL[..], &flags].concat());
+    let mut answers = Vec::new();
+    for written in [None, Some("7"), None, Some("null")] {
+        if let Some(value) = written {
+            server.manage(
+                "PUT",
+                "/accounts/acme/limits/daily",
+                &format!(r#"{{"value": {value}}}"#),
+            );
+        }
+        let reply = get("/").key("k1").to(server.at);
+        answers.push(json!([
+            reply.status,
+            reply.header("X-RateLimit-Limit-daily")
+        ]));
+    }
+    assert_eq!(
+        answers,
+        ["50", "7", "7", "50"].map(|limit| json!([200, limit]))
+    );
+    wait_until("the log is written", || {
+        let lines = records(&server, "log.jsonl", 1);
+        lines
+            .iter()
+            .filter(|line| line["result"].is_object())
+            .count()
+            == 4
+    });
+    assert_eq!(replayed(&server, "X-RateLimit-Limit-daily"), answers);
+}
+
+#[test]
 fn in_shadow_mode_the_log_has_what_would_have_been_refused() {
     let flags = ["--shadow", "--log", "log.jsonl"];
     let server = Server::with_policy("[ip]\nlimit = 1", &flags).with_key();

@@ -5,6 +5,7 @@ use super::{
     identity::Keys,
     limits::{POLICY, login},
 };
+use crate::redis::{node, servers::Redis};
 use crate::support::{Connection, Request, Server, get, post, wait_until};
 use std::{fs, thread, time::Duration};
 
@@ -112,9 +113,13 @@ fn a_file_that_cannot_be_read_costs_only_the_windows() {
         server.stop();
         let mut bytes = fs::read(server.file(WINDOWS)).unwrap();
         damage(&mut bytes);
-        fs::write(server.file(WINDOWS), bytes).unwrap();
+        fs::write(server.file(WINDOWS), &bytes).unwrap();
         server = server.successor(&[]);
         assert!(server.log().contains(WINDOWS), "{}", server.log());
+        assert_eq!(
+            fs::read(server.file("ringlimit.db.windows-unread")).unwrap(),
+            bytes
+        );
         assert_eq!(server.status_of("acme")["lifetime_spend"], "5.00000000");
     }
 }
@@ -131,4 +136,46 @@ fn a_save_that_fails_is_reported_and_the_database_is_still_closed() {
     assert!(server.log().contains("cannot save the windows"));
     assert!(!server.file("ringlimit.db-wal").exists());
     assert!(!server.file("ringlimit.db.windows-new").exists());
+}
+
+/// `restart` stops a server, and starts another on the same store with this policy.
+fn check_a_mistake_in_the_policy(first: Server, restart: impl Fn(Server, &str) -> Server) {
+    let first = first.with_key();
+    assert_eq!(spend(&first), "2");
+    let mistaken = restart(first, &POLICY.replace("1d", "2d"));
+    mistaken.wait_for_warning(r#"the limit "daily" has another"#);
+    assert!(!mistaken.log().contains("tokens"));
+    assert_eq!(spend(&restart(mistaken, POLICY)), "1");
+}
+
+#[test]
+fn a_start_names_a_limit_whose_usage_stops_counting_until_the_change_is_undone() {
+    check_a_mistake_in_the_policy(Server::with_policy(POLICY, &[]), |mut old, policy| {
+        old.stop();
+        fs::write(old.file("policy.toml"), policy).unwrap();
+        old.successor(&[])
+    });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_start_on_redis_names_such_a_limit_too() {
+    let redis = Redis::single();
+    check_a_mistake_in_the_policy(node(&redis, POLICY, &[]), |_, policy| {
+        node(&redis, policy, &[])
+    });
+}
+
+#[test]
+fn a_crash_brings_back_no_window_that_support_has_cleared() {
+    let mut old = Server::with_policy(POLICY, &[]).with_key();
+    assert_eq!(spend(&old), "2");
+    old.stop();
+    let mut old = old.successor(&[]);
+    assert_eq!(
+        old.manage("DELETE", "/accounts/acme/windows", "").status,
+        204
+    );
+    old.child.kill().unwrap();
+    assert_eq!(spend(&old.successor(&[])), "2");
 }

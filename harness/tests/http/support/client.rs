@@ -73,7 +73,7 @@ impl Request {
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
-    headers: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
     pub text: String,
 }
 

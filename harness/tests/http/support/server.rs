@@ -83,6 +83,13 @@ impl Server {
         self
     }
 
+    /// Stores the account `acme`, on a server that reads no stored keys.
+    pub fn with_account(self) -> Server {
+        let added = self.manage("PUT", "/accounts/acme/plan", r#"{"plan": null}"#);
+        assert_eq!(added.status, 200, "{added:?}");
+        self
+    }
+
     pub fn manage(&self, method: &str, path: &str, body: &str) -> Reply {
         (Request::new(method, path).key(TOKEN).body(body)).to(self.admin)
     }

@@ -16,8 +16,8 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 /// The highest value of any kind of limit.
 const MAX_VALUE: u64 = 10_000_000_000_000;
-/// The numbers that spreadsheets give the days from 2009 to 2050.
-const DAY_NUMBERS: Range<u64> = 40_000..55_000;
+/// The numbers that spreadsheets give the days from 2009 to 2118.
+const DAY_NUMBERS: Range<u64> = 40_000..80_000;
 /// The year 5138. A larger number is in a smaller unit.
 const LAST_SECOND: u64 = 100_000_000_000;
 

@@ -66,7 +66,7 @@ fn start_envoy(nodes: &[Server; 2], api: &Host) -> Gateway {
 fn two_nodes_limit_by_address_account_attribute_and_reported_tokens() {
     let (mut redis, api) = (Redis::single(), model());
     let flags = ["--decide", "envoy-rls", "--trusted-proxy", "127.0.0.1"];
-    let nodes = [(); 2].map(|()| node(&redis, POLICY, &flags).with_key());
+    let nodes = [(); 2].map(|()| node(&redis, POLICY, &flags).with_account());
     let envoy = start_envoy(&nodes, &api);
     let ask = |client, request: Request| envoy.ask(client, forged(request.key(KEY), 0));
     let denied_by = |client, request| {

@@ -1,18 +1,21 @@
 //! SQLite or Redis, behind one set of operations.
 
+mod accounts;
+
 use super::{
     Args,
     args::{Counting, OnOutage},
+    policy::warn_of_dormant,
     stderr,
     window_file::{self, WindowFile},
 };
 use anyhow::Result;
 use ringlimit::{
-    AccountStatus, AccountWindow, Limiter, Policy,
+    Limiter, Policy,
     http::{RateLimitLayer, Windows},
     redis::{self, RedisStore},
-    sqlite::SqliteStore,
-    store::{KeyId, LedgerEntry, Page, RecordedEntry, StoreError},
+    sqlite::{SqliteStore, StoredFirst},
+    store::StoreError,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::Mutex, task::spawn_blocking};
@@ -28,6 +31,8 @@ pub(super) struct Local {
     pub(super) limiter: Limiter,
     pub(super) window_file: Arc<WindowFile>,
     store: SqliteStore,
+    /// Only where requests bring terms.
+    stored_first: Option<StoredFirst>,
     /// The file takes one call at a time, so the others wait here and not in a thread each.
     turn: Arc<Mutex<()>>,
 }
@@ -45,7 +50,10 @@ impl Local {
             anyhow::Ok(builder.build()?)
         })?;
         let limiter = store.limiter().clone();
+        warn_of_dormant(&limiter.dormant_limits(), &limiter.policy());
+        let stored_first = args.takes_given_terms().then(|| store.stored_first());
         Ok(Local {
+            stored_first: stored_first.transpose()?,
             window_file: WindowFile::keep(&args.db, limiter.clone())?,
             limiter,
             store,
@@ -73,27 +81,12 @@ impl Local {
     }
 }
 
-/// The same call on either store. The names before `=>` are copied for SQLite's thread.
-macro_rules! on_either {
-    ($store:expr, $($text:ident),* => $method:ident($($argument:expr),*)) => {
-        match $store {
-            Store::Sqlite(local) => {
-                $(let $text = $text.to_owned();)*
-                let call = move |store: &SqliteStore| {
-                    $(let $text = $text.as_str();)*
-                    store.$method($($argument),*)
-                };
-                local.on_disk(call).await
-            }
-            Store::Redis(store) => store.$method($($argument),*).await,
-        }
-    };
-}
-
 async fn warn_of_redis(store: &RedisStore) {
     for warning in store.warnings().await {
         stderr::warn(&warning);
     }
+    let earlier = store.record_limits().await.unwrap_or_default();
+    warn_of_dormant(&earlier, &store.policy());
 }
 
 async fn tell_of_joining(store: RedisStore) {
@@ -120,6 +113,7 @@ impl Store {
                 Counting::LocalFirst => redis::Counting::LocalFirst,
             })
             .join_later(true)
+            .stored_first(args.takes_given_terms())
             .on_warning(stderr::warn)
             .on_outage(match args.on_outage {
                 OnOutage::Refuse => redis::OnOutage::Refuse,
@@ -207,82 +201,10 @@ impl Store {
         }
     }
 
-    pub(super) async fn status(&self, account: &str) -> Result<AccountStatus, StoreError> {
-        match self {
-            Store::Sqlite(local) => local.store.status(account),
-            Store::Redis(store) => store.status(account).await,
+    /// Tells the next node that starts on Redis which limits were in force.
+    pub(super) fn record_limits(&self) {
+        if let Store::Redis(store) = self.clone() {
+            tokio::spawn(async move { store.record_limits().await });
         }
-    }
-
-    pub(super) async fn account_windows(
-        &self,
-        account: &str,
-    ) -> Result<Vec<AccountWindow>, StoreError> {
-        match self {
-            Store::Sqlite(local) => local.store.windows(account),
-            Store::Redis(store) => store.windows(account).await,
-        }
-    }
-
-    pub(super) async fn clear_windows(&self, account: &str) -> Result<(), StoreError> {
-        on_either!(self, account => clear_windows(account))
-    }
-
-    pub(super) async fn set_plan(
-        &self,
-        account: &str,
-        plan: Option<String>,
-    ) -> Result<AccountStatus, StoreError> {
-        on_either!(self, account => set_plan(account, plan.as_deref()))
-    }
-
-    pub(super) async fn add_key(&self, account: &str, key: &str) -> Result<KeyId, StoreError> {
-        on_either!(self, account, key => add_key(account, key))
-    }
-
-    pub(super) async fn revoke_key(&self, id: KeyId) -> Result<(), StoreError> {
-        on_either!(self, => revoke_key(id))
-    }
-
-    pub(super) async fn record(
-        &self,
-        account: &str,
-        entry: LedgerEntry,
-    ) -> Result<AccountStatus, StoreError> {
-        on_either!(self, account => record(account, &entry))
-    }
-
-    pub(super) async fn set_override(
-        &self,
-        account: &str,
-        rpm: Option<u32>,
-    ) -> Result<AccountStatus, StoreError> {
-        on_either!(self, account => set_override(account, rpm))
-    }
-
-    pub(super) async fn accounts(
-        &self,
-        after: Option<String>,
-        limit: usize,
-    ) -> Result<Page<String>, StoreError> {
-        on_either!(self, => accounts(after.as_deref(), limit))
-    }
-
-    pub(super) async fn keys(
-        &self,
-        account: &str,
-        after: Option<String>,
-        limit: usize,
-    ) -> Result<Page<KeyId>, StoreError> {
-        on_either!(self, account => keys(account, after.as_deref(), limit))
-    }
-
-    pub(super) async fn ledger(
-        &self,
-        account: &str,
-        after: Option<String>,
-        limit: usize,
-    ) -> Result<Page<RecordedEntry>, StoreError> {
-        on_either!(self, account => ledger(account, after.as_deref(), limit))
     }
 }
