@@ -20,7 +20,6 @@ pub(crate) use caller::{AccountName, Known, Payer};
 pub(crate) use draft::{DecisionDraft, ReportDraft};
 pub(crate) use incoming::{Given, Identified, Incoming};
 pub use places::Places;
-#[cfg(feature = "redis")]
 pub(crate) use places::RemotePlaces;
 pub use report::Report;
 pub(crate) use reservation::RemoteReservation;

@@ -43,7 +43,7 @@ pub struct Places {
 }
 
 impl Places {
-    #[cfg(feature = "redis")]
+    #[cfg(any(feature = "redis", feature = "tower"))]
     pub(crate) fn remote(remote: Box<dyn RemotePlaces>) -> Places {
         let mut places = Places::default();
         places.remote = Some(remote);
