@@ -20,8 +20,16 @@ pub use reservation::KeyedReservation;
 #[cfg(feature = "wait")]
 pub use wait::Waiting;
 
+#[cfg(feature = "redis")]
+pub(crate) use {
+    pause::LONGEST_PAUSE,
+    quotas::{check_quotas, kind_replaced_by},
+};
+#[cfg(all(feature = "redis", feature = "wait"))]
+pub(crate) use {queues::Queues, wait::random_part};
+
 use crate::{
-    Error, Kind, Quota, Usage,
+    Error, Quota, Usage,
     sync::{Mutex, live::Live},
     table::{FastHasher, Key, Sizing, Table},
     time::timer::{Grain, Timer},
@@ -274,16 +282,7 @@ impl KeyedLimiter {
     /// # Errors
     /// If the quota is out of range, or the limiter has none of its kind and period.
     pub fn set_key_quota<K: Hash + ?Sized>(&self, key: &K, quota: Quota) -> Result<(), Error> {
-        quota.check()?;
-        let kinds = Vec::from_iter(self.quotas().iter().map(Quota::kind));
-        let like = |sought: Kind| kinds.iter().copied().find(|it| it.counts_like(sought));
-        let kind = like(quota.kind()).or_else(|| like(quota.kind().with_burst(1)?));
-        let kind = kind.ok_or_else(|| {
-            let period = quota.period();
-            Error::conflict(format!(
-                "the limiter has no quota with the period {period:?} that is of this kind"
-            ))
-        })?;
+        let kind = quotas::kind_replaced_by(quota, &self.quotas())?;
         self.change_own_limits(self.key_of(key), true, |own, key| own.set(key, kind, quota));
         Ok(())
     }

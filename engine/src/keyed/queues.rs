@@ -24,21 +24,21 @@ fn is_first(queue: &Queue, number: u64) -> bool {
 
 type ByKey = HashMap<Key, Queue, ahash::RandomState>;
 
-pub(super) struct Queues {
+pub(crate) struct Queues {
     /// Spares those who make room the lock while nobody waits. The fences order it.
     waiting: AtomicU32,
     by_key: Mutex<ByKey>,
 }
 
 /// A place in a queue, which is given up when this is dropped.
-pub(super) struct Ticket<'a> {
+pub(crate) struct Ticket<'a> {
     queues: &'a Queues,
     key: Key,
     number: u64,
 }
 
 impl Queues {
-    pub(super) fn new() -> Queues {
+    pub(crate) fn new() -> Queues {
         Queues {
             waiting: AtomicU32::new(0),
             by_key: Mutex::new(HashMap::with_hasher(keyed_hasher(0))),
@@ -55,7 +55,7 @@ impl Queues {
         self.waiting.load(Relaxed) == 0
     }
 
-    pub(super) fn join(&self, key: Key) -> Ticket<'_> {
+    pub(crate) fn join(&self, key: Key) -> Ticket<'_> {
         self.waiting.fetch_add(1, Relaxed);
         // Pairs with the fence in `wake`: either that sees this waiter, or this sees the room.
         fence(SeqCst);
@@ -89,7 +89,7 @@ impl Queues {
 
 impl Ticket<'_> {
     /// Whether it is this waiter's turn. Either way, `waker` is woken when that may have changed.
-    pub(super) fn is_first(&self, waker: &Waker) -> bool {
+    pub(crate) fn is_first(&self, waker: &Waker) -> bool {
         let waker = waker.clone();
         let found = self.queues.locked(|by_key| {
             let queue = by_key.get_mut(&self.key)?;

@@ -59,7 +59,25 @@ impl Cached for Quotas {
     }
 }
 
-fn check(quotas: &[Quota]) -> Result<(), Error> {
+/// The kind of that one of the `quotas` which a key's `own` stands in for.
+pub(crate) fn kind_replaced_by(own: Quota, quotas: &[Quota]) -> Result<Kind, Error> {
+    own.check()?;
+    let like = |sought: Kind| {
+        quotas
+            .iter()
+            .map(Quota::kind)
+            .find(|it| it.counts_like(sought))
+    };
+    let kind = like(own.kind()).or_else(|| like(own.kind().with_burst(1)?));
+    kind.ok_or_else(|| {
+        let period = own.period();
+        Error::conflict(format!(
+            "the limiter has no quota with the period {period:?} that is of this kind"
+        ))
+    })
+}
+
+pub(crate) fn check_quotas(quotas: &[Quota]) -> Result<(), Error> {
     if !(1..=MAX_QUOTAS).contains(&quotas.len()) {
         let count = quotas.len();
         return Err(Error::invalid(format!(
@@ -132,7 +150,7 @@ impl Quotas {
     /// A quota keeps its column while it counts in the same way. The others get one new table, and
     /// requests in flight another.
     pub(super) fn followed_by(&self, quotas: &[Quota], sizing: Sizing) -> Result<Quotas, Error> {
-        check(quotas)?;
+        check_quotas(quotas)?;
         let metering =
             |it: &Quota| Metering::new(it.kind(), it.limit(), it.is_strict(), &self.common.timer);
         let kept = |quota: &Quota| self.list.iter().find(|it| it.counts_for(quota));

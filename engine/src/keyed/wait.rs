@@ -17,7 +17,7 @@ use std::{
 };
 
 /// A longer sleep could overflow the system's time, and would miss a wall clock that is set ahead.
-pub(crate) const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 impl KeyedLimiter {
     /// Waits until a cost of 1 fits, and charges it. It runs on any async runtime, or

@@ -1,11 +1,12 @@
 //! The time by which the scripts count: Redis's own, unless the host has given a clock.
 
 use crate::{
-    Clock, LimiterBuilder,
+    Clock, LimiterBuilder, ManualClock,
     store::StoreError,
     value::usage::{SECOND, nanos},
 };
 use std::{
+    any::Any,
     panic::AssertUnwindSafe,
     sync::{
         Arc,
@@ -20,6 +21,8 @@ pub(super) const MILLISECOND: u64 = 1_000_000;
 #[derive(Default)]
 pub(crate) struct StoreClock {
     host: Option<HostClock>,
+    /// The same clock, if it can wake those who wait.
+    manual: Option<ManualClock>,
     /// Redis's time less this machine's when it last told it, wrapping. Relaxed: it is a hint.
     offset: AtomicU64,
 }
@@ -27,7 +30,11 @@ pub(crate) struct StoreClock {
 impl Clone for StoreClock {
     fn clone(&self) -> StoreClock {
         let (host, offset) = (self.host.clone(), self.offset.load(Relaxed).into());
-        StoreClock { host, offset }
+        StoreClock {
+            host,
+            manual: self.manual.clone(),
+            offset,
+        }
     }
 }
 
@@ -52,9 +59,15 @@ fn wall_clock() -> u64 {
 impl StoreClock {
     pub(super) fn of_host(clock: impl Clock) -> StoreClock {
         StoreClock {
+            manual: (&clock as &dyn Any).downcast_ref().cloned(),
             host: Some(HostClock(Arc::new(AssertUnwindSafe(Box::new(clock))))),
             ..StoreClock::default()
         }
+    }
+
+    #[cfg(feature = "wait")]
+    pub(super) fn manual(&self) -> Option<&ManualClock> {
+        self.manual.as_ref()
     }
 
     pub(super) fn is_real_time(&self) -> bool {

@@ -30,6 +30,7 @@ mod fleet;
 mod health;
 mod import;
 mod join;
+mod keyed;
 mod keys;
 mod link;
 mod lists;
@@ -50,6 +51,9 @@ mod warnings;
 pub use builder::RedisStoreBuilder;
 pub use counters::Counters;
 pub(crate) use counting::rules::StorePolicy;
+#[cfg(feature = "wait")]
+pub use keyed::RedisWaiting;
+pub use keyed::{RedisKeyedLimiter, RedisKeyedReservation};
 pub use local::Counting;
 pub use outage::OnOutage;
 #[cfg(feature = "tower")]

@@ -11,6 +11,7 @@
 //! | `{account:NAME}:given` | what a key service last gave, as in `store/given.rs` |
 //! | `ip:ADDRESS`, `{account:NAME}:window`, `{account:NAME}:action:ACTION` | a window, as in `rolling.lua`, with ticks of 4 bytes |
 //! | `limit:NAME:IDENTITY`, after `{account:NAME}:` if it is by the account, and before `:HASH` if it is by more | by its kind: a window with ticks of 6 bytes, or as in `bucket.lua`, `calendar.lua` or `in_flight.lua` |
+//! | `{keyed:LIMITER:HASH}:SERIES`, and `:queue`, `:lease`, `:pause` and `:own` | a keyed limiter's window by its kind, and as in `keyed.lua` |
 //! | `changes` | a hash: `count`, and the accounts of the last 1,024 changes |
 //! | `node:ID:{TAG}` | the number of a node's last batch |
 //! | `tickets:BOOK` | a secret and a bit for each ticket, as in `tickets.rs` |
@@ -19,7 +20,7 @@
 //! | `accounts`, `probe:{TAG}` | an index for listing, and the health check's write |
 //! | `probe:{TAG}:NUMBER` | a trial of the free memory, deleted at once |
 //!
-//! All expire but keys, accounts, ledgers and `changes`.
+//! All expire but keys, accounts, ledgers, `:own` and `changes`.
 
 use super::cluster::tag_of;
 use crate::store::{KeyId, StoreError};
@@ -110,6 +111,19 @@ impl Names {
     /// A window of a named limit that is not by the account.
     pub(super) fn of_anybody(&self, suffix: &str) -> String {
         format!("{}:v{VERSION}{suffix}", self.prefix)
+    }
+
+    /// All that belongs to one key of a keyed limiter is in one slot.
+    pub(super) fn keyed(&self, limiter: &str, key: u128, suffix: &str) -> String {
+        format!(
+            "{}:v{VERSION}:{{keyed:{limiter}:{key:032x}}}:{suffix}",
+            self.prefix
+        )
+    }
+
+    /// The channel on which a keyed limiter's waiters are woken.
+    pub(super) fn keyed_channel(&self, limiter: &str) -> String {
+        format!("{}:v{VERSION}:keyed:{limiter}", self.prefix)
     }
 
     /// No suffix has a closing brace, so no two accounts ever share a name.

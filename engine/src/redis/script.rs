@@ -39,6 +39,7 @@ impl Script {
 
 pub(super) static DECIDE: LazyLock<Script> = counting_script!("decide");
 pub(super) static ADJUST: LazyLock<Script> = counting_script!("adjust");
+pub(super) static KEYED: LazyLock<Script> = counting_script!("keyed");
 pub(super) static PLACES: LazyLock<Script> =
     script!("halves", "time", "charge", "in_flight", "places");
 pub(super) static CHANGES: LazyLock<Script> = script!("halves", "time", "changes");

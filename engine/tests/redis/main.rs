@@ -14,6 +14,8 @@ mod redis {
     mod contract;
     mod failures;
     mod health;
+    #[cfg(feature = "wait")]
+    mod keyed;
     mod kinds;
     mod limits;
     mod lists;

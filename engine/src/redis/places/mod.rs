@@ -5,7 +5,7 @@
 
 mod keeper;
 
-pub(super) use keeper::Keeper;
+pub(super) use keeper::{Keeper, Target};
 
 use super::{
     RedisStore, Shared,
@@ -18,7 +18,6 @@ use super::{
     },
 };
 use crate::{Places, decide::RemotePlaces};
-use keeper::Target;
 use std::{sync::Arc, time::Duration};
 
 /// The first byte of exported places.
