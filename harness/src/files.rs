@@ -1,6 +1,6 @@
 //! From a path to text.
 
-use crate::text::{as_seen, unseen_in};
+use crate::text::{as_seen, oddity_in};
 use anyhow::{Context, Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use ringlimit::Policy;
@@ -111,21 +111,28 @@ pub fn load_policy_and_text(path: Option<&Path>) -> Result<(Policy, String)> {
     Ok((parse_policy(&text).with_context(name)?, text))
 }
 
-/// Text that was pasted from a page may hold letters that nobody sees, and the parser's own
-/// message then misleads.
+/// Text that was pasted from a page may not be what it looks like, and the parser's own message
+/// then misleads.
 pub fn parse_policy(text: &str) -> Result<Policy> {
-    Policy::from_toml(text).map_err(|error| {
+    let line_of = |error: &ringlimit::Error| {
         let message = error.to_string();
-        let unseen = || {
-            let (number, _) = message.strip_prefix("line ")?.split_once(':')?;
-            let at = number.parse::<usize>().ok()?.checked_sub(1)?;
-            let mut lines = Vec::from_iter(text.lines().map(String::from));
-            let line = lines.get_mut(at)?;
-            let letter = unseen_in(line)?;
-            *line = as_seen(line);
-            let is_the_cause = Policy::from_toml(&lines.join("\n")).err() != Some(error.clone());
-            is_the_cause.then(|| anyhow!("line {number}: it holds {letter}; type that part anew"))
+        let (number, _) = message.strip_prefix("line ")?.split_once(':')?;
+        number.parse::<usize>().ok()
+    };
+    Policy::from_toml(text).map_err(|error| {
+        let true_cause = || {
+            let (number, mut lines) = (line_of(&error)?, Vec::from_iter(text.lines()));
+            let line = *lines.get(number.checked_sub(1)?)?;
+            if line.starts_with("```") {
+                return Some(anyhow!("line {number}: it is a Markdown fence; remove it"));
+            }
+            let plain = as_seen(line);
+            lines[number - 1] = &plain;
+            let still = Policy::from_toml(&lines.join("\n")).err();
+            let oddity = oddity_in(line.trim_ascii())?;
+            (still.is_none_or(|it| line_of(&it) != Some(number)))
+                .then(|| anyhow!("line {number}: it holds {oddity}; type that part anew"))
         };
-        unseen().unwrap_or_else(|| error.into())
+        true_cause().unwrap_or_else(|| error.into())
     })
 }

@@ -5,7 +5,7 @@ use super::{
     output::{check_paths, create, is_standard},
 };
 use crate::{
-    files::{load_policy, load_policy_and_text, source_name},
+    files::{load_policy_and_text, source_name},
     gate::{Failures, Threshold},
     replay::{self, Backend, Clock, Replayed, Wanted, Written, report, timeline::Sorted},
     text::warn,
@@ -56,12 +56,20 @@ pub struct Policies {
 
 impl RunArgs {
     pub fn policies(&self) -> Result<Policies> {
-        let (policy, text) = load_policy_and_text(self.policy.as_deref())?;
-        let against = self
-            .against
-            .as_deref()
-            .map(|path| load_policy(Some(path)))
-            .transpose()?;
+        let load = |path: Option<&Path>| {
+            let (policy, text) = load_policy_and_text(path)?;
+            // A command that failed to write the file leaves it so.
+            if let Some(path) = path.filter(|path| text.is_empty() && path.is_file()) {
+                let name = source_name(path);
+                warn(&format!(
+                    "{name}: it is empty, so it stands for the built-in policy"
+                ));
+            }
+            anyhow::Ok((policy, text))
+        };
+        let (policy, text) = load(self.policy.as_deref())?;
+        let against = self.against.as_deref().map(|path| load(Some(path)));
+        let against = against.transpose()?.map(|(policy, _)| policy);
         Ok(Policies {
             all: [policy].into_iter().chain(against).collect(),
             written: Written::in_file(&text),

@@ -1,6 +1,7 @@
 //! Text that servers and editors write in another way than it looks.
 
 use crate::{Folder, replay};
+use serde_json::json;
 
 const TIME: &str = "[04/Mar/2025:09:00:00 +0000]";
 
@@ -112,6 +113,7 @@ fn names_that_differ_only_in_what_nobody_sees_are_named() {
         ("Acme\u{a0}Ltd", "a no-break space (U+00A0)"),
         ("Acme\u{2009}Ltd", "an unusual space (U+2009)"),
         ("Acme L\u{200b}td", "an invisible character (U+200B)"),
+        ("Ａcme Ltd", "a variant of a plain letter (U+FF21)"),
     ] {
         let folder = (Folder::new().with("both.csv", format!("t,account\n0,Acme Ltd\n0,{odd}")))
             .with("odd.csv", format!("t,account\n0,{odd}"))
@@ -171,4 +173,34 @@ fn replay_and_import_take_the_same_names_and_keys() {
             );
         }
     }
+}
+
+#[test]
+fn other_slips_in_a_name_draw_a_warning() {
+    for (first, second, cause) in [
+        (
+            "José",
+            "Jose\u{301}",
+            "an accent apart from its letter (U+0301)",
+        ),
+        ("O'Neil", "O’Neil", "a curly quote (U+2019)"),
+        ("acme", "acme ", "a space at one end"),
+        ("acme", "acme.", "a point at its end"),
+        ("acme", "globex\0", "a control character"),
+    ] {
+        let trace = [first, second].map(|it| format!("{}\n", json!({"t": 0, "account": it})));
+        replay("t.jsonl", trace.concat(), "").assert_warns(cause);
+    }
+}
+
+#[test]
+fn a_policy_that_was_pasted_or_never_written_is_named_so() {
+    let run = |policy| {
+        Folder::new()
+            .with("p", policy)
+            .run("simulate window-edge --policy p")
+    };
+    run("[ip]\nexempt = [“::1”]").assert_refused(&["line 2", "a curly quote"]);
+    run("```toml\n[ip]\n```").assert_refused(&["line 1", "Markdown fence"]);
+    run("").assert_warns("p: it is empty");
 }

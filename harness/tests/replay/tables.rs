@@ -204,3 +204,26 @@ fn milliseconds_from_zero_draw_a_hint_wherever_times_are_numbers() {
         }
     }
 }
+
+#[test]
+fn times_in_one_minute_keep_their_own_fraction_and_offset() {
+    let times = [
+        "2025-03-04T09:00:01.5Z",
+        "2025-03-04T09:00:01.25Z",
+        "2025-03-04T09:00:02+00:01",
+        "\"2025-03-04T09:00:01,75Z\"",
+        "2025-03-04T09:00:01.000000001Z",
+        "1741078801.3",
+        "2025-03-04T09:00:60Z",
+        "2025-03-04T09:00Z",
+    ];
+    let ran = replay("t.csv", format!("t\n{}", times.join("\n")), "--decisions -");
+    assert_eq!(ran.each("/line"), "4 9 6 3 7 2 5 8");
+    for wrong in [
+        "2025-03-04T09:00:1Z",
+        "2025-03-04T09:00:01.Z",
+        "2025-02-30T09:00:01Z",
+    ] {
+        replay("t.csv", format!("t\n{}\n{wrong}", times[0]), "").assert_refused(&["line 3", wrong]);
+    }
+}

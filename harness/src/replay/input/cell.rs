@@ -1,13 +1,13 @@
 //! What exports and logs write in place of a value.
 
-use crate::text::{as_seen, grouped, is_unseen, masked, quoted, unseen_in};
+use crate::text::{as_seen, grouped, masked, oddity_in, quoted};
 use anyhow::{Result, bail, ensure};
 use std::collections::HashMap;
 
 /// `None` for the ways in which servers, databases and spreadsheets say "nothing".
 pub(super) fn present(cell: &str) -> Option<&str> {
     let nothing = ["", "-", "\\N", "null", "n/a", "#n/a"];
-    (!is_any(cell, &nothing)).then_some(cell)
+    (cell.len() > 4 || !is_any(cell, &nothing)).then_some(cell)
 }
 
 /// As [`present`], but stricter, since anyone could guess such a word and send it as their key.
@@ -82,7 +82,7 @@ pub(super) fn check_storable(field: &str, cell: &str) -> Result<()> {
 pub(super) fn check_look_alikes<'a>(
     names: impl Iterator<Item = (u32, &'a str)> + Clone,
 ) -> Result<()> {
-    let odd = names.clone().filter(|(_, name)| name.contains(is_unseen));
+    let odd = names.clone().filter(|(_, name)| as_seen(name) != *name);
     let odd: HashMap<_, _> = odd.map(|it| (as_seen(it.1), it)).collect();
     for (line, name) in names.filter(|_| !odd.is_empty()) {
         if let Some(&(odd_line, odd)) = odd.get(&as_seen(name)).filter(|(_, odd)| *odd != name) {
@@ -90,7 +90,7 @@ pub(super) fn check_look_alikes<'a>(
                 "line {odd_line}: the account {} holds {}, so it is not the one on line {line}; \
                  spell both alike",
                 quoted(&as_seen(odd)),
-                unseen_in(odd).unwrap_or_default()
+                oddity_in(odd).unwrap_or_default()
             );
         }
     }

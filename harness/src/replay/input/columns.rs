@@ -5,7 +5,7 @@ use super::{
     client::{Client, address, is_host_name},
     fields::{Field, Role},
     number::Notation,
-    time,
+    time::{self, Times},
 };
 use crate::{
     record::{Caller, MAX_COST, Request},
@@ -21,6 +21,7 @@ const SOLE_ACCOUNT: &str = "all";
 pub(super) struct Columns<'a> {
     reader: &'a Reader<'a>,
     first_record: u64,
+    times: Times,
 }
 
 impl<'a> Columns<'a> {
@@ -28,6 +29,7 @@ impl<'a> Columns<'a> {
         Columns {
             reader,
             first_record: timeline.len(),
+            times: Times::default(),
         }
     }
 
@@ -58,7 +60,7 @@ impl<'a> Columns<'a> {
             }
         }
         let t = t.context("the time is missing")?;
-        let t = time::from_cell(
+        let t = self.times.cell(
             t,
             notation,
             self.reader.options.time_unit.unwrap_or_default(),

@@ -34,7 +34,7 @@ impl<'a> Object<'a> {
 /// The content of a value that is a string.
 pub(super) fn string(value: &str) -> Option<Cow<'_, str>> {
     let inner = value.strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
+    if !inner.bytes().any(|byte| byte == b'\\') {
         return Some(inner.into());
     }
     serde_json::from_str(value).ok().map(|Text(text)| text)

@@ -77,15 +77,23 @@ fn is_extra(field: &Field) -> bool {
 /// The value at a path. A dot may lead into an object, or be part of a name. A path that leads
 /// into `null`, as for the user of an anonymous request, has an empty value.
 fn find<'a>(object: &Object<'a>, path: &str) -> Option<&'a str> {
-    object.0.iter().find_map(|&(ref name, value)| {
-        let (start, rest) = path.split_at_checked(name.len())?;
-        match rest.strip_prefix('.') {
-            _ if !start.eq_ignore_ascii_case(name) => None,
-            None => rest.is_empty().then_some(value),
-            Some(_) if value == "null" => Some(""),
-            Some(rest) => find(&Object::parse(value).ok()?, rest),
+    let ends_a_name = |at: usize| at == path.len() || path.as_bytes().get(at) == Some(&b'.');
+    for &(ref name, value) in &object.0 {
+        if !ends_a_name(name.len()) || !path[..name.len()].eq_ignore_ascii_case(name) {
+            continue;
         }
-    })
+        let found = match path.get(name.len() + 1..) {
+            None => Some(value),
+            Some(_) if value == "null" => Some(""),
+            Some(rest) => Object::parse(value)
+                .ok()
+                .and_then(|inner| find(&inner, rest)),
+        };
+        if found.is_some() {
+            return found;
+        }
+    }
+    None
 }
 
 /// A value as a table's cell would hold it. Servers log a header as a list of one value.

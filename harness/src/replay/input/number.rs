@@ -60,10 +60,22 @@ impl<'a> Decimal<'a> {
     }
 }
 
+/// Nothing but digits, and so few that they fit. Most numbers are, and need no [`Decimal`].
+#[inline]
+pub(super) fn digits(text: &str) -> Option<u64> {
+    let add = |sum, byte: u8| {
+        byte.is_ascii_digit()
+            .then(|| sum * 10 + u64::from(byte - b'0'))
+    };
+    (1..=18)
+        .contains(&text.len())
+        .then(|| text.bytes().try_fold(0, add))?
+}
+
 /// Reads the field `name`, in which `5`, `5.0` and `5e0` are the same.
 pub(super) fn whole(name: &str, text: &str, range: RangeInclusive<u64>) -> Result<u64> {
-    Decimal::parse(text)
-        .and_then(|number| u64::try_from(number.exactly_scaled(0)?).ok())
+    digits(text)
+        .or_else(|| Decimal::parse(text)?.exactly_scaled(0)?.try_into().ok())
         .filter(|number| range.contains(number))
         .with_context(|| {
             let (value, low, high) = (quoted(text), range.start(), grouped(*range.end()));
@@ -86,7 +98,8 @@ impl Notation {
     pub(super) fn plain(self, text: &str) -> Result<Cow<'_, str>> {
         const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
         let is_mark = |letter| letter == ',' || letter == '.' || GAPS.contains(&letter);
-        if Decimal::parse(text).is_some()
+        if digits(text).is_some()
+            || Decimal::parse(text).is_some()
             || !text
                 .chars()
                 .all(|letter| letter.is_ascii_digit() || is_mark(letter))
@@ -128,14 +141,14 @@ impl Notation {
 
 /// Whether these marks could set its thousands apart.
 fn is_grouped(text: &str, marks: &[char]) -> bool {
-    let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let all_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
     text.split_once(marks).is_some_and(|(first, rest)| {
         (1..=3).contains(&first.len())
-            && digits(first)
+            && all_digits(first)
             && !first.starts_with('0')
             && rest
                 .split(marks)
-                .all(|group| group.len() == 3 && digits(group))
+                .all(|group| group.len() == 3 && all_digits(group))
     })
 }
 

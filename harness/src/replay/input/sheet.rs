@@ -30,6 +30,10 @@ impl Row {
         let cell = column
             .and_then(|column| self.0.get(column))
             .unwrap_or_default();
+        let is_bare = |byte: &u8| byte.is_ascii_graphic() && *byte != b'"';
+        if !cell.is_empty() && cell.iter().fold(true, |all, byte| all & is_bare(byte)) {
+            return Ok(Some(utf8(cell)?));
+        }
         let cell = utf8(cell)?.trim();
         // The reader takes a quote for text where a space stands before it.
         let unquoted = cell
@@ -154,7 +158,10 @@ impl<'a> Sheet<'a> {
             return Ok(None);
         }
         // Counted back from its end, because the reader passes over empty lines before a row.
-        let inner_line_ends = memchr::memchr_iter(b'\n', row.as_slice()).count() as u64;
+        let inner_line_ends = match self.rows.position().line() - after_last {
+            1 if !self.rows.get_ref().ended => 0,
+            _ => memchr::memchr_iter(b'\n', row.as_slice()).count() as u64,
+        };
         let line = self.rows.position().line() - inner_line_ends;
         ensure!(
             !self.rows.get_ref().ended,

@@ -1,6 +1,6 @@
 //! Times, to the nanosecond. Dates count from 1970.
 
-use super::number::{Decimal, Notation};
+use super::number::{Decimal, Notation, digits};
 use crate::text::quoted;
 use anyhow::{Context, Result, ensure};
 use jiff::{
@@ -19,29 +19,37 @@ pub enum TimeUnit {
     Ns,
 }
 
-/// A number, or a date and time.
-pub(super) fn from_cell(text: &str, notation: Notation, unit: TimeUnit) -> Result<Duration> {
-    if text.as_bytes().get("2025-03-04T09".len()) == Some(&b':') {
-        return from_date(text);
-    }
-    let text = notation.plain(text)?;
-    match Decimal::parse(&text) {
-        Some(_) => from_number(&text, unit),
-        None => from_date(&text),
-    }
-}
-
-/// Reads the times of an access log. It remembers the last minute, which nearly every line repeats.
+/// Reads the times of one file. It remembers the last minute, which nearly every line repeats.
 #[derive(Default)]
-pub(super) struct LogTimes {
+pub(super) struct Times {
     minute: String,
     offset: String,
     start: Option<Duration>,
 }
 
-impl LogTimes {
-    pub(super) fn read(&mut self, text: &str) -> Option<Duration> {
-        let Some((minute, seconds, offset)) = LogTimes::split(text) else {
+impl Times {
+    /// A number, or a date and time.
+    pub(super) fn cell(
+        &mut self,
+        text: &str,
+        notation: Notation,
+        unit: TimeUnit,
+    ) -> Result<Duration> {
+        if text.as_bytes().get("2025-03-04T09".len()) == Some(&b':') {
+            return self.date(text).map_or_else(|| from_date(text), Ok);
+        }
+        if let Some(time) = plain_number(text, unit) {
+            return Ok(time);
+        }
+        let text = notation.plain(text)?;
+        match Decimal::parse(&text) {
+            Some(_) => from_number(&text, unit),
+            None => from_date(&text),
+        }
+    }
+
+    pub(super) fn date(&mut self, text: &str) -> Option<Duration> {
+        let Some((minute, seconds, offset)) = Times::split(text) else {
             return from_date(text).ok();
         };
         if self.minute != minute || self.offset != offset {
@@ -52,24 +60,50 @@ impl LogTimes {
         Some(self.start? + seconds)
     }
 
-    /// The usual spelling, such as `04/Mar/2025:09:00:59 +0000`, around its seconds.
+    /// The usual spellings, `04/Mar/2025:09:00:59 +0000` and `2025-03-04T09:00:59.5Z`, around their
+    /// seconds.
     fn split(text: &str) -> Option<(&str, Duration, &str)> {
-        let (minute, rest) = text.split_at_checked("04/Mar/2025:09:00:".len())?;
-        let (seconds, rest) = rest.split_at_checked(2)?;
-        let seconds = seconds.parse().ok().filter(|&seconds| seconds < 60)?;
-        // HAProxy adds milliseconds, and no offset.
-        let (millis, offset) = match rest.strip_prefix('.') {
-            Some(millis) if millis.len() == 3 => (millis.parse::<u32>().ok()?, ""),
-            _ => (0, rest),
-        };
-        let seconds = Duration::new(seconds, millis * 1_000_000);
-        minute.ends_with(':').then_some((minute, seconds, offset))
+        let (minute, rest) = text.split_at_checked(match text.as_bytes().get(4)? {
+            b'-' => "2025-03-04T09:00:".len(),
+            _ => "04/Mar/2025:09:00:".len(),
+        })?;
+        let in_seconds = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let (seconds, offset) = rest.split_at(rest.bytes().take_while(in_seconds).count());
+        let is_usual = minute.ends_with(':')
+            && matches!(
+                seconds.as_bytes(),
+                [b'0'..=b'5', b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9', b'.', ..]
+            )
+            && !offset.starts_with(',');
+        is_usual.then(|| Some((minute, plain_number(seconds, TimeUnit::S)?, offset)))?
     }
+}
+
+/// Whole units, or seconds with up to nine decimals.
+#[inline]
+fn plain_number(text: &str, unit: TimeUnit) -> Option<Duration> {
+    let point = text.bytes().position(|byte| byte == b'.');
+    let whole = digits(&text[..point.unwrap_or(text.len())])?;
+    Some(match (unit, point) {
+        (TimeUnit::S, None) => Duration::from_secs(whole),
+        (TimeUnit::Ms, None) => Duration::from_millis(whole),
+        (TimeUnit::Us, None) => Duration::from_micros(whole),
+        (TimeUnit::Ns, None) => Duration::from_nanos(whole),
+        (TimeUnit::S, Some(point)) => {
+            let fraction = &text[point + 1..];
+            let scale = 10u64.pow(9usize.checked_sub(fraction.len())? as u32);
+            Duration::new(whole, (digits(fraction)? * scale) as u32)
+        }
+        _ => return None,
+    })
 }
 
 /// A time that is a number. Digits past the nanosecond are dropped, so the second stays.
 pub(super) fn from_number(text: &str, unit: TimeUnit) -> Result<Duration> {
     const NANOS: u128 = 1_000_000_000;
+    if let Some(time) = plain_number(text, unit) {
+        return Ok(time);
+    }
     let fault = |cause| format!("the time {} {cause}", quoted(text));
     let number = Decimal::parse(text).with_context(|| fault("is not a number"))?;
     ensure!(!number.is_negative(), fault("is negative"));

@@ -2,12 +2,16 @@
 
 use super::{Activity, Period};
 use crate::replay::{HashMap, sizing::reach};
+use indexmap::IndexSet;
+use string_interner::DefaultHashBuilder;
 
 /// By their numbers. Few are ever refused, so that part is kept apart.
 #[derive(Default)]
 pub(super) struct Tallies {
     all: Vec<Tally>,
     refused: HashMap<u32, Refused>,
+    /// Few are distinct.
+    limits: IndexSet<Limits, DefaultHashBuilder>,
 }
 
 #[derive(Clone, Default)]
@@ -15,8 +19,14 @@ struct Tally {
     requests: u64,
     peak: u64,
     peak_at: u32,
-    limit: u32,
-    limits: (u32, u32),
+    /// An index into [`Tallies::limits`].
+    limits: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Limits {
+    at_peak: u32,
+    range: (u32, u32),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,13 +41,18 @@ impl Tallies {
     #[inline]
     pub(super) fn add(&mut self, number: u32, second: u32, requests: u32, asked: u64, limit: u32) {
         let tally = reach(&mut self.all, number as usize);
-        tally.limits = match tally.requests {
-            0 => (limit, limit),
-            _ => (tally.limits.0.min(limit), tally.limits.1.max(limit)),
+        let known = (tally.requests > 0).then(|| self.limits[tally.limits as usize]);
+        let (low, high) = known.map_or((limit, limit), |it| it.range);
+        let mut limits = Limits {
+            at_peak: known.map_or(limit, |it| it.at_peak),
+            range: (low.min(limit), high.max(limit)),
         };
         tally.requests += u64::from(requests);
         if asked > tally.peak {
-            (tally.peak, tally.peak_at, tally.limit) = (asked, second, limit);
+            (tally.peak, tally.peak_at, limits.at_peak) = (asked, second, limit);
+        }
+        if known != Some(limits) {
+            tally.limits = self.limits.insert_full(limits).0 as u32;
         }
     }
 
@@ -56,6 +71,7 @@ impl Tallies {
         let active = (0..).zip(&self.all).filter(|(_, it)| it.requests > 0);
         active.map(|(number, tally)| {
             let refused = self.refused.get(&number).copied().unwrap_or_default();
+            let limits = self.limits[tally.limits as usize];
             let activity = Activity {
                 requests: tally.requests,
                 refused: refused.requests,
@@ -63,8 +79,8 @@ impl Tallies {
                 refusals: refused.period,
                 peak: tally.peak,
                 peak_at: tally.peak_at,
-                limit: tally.limit,
-                limits: tally.limits,
+                limit: limits.at_peak,
+                limits: limits.range,
             };
             (number, activity)
         })

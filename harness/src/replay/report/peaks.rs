@@ -14,8 +14,8 @@ use plotters::{
 
 const SIZE: (u32, u32) = (640, 220);
 const MARK: RGBColor = RGBColor(0x56, 0x61, 0x71);
-/// Where the bars begin, so that a peak of 1 has some height.
-const FLOOR: f64 = -0.3;
+/// The bars begin this far below a power of ten, so that the lowest has some height.
+const BELOW: f64 = 0.3;
 
 /// Such as `100k`, for a power of ten.
 fn short(power: u32) -> String {
@@ -28,21 +28,31 @@ fn short(power: u32) -> String {
 /// Rank runs across and the peak upwards, both by their logarithms: one abuser may need a thousand
 /// times what the others do, and the last thousandth of the clients matters as much as the rest.
 pub(super) fn chart(group: &Group) -> Result<Markup> {
-    let up = |value: u64| (value as f64).log10().max(FLOOR);
+    let lowest = group
+        .curve
+        .iter()
+        .map(|&(_, peak, limit)| peak.min(limit))
+        .min();
+    let first_power = lowest.and_then(u64::checked_ilog10).unwrap_or(0);
+    let floor = f64::from(first_power) - BELOW;
+    let up = |value: u64| (value as f64).log10().max(floor);
     let across = |rank: u64| (rank as f64 + 1.0).log10();
     let limits = group.curve.iter().map(|&(.., limit)| limit);
     let highest =
         (limits.filter(|&limit| limit < u64::MAX)).fold(group.needed[SHARES.len() - 1], u64::max);
-    let (top, right) = (up(highest).max(1.0) + 0.1, across(group.clients));
+    let (top, right) = (
+        up(highest).max(floor + BELOW + 1.0) + 0.1,
+        across(group.clients),
+    );
     svg(SIZE, |area| {
         let chart = ChartBuilder::on(area)
             .margin_top(24)
             .margin_right(8)
             .margin_bottom(24)
             .margin_left(48)
-            .build_cartesian_2d(0.0..right, FLOOR..top)?;
+            .build_cartesian_2d(0.0..right, floor..top)?;
         let at = |x: f64, y: f64| chart.backend_coord(&(x, y));
-        for power in (0..=top as u32).step_by(top as usize / 6 + 1) {
+        for power in (first_power..=top as u32).step_by((top - floor) as usize / 6 + 1) {
             let (left, y) = at(0.0, power.into());
             area.draw(&PathElement::new(
                 [(left, y), at(right, power.into())],
@@ -58,7 +68,7 @@ pub(super) fn chart(group: &Group) -> Result<Markup> {
             .map(|power| 10u64.pow(power))
             .take_while(|&rank| rank <= group.clients)
         {
-            let (x, y) = at((across(rank - 1) + across(rank)) / 2.0, FLOOR);
+            let (x, y) = at((across(rank - 1) + across(rank)) / 2.0, floor);
             let (label, side) = (format!("#{}", grouped(rank)), SIZE.0 as i32 - x);
             let anchor = if side < width_of(&label) as i32 / 2 {
                 HPos::Right
@@ -87,7 +97,7 @@ pub(super) fn chart(group: &Group) -> Result<Markup> {
             corners.dedup();
             corners
         };
-        let filled = |steps: Vec<_>| [&steps[..], &[at(right, FLOOR), at(0.0, FLOOR)]].concat();
+        let filled = |steps: Vec<_>| [&steps[..], &[at(right, floor), at(0.0, floor)]].concat();
         if group.above_limit > 0 {
             area.draw(&Polygon::new(filled(steps(|peak, _| peak)), ALARM))?;
         }
@@ -109,7 +119,7 @@ pub(super) fn chart(group: &Group) -> Result<Markup> {
             );
             if last_rank.replace(rank) != Some(rank) && x >= free_from {
                 area.draw(&PathElement::new(
-                    [(x, y - 20), at(across(rank), FLOOR)],
+                    [(x, y - 20), at(across(rank), floor)],
                     MARK,
                 ))?;
                 area.draw_text(&label, &font(HPos::Left, VPos::Top), (x + 4, y - 19))?;

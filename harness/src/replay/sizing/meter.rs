@@ -51,6 +51,7 @@ impl Rate {
 #[inline]
 fn scaled(number: u64, times: u64, over: u64) -> u64 {
     match number.checked_mul(times) {
+        Some(product) if over == 1 => product,
         Some(product) => product.div_ceil(over),
         None => saturated((u128::from(number) * u128::from(times)).div_ceil(over.into())),
     }

@@ -27,11 +27,11 @@ use super::{
     timeline::Names,
 };
 use crate::record::Op;
-use ringlimit::{By, Kind, Limit, Policy, Resets};
+use ringlimit::{Limit, Policy};
 use settling::Unsettled;
 use std::time::Duration;
 use string_interner::Symbol;
-use study::{END_OF_TEXT, Study, Terms};
+use study::{END_OF_TEXT, Study, Terms, Usual};
 use trials::{Charge, Refusal, Verdict};
 use windows::Trial;
 
@@ -126,7 +126,7 @@ impl Sizer {
         let known = self.by_identity.get(&identity).copied();
         let at = known.unwrap_or_else(|| self.start(name, action, limit.clone(), policy));
         self.by_identity.insert(identity, at);
-        (self.studies[at].limit, self.studies[at].is_in_force) = (limit, true);
+        self.studies[at].resume(limit);
         at
     }
 
@@ -182,7 +182,7 @@ impl Sizer {
                     &mut self.studies[IP_STUDY],
                 );
                 let terms = Terms::plain(played.policy.ip_limit().into());
-                let (decay, requests) = (study.decay(now, terms, 0), outcomes.requests().into());
+                let (decay, requests) = (study.decay(now, &terms, 0), outcomes.requests().into());
                 study.windows.open(client, now);
                 let asked = study.windows.add(client, now, requests, decay);
                 study.raise_peak(client, asked, terms);
@@ -212,41 +212,29 @@ impl Sizer {
         let mut list =
             |at: usize, amount: u64, value: Option<u64>, write_key: &dyn Fn(&mut Vec<u8>)| {
                 let study = &mut studies[at];
-                let slot = match (&mut study.keys, study.limit.keys()) {
-                    (Some(keys), _) => {
+                let slot = match &mut study.keys {
+                    Some(keys) => {
                         key.clear();
                         write_key(key);
                         keys.number(key)
                     }
-                    (None, [By::Address]) => visit.map_or(0, |visit| visit.client),
-                    (None, _) => played.account.map_or(0, |it| it.to_usize() as u32),
+                    None if study.usual.is_by_account => {
+                        played.account.map_or(0, |it| it.to_usize() as u32)
+                    }
+                    None => visit.map_or(0, |visit| visit.client),
                 };
-                let limit = &study.limit;
-                let terms = match value {
-                    None => Terms {
-                        size: limit.size_at(limit.limit()),
-                        ..Terms::plain(limit.limit())
-                    },
-                    Some(value) => Terms {
-                        plan: grant.plan,
-                        value,
-                        size: limit.size_at(value),
-                        billing_day: grant.billing_day,
-                    },
-                };
-                let (is_place, is_shadow) = (
-                    matches!(limit.kind(), Kind::InFlight { .. }),
-                    limit.is_shadow(),
-                );
-                let amount = if is_place { 1 } else { amount };
+                let Usual {
+                    is_place,
+                    is_shadow,
+                    ..
+                } = study.usual;
+                let (terms, amount) =
+                    (study.terms(value, grant), if is_place { 1 } else { amount });
                 study.windows.open(slot, now);
                 study.requests += u64::from(repeats);
                 study.amounts += u128::from(repeats) * u128::from(amount);
-                let (trial, mut decay) = (study.trial, study.decay(now, terms, duration));
-                if let Kind::Calendar {
-                    resets: Resets::Billing,
-                    ..
-                } = study.limit.kind()
+                let (trial, mut decay) = (study.trial, study.decay(now, &terms, duration));
+                if study.usual.is_billing
                     && let Some(&changed_at) = account.and_then(|it| self.rebilled.get(it))
                 {
                     decay = study.rebill(slot, changed_at, terms.billing_day, decay);
@@ -265,7 +253,8 @@ impl Sizer {
 
         for applying in played.request.limits(account.is_some()) {
             let (index, limit) = (applying.index(), applying.limit());
-            let value = limit.is_by_account().then(|| grant.value_of(index, limit));
+            let is_own = account.is_some() && limit.is_by_account();
+            let value = is_own.then(|| grant.value_of(index, limit));
             list(self.of_limits[index], applying.amount(), value, &|key| {
                 applying.write_key(account.unwrap_or_default(), |it| key.extend_from_slice(it));
             });

@@ -127,6 +127,9 @@ impl Sizer {
         let mut worst = HashMap::<String, Overrun>::default();
         for study in self.of_limits.iter().map(|&at| &self.studies[at]) {
             let stretches = Vec::from_iter((1..=31).map(|day| stretch(&study.limit, day, traffic)));
+            if stretches.iter().all(Option::is_none) {
+                continue;
+            }
             for (slot, peak) in study.windows.peaks() {
                 let terms = study.terms_of(slot);
                 let stretch = stretches[usize::from(terms.billing_day) - 1];

@@ -118,7 +118,7 @@ impl Reserved {
         } = self.charge;
         let present = match decay {
             Decay::Refill(_) => decay,
-            Decay::At(_) => study.decay(now, terms, 0),
+            Decay::At(_) => study.decay(now, &terms, 0),
         };
         for &trial in holds.exceptions.iter().filter(|_| !self.charge.is_shadow) {
             study.windows.meter_mut(slot, Some(trial));

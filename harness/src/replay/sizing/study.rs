@@ -6,11 +6,11 @@ use super::{
     windows::{Trial, Windows},
 };
 use crate::{
-    replay::{refusals::Labels, timeline::Name},
+    replay::{grants::Grant, refusals::Labels, timeline::Name},
     text::{is_secret, masked},
 };
 use indexmap::IndexSet;
-use ringlimit::{By, Kind, Limit, Policy};
+use ringlimit::{By, Kind, Limit, Policy, Resets};
 use std::time::Duration;
 use string_interner::{DefaultHashBuilder, Symbol};
 
@@ -47,12 +47,48 @@ impl Terms {
     }
 }
 
+/// What every request needs of a limit, worked out once.
+pub(super) struct Usual {
+    terms: Terms,
+    /// Of a bucket.
+    rate: Option<Rate>,
+    pub(super) is_place: bool,
+    pub(super) is_billing: bool,
+    pub(super) is_shadow: bool,
+    pub(super) is_by_account: bool,
+}
+
+impl Usual {
+    fn of(limit: &Limit) -> Usual {
+        let (kind, value) = (limit.kind(), limit.limit());
+        let is_bucket = matches!(kind, Kind::Bucket { .. });
+        Usual {
+            terms: Terms {
+                size: limit.size_at(value),
+                ..Terms::plain(value)
+            },
+            rate: is_bucket.then(|| Rate::new(nanos(limit.period()), value)),
+            is_place: matches!(kind, Kind::InFlight { .. }),
+            is_billing: matches!(
+                kind,
+                Kind::Calendar {
+                    resets: Resets::Billing,
+                    ..
+                }
+            ),
+            is_shadow: limit.is_shadow(),
+            is_by_account: limit.is_by_account(),
+        }
+    }
+}
+
 /// A limit that a swap changes, so that it has other windows, has a study for each form.
 pub(super) struct Study {
     /// The same for all forms of a limit.
     pub(super) trial: Trial,
     /// As the latest policy has it. A layer is written as the named limit that it is like.
     pub(super) limit: Limit,
+    pub(super) usual: Usual,
     pub(super) is_in_force: bool,
     /// `None` where a slot's number is that of the client or of the account.
     pub(super) keys: Option<Keys>,
@@ -75,6 +111,7 @@ impl Study {
         let secrets = sources.filter(|(_, source)| is_secret(&source.to_string()));
         Study {
             trial,
+            usual: Usual::of(&limit),
             limit,
             is_in_force: true,
             keys: (!is_numbered).then(Keys::default),
@@ -88,17 +125,41 @@ impl Study {
         }
     }
 
+    /// Takes over a limit that has this study's identity.
+    pub(super) fn resume(&mut self, limit: Limit) {
+        self.usual = Usual::of(&limit);
+        (self.limit, self.is_in_force) = (limit, true);
+    }
+
+    /// What a client with this value and this grant has. `None` is the limit's own, for anybody.
+    #[inline]
+    pub(super) fn terms(&self, value: Option<u64>, grant: &Grant) -> Terms {
+        let Some(value) = value else {
+            return self.usual.terms;
+        };
+        let size = match value == self.usual.terms.value {
+            true => self.usual.terms.size,
+            false => self.limit.size_at(value),
+        };
+        Terms {
+            plan: grant.plan,
+            value,
+            size,
+            billing_day: grant.billing_day,
+        }
+    }
+
     /// For a charge that is made now, by a request that lasts this long.
     #[inline]
-    pub(super) fn decay(&mut self, now: u64, terms: Terms, duration: u64) -> Decay {
-        match self.limit.kind() {
-            Kind::InFlight { .. } => Decay::At(now.saturating_add(duration)),
+    pub(super) fn decay(&mut self, now: u64, terms: &Terms, duration: u64) -> Decay {
+        if self.usual.is_place {
+            return Decay::At(now.saturating_add(duration));
+        }
+        match self.usual.rate {
             // Where a value of 0 shuts the bucket, the question is what the limit's own rate needs.
-            Kind::Bucket { per, .. } => Decay::Refill(match terms.value {
-                0 => Rate::new(nanos(per), self.limit.limit()),
-                value => Rate::new(nanos(per), value),
-            }),
-            _ => {
+            Some(rate) if [0, self.usual.terms.value].contains(&terms.value) => Decay::Refill(rate),
+            Some(_) => Decay::Refill(Rate::new(nanos(self.limit.period()), terms.value)),
+            None => {
                 let day = usize::from(terms.billing_day) % self.ends.len();
                 if now >= self.ends[day].0 {
                     self.ends[day] = self.next_end(now, terms.billing_day);

@@ -117,7 +117,10 @@ pub(super) fn play(
             apart.push((trial, fitting.fold(repeats.into(), u64::min) as u32));
         }
     };
-    for charge in charges {
+    for charge in charges
+        .iter()
+        .filter(|it| studies[it.study].windows.has_copies(it.slot))
+    {
         (studies[charge.study].windows.trials(charge.slot)).for_each(&mut judge);
     }
     if let Some(refusal) = real.refusal {
@@ -127,11 +130,11 @@ pub(super) fn play(
     for (at, charge) in charges.iter().enumerate() {
         let (study, slot) = (&mut studies[charge.study], charge.slot);
         let amount = |admitted: u32| charge.amount.saturating_mul(admitted.into());
-        for &(trial, admitted) in apart.iter().filter(|_| !charge.is_shadow) {
-            if admitted != real.admitted || study.windows.trials(slot).any(|it| it == trial) {
-                let meter = study.windows.meter_mut(slot, Some(trial));
-                meter.add(now, amount(admitted), charge.decay);
-            }
+        if !charge.is_shadow && !apart.is_empty() {
+            let amounts = apart
+                .iter()
+                .map(|&(trial, admitted)| (trial, amount(admitted)));
+            (study.windows).add_in_trials(slot, now, amounts, amount(real.admitted), charge.decay);
         }
         let level = (study.windows).add(slot, now, amount(real.admitted), charge.decay);
         if apart.iter().all(|&(trial, _)| trial != charge.trial) {

@@ -19,8 +19,17 @@ struct Slot {
     peak: u64,
     /// What the caller noted with the peak. 0 before the first.
     note: u32,
-    /// Its place in `large`, from 1.
+    /// Its place in `large`, from 1, with the bit [`HAS_COPIES`].
     large: u32,
+}
+
+/// It spares most requests a look into `large`.
+const HAS_COPIES: u32 = 1 << 31;
+
+impl Slot {
+    fn place(&self) -> Option<usize> {
+        ((self.large & !HAS_COPIES) as usize).checked_sub(1)
+    }
 }
 
 const _: () = assert!(size_of::<Slot>() <= 32);
@@ -61,7 +70,7 @@ impl Windows {
             let meters = copies.iter().map(|(_, copy)| copy).chain([&slot.meter]);
             if meters.into_iter().any(|meter| meter.end() > now) {
                 kept += 1;
-                slot.large = kept;
+                slot.large = kept | slot.large & HAS_COPIES;
             } else {
                 (slot.meter, slot.large) = (Meter::default(), 0);
             }
@@ -73,8 +82,34 @@ impl Windows {
     #[inline]
     fn copies(&self, slot: u32) -> &[(Trial, Meter)] {
         match self.slots[slot as usize].large {
-            0 => &[],
-            place => &self.large[place as usize - 1].copies,
+            ..HAS_COPIES => &[],
+            place => &self.large[(place - HAS_COPIES) as usize - 1].copies,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_copies(&self, slot: u32) -> bool {
+        self.slots[slot as usize].large >= HAS_COPIES
+    }
+
+    /// Charges the meter in each of these trials that has a copy of it or needs one, with the
+    /// amount for that trial. The replay's own meter is to get `usual` afterwards.
+    pub(super) fn add_in_trials(
+        &mut self,
+        slot: u32,
+        now: u64,
+        amounts: impl Iterator<Item = (Trial, u64)>,
+        usual: u64,
+        decay: Decay,
+    ) {
+        for (trial, amount) in amounts {
+            let place = self.slots[slot as usize].place();
+            let copies = place.map_or(&mut [][..], |place| &mut self.large[place].copies);
+            match copies.iter_mut().find(|it| it.0 == trial) {
+                Some((_, copy)) => copy.add(now, amount, decay),
+                None if amount == usual => continue,
+                None => self.meter_mut(slot, Some(trial)).add(now, amount, decay),
+            };
         }
     }
 
@@ -102,7 +137,7 @@ impl Windows {
             .iter()
             .position(|it| it.0 == trial)
             .unwrap_or_else(|| {
-                copies.reserve_exact(1);
+                self.slots[slot as usize].large |= HAS_COPIES;
                 copies.push((trial, self.slots[slot as usize].meter.clone()));
                 copies.len() - 1
             });
@@ -112,7 +147,7 @@ impl Windows {
     /// The replay's own, and each trial's.
     pub(super) fn meters_mut(&mut self, slot: u32) -> impl Iterator<Item = &mut Meter> {
         let slot = &mut self.slots[slot as usize];
-        let large = self.large.get_mut((slot.large as usize).wrapping_sub(1));
+        let large = slot.place().map(|place| &mut self.large[place]);
         let copies = large.into_iter().flat_map(|it| &mut it.copies);
         copies.map(|(_, copy)| copy).chain([&mut slot.meter])
     }
@@ -136,7 +171,7 @@ impl Windows {
             self.large.push(Large { slot, copies });
             *place = self.large.len() as u32;
         }
-        *place as usize - 1
+        (*place & !HAS_COPIES) as usize - 1
     }
 
     /// Keeps the highest, and a note on it that is not 0.

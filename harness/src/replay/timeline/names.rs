@@ -1,8 +1,11 @@
 //! Each account and host name of the input, stored once.
 
-use crate::text::{as_seen, is_unseen, masked, quoted, unseen_in};
+use crate::text::{as_seen, masked, oddity_in, quoted};
 use anyhow::{Result, ensure};
-use std::net::{IpAddr, Ipv4Addr};
+use std::{
+    collections::HashSet,
+    net::{IpAddr, Ipv4Addr},
+};
 use string_interner::{DefaultStringInterner, DefaultSymbol, Symbol};
 
 /// Stands for an account.
@@ -45,18 +48,29 @@ impl Names {
         Ok(Ipv4Addr::from_bits(FIRST_HOST + index as u32).into())
     }
 
-    /// Says so if two accounts' names differ only in what nobody sees.
-    pub(super) fn look_alikes(&self) -> Option<String> {
-        let mut seen = std::collections::HashSet::new();
-        let (name, text) = self.texts.iter().find(|(_, text)| {
-            let is_odd = !text.is_ascii() && text.contains(is_unseen);
-            is_odd && (self.find(&as_seen(text)).is_some() || !seen.insert(as_seen(text)))
-        })?;
-        Some(format!(
-            "two accounts look like {}, but one has {} in its name",
-            quoted(&as_seen(&self.account_label(name))),
-            unseen_in(text)?
-        ))
+    /// Says so if two accounts' names look alike, or if one could be in no store.
+    pub(super) fn oddities(&self) -> impl Iterator<Item = String> {
+        let mut seen = HashSet::new();
+        let twins = self.texts.iter().find_map(|(name, text)| {
+            let plain = as_seen(text);
+            let plain = plain.strip_suffix('.').unwrap_or(&plain);
+            let has_a_twin =
+                plain != text && (self.find(plain).is_some() || !seen.insert(plain.to_owned()));
+            has_a_twin.then(|| {
+                let shown = quoted(&as_seen(&self.account_label(name)));
+                let oddity = oddity_in(text).unwrap_or("a point at its end".into());
+                format!("two accounts look like {shown}, but one has {oddity}")
+            })
+        });
+        let with_control = self
+            .texts
+            .iter()
+            .find(|(_, text)| text.contains(char::is_control));
+        let with_control = with_control.map(|(name, _)| {
+            let shown = quoted(&self.account_label(name));
+            format!("the account {shown} holds a control character, which no store takes")
+        });
+        twins.into_iter().chain(with_control)
     }
 
     /// What to call an account in front of the user.

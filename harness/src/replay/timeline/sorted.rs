@@ -72,8 +72,8 @@ impl Timeline {
         };
         self.runs.end_run(self.file)?;
         self.progress = None;
-        let warnings = [self.missing_keys(), self.names.look_alikes()];
-        self.warnings.extend(warnings.into_iter().flatten());
+        self.warnings.extend(self.missing_keys());
+        self.warnings.extend(self.names.oddities());
         Ok(Sorted {
             timeline: self,
             first_second,

@@ -12,7 +12,7 @@ use crate::replay::input::{
     Reader,
     client::{Client, Proxies, address, is_host_name},
     fields::Field,
-    time::LogTimes,
+    time::Times,
 };
 use anyhow::Result;
 use memchr::memchr_iter;
@@ -26,7 +26,7 @@ const WEB_PORTS: [u16; 10] = [80, 81, 443, 3000, 8000, 8008, 8080, 8081, 8443, 8
 
 pub(super) struct Combined<'r> {
     reader: &'r Reader<'r>,
-    times: LogTimes,
+    times: Times,
     /// The fields that `--field` takes from the user.
     from_user: Vec<&'r Field>,
 }
@@ -36,7 +36,7 @@ impl<'r> Combined<'r> {
         let is_user = |field: &&Field| field.chosen() == Some("remote_user");
         Combined {
             reader,
-            times: LogTimes::default(),
+            times: Times::default(),
             from_user: reader.fields.iter().filter(is_user).collect(),
         }
     }
@@ -46,7 +46,7 @@ impl<'r> Combined<'r> {
         let mut brackets = memchr_iter(b'[', text.as_bytes()).take(8);
         let (head, t, mut rest) = brackets.find_map(|at| {
             let (time, rest) = split(&text[at + 1..], b']')?;
-            Some((text[..at].trim_ascii_end(), self.times.read(time)?, rest))
+            Some((text[..at].trim_ascii_end(), self.times.date(time)?, rest))
         })?;
 
         let proxies = self.reader.proxies();

@@ -9,7 +9,7 @@ use super::{
     positions::{Dialect, Positions},
     timing::Timing,
 };
-use crate::replay::input::{Format, Reader, time::LogTimes};
+use crate::replay::input::{Format, Reader, time::Times};
 use anyhow::{Context, Result, anyhow};
 use memchr::memmem::Finder;
 
@@ -21,7 +21,7 @@ pub(super) struct Described<'r> {
     candidates: Vec<Candidate<'r>>,
     /// For `--log-format`: the layout without padding, and a search for two spaces.
     padded: Option<(Candidate<'r>, Finder<'static>)>,
-    times: LogTimes,
+    times: Times,
 }
 
 struct Candidate<'r> {
@@ -50,7 +50,7 @@ impl<'r> Candidate<'r> {
         &self,
         text: &str,
         format: Format,
-        times: &mut LogTimes,
+        times: &mut Times,
         take: Take<'_, 'r>,
     ) -> Option<Result<Split>> {
         let most = self.positions.used().max(self.count);
@@ -81,7 +81,7 @@ impl<'r> Described<'r> {
             format: Format::Log,
             candidates: vec![candidate(layout.clone(), 0)?],
             padded: Some((padded, Finder::new("  "))),
-            times: LogTimes::default(),
+            times: Times::default(),
         })
     }
 
@@ -101,16 +101,22 @@ impl<'r> Described<'r> {
                 format,
                 candidates,
                 padded: None,
-                times: LogTimes::default(),
+                times: Times::default(),
             }),
         }
     }
 }
 
+/// Its client is followed by the time in brackets, or by a dash. That rules a prefix's words out fast.
+fn may_begin_haproxy(text: &str) -> bool {
+    let mut after_the_word = text.bytes().skip_while(|&byte| byte != b' ');
+    matches!(after_the_word.nth(1), Some(b'[' | b'-'))
+}
+
 impl<'r> Splitter<'r> for Described<'r> {
     fn split(&mut self, text: &str, take: Take<'_, 'r>) -> Result<Split> {
         let (format, times) = (self.format, &mut self.times);
-        let unpadded = |take: Take<'_, 'r>, times: &mut LogTimes| {
+        let unpadded = |take: Take<'_, 'r>, times: &mut Times| {
             let (candidate, _) = self.padded.as_ref()?;
             candidate.split(&without_padding(text), format, times, take)
         };
@@ -125,6 +131,9 @@ impl<'r> Splitter<'r> for Described<'r> {
         // A priority such as `<134>` has no space after it.
         let later_words = text.match_indices([' ', '>']).map(|(at, _)| at + 1);
         for start in std::iter::once(0).chain(later_words.take(prefix_words)) {
+            if format == Format::Haproxy && !may_begin_haproxy(&text[start..]) {
+                continue;
+            }
             for candidate in &self.candidates {
                 if let Some(split) = candidate.split(&text[start..], format, times, take) {
                     return split;

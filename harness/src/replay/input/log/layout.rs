@@ -74,8 +74,11 @@ impl Shape {
         match self {
             _ if until.starts_with(b"\"") => 0,
             Shape::Address if until.starts_with(b":") => {
-                let word = text.split([' ', '\t', '"']).next().unwrap_or_default();
-                word.rfind(':').unwrap_or(0)
+                let end = bytes
+                    .iter()
+                    .position(|it| matches!(it, b' ' | b'\t' | b'"'));
+                let word = &bytes[..end.unwrap_or(bytes.len())];
+                word.iter().rposition(|&it| it == b':').unwrap_or(0)
             }
             Shape::Credentials => {
                 let scheme = text.split_inclusive(' ').next().unwrap_or_default();
@@ -192,6 +195,14 @@ impl Variable {
         match until {
             [] => None,
             [b'"', ..] => quotes(text).find(|&at| text.as_bytes()[at..].starts_with(until)),
+            // Most values are short, and a search costs more to start than to finish.
+            &[byte] => Some(
+                from + text
+                    .as_bytes()
+                    .get(from..)?
+                    .iter()
+                    .position(|&it| it == byte)?,
+            ),
             _ => Some(from + self.until.find(text.as_bytes().get(from..)?)?),
         }
     }

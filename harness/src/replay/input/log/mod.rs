@@ -57,6 +57,7 @@ pub(super) fn read(
             .collect(),
         keeps_durations: reader.field(Role::Duration).is_some(),
         reads_action: reader.policies.iter().any(Policy::reads_action_parameter),
+        reads_query: needs_query(reader),
         named_callers: false,
         conflicts: 0,
         bad_values: 0,
@@ -98,6 +99,24 @@ pub(super) fn read(
     Ok(())
 }
 
+/// Without an account, a request's action matters only to a limit that names it.
+fn needs_query(reader: &Reader<'_>) -> bool {
+    let Options {
+        account_from,
+        key_from,
+        field,
+        ..
+    } = reader.options;
+    let looks = |policy: &Policy| {
+        policy.attributes().next().is_some()
+            || (policy.limits().iter()).any(|limit| !limit.action_names().is_empty())
+    };
+    account_from.is_some()
+        || key_from.is_some()
+        || !field.is_empty()
+        || reader.policies.iter().any(looks)
+}
+
 const LINES_FOR_A_HINT: usize = 20;
 const ENVOY_HINT: &str = "Envoy's default format names a client only in X-Forwarded-For, which \
                           use_remote_address fills";
@@ -134,6 +153,7 @@ struct Requests<'r> {
     reader: &'r Reader<'r>,
     keeps_paths: bool,
     keeps_durations: bool,
+    reads_query: bool,
     /// Under a policy with routes, `action` may be one of the API's own parameters.
     reads_action: bool,
     /// The fields that `--field` takes from the query, each with its parameter.
@@ -151,7 +171,7 @@ impl Requests<'_> {
         let Reader {
             options, policies, ..
         } = self.reader;
-        let query = line.query();
+        let query = if self.reads_query { line.query() } else { "" };
         let mut params = Params::new(&policies[0]);
         let mut keeps_query = false;
         if !query.is_empty() {

@@ -11,7 +11,7 @@ use crate::{
         client::{Client, address},
         fields::{Field, Role},
         number::Notation,
-        time::{self, LogTimes},
+        time::Times,
     },
     text::quoted,
 };
@@ -148,11 +148,13 @@ impl<'r> Positions<'r> {
         (self.timers.as_ref()).map_or(self.count, |timers| timers.count().max(self.count))
     }
 
-    pub(super) fn time(&self, values: &[&str], times: &mut LogTimes) -> Option<Duration> {
+    pub(super) fn time(&self, values: &[&str], times: &mut Times) -> Option<Duration> {
         let (time, unit) = (values.get(self.time)?, self.reader.options.time_unit);
         match self.time_is_number {
-            true => time::from_cell(time, Notation::Unknown, unit.unwrap_or_default()).ok(),
-            false => times.read(time),
+            true => times
+                .cell(time, Notation::Unknown, unit.unwrap_or_default())
+                .ok(),
+            false => times.date(time),
         }
     }
 

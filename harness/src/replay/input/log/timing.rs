@@ -73,8 +73,12 @@ impl Timers {
         let (mut duration, mut is_back_dated) = (Duration::ZERO, self.timing.logs_the_end);
         for part in self.parts.iter().filter_map(|&at| values.get(at)) {
             // HAProxy's timers end with the total. A timer that did not run is `-1` or `-`.
-            let part = part.rsplit('/').next().unwrap_or_default();
-            let unit = match part.contains('.') {
+            let part = &part[part
+                .bytes()
+                .rposition(|it| it == b'/')
+                .map_or(0, |at| at + 1)..];
+            let is_decimal = has_point(part);
+            let unit = match is_decimal {
                 true => TimeUnit::S,
                 false => self.timing.whole_unit,
             };
@@ -82,10 +86,10 @@ impl Timers {
                 duration =
                     duration.saturating_add(time::from_number(part, unit).unwrap_or_default());
                 // nginx always writes a point, so this is another server's field under its name.
-                is_back_dated &= part.contains('.') || unit != TimeUnit::S;
+                is_back_dated &= is_decimal || unit != TimeUnit::S;
             }
         }
-        let earlier = match stamp.contains('.') {
+        let earlier = match has_point(stamp) {
             _ if !is_back_dated || duration > LONGEST => Duration::ZERO,
             true => duration,
             // The answer came at any time in that second.
@@ -93,4 +97,8 @@ impl Timers {
         };
         (t.saturating_sub(earlier), duration)
     }
+}
+
+fn has_point(number: &str) -> bool {
+    number.bytes().any(|byte| byte == b'.')
 }

@@ -6,7 +6,7 @@ use super::{
     positions::{Dialect, Positions},
     timing::Timing,
 };
-use crate::replay::input::{Reader, time::LogTimes};
+use crate::replay::input::{Reader, time::Times};
 use anyhow::{Context, Result, ensure};
 
 pub(super) struct W3c<'r> {
@@ -14,7 +14,7 @@ pub(super) struct W3c<'r> {
     header: Option<Header<'r>>,
     /// From the `#Date` line, for a layout that has times alone.
     date: String,
-    times: LogTimes,
+    times: Times,
 }
 
 struct Header<'r> {
@@ -32,7 +32,7 @@ impl<'r> W3c<'r> {
             reader,
             header: None,
             date: String::new(),
-            times: LogTimes::default(),
+            times: Times::default(),
         }
     }
 
@@ -59,7 +59,7 @@ impl<'r> W3c<'r> {
         let date = header.date.map_or(self.date.as_str(), |at| values[at]);
         let t = (self
             .times
-            .read(&[date, "T", values[header.positions.time]].concat()))
+            .date(&[date, "T", values[header.positions.time]].concat()))
         .or_else(|| header.positions.time(&values, &mut self.times))?;
         let mut line = header.positions.line(t, &values)?;
         if let Some(query) = header

@@ -1,5 +1,9 @@
 //! Users' text and numbers, made fit to print.
 
+mod looks;
+
+pub use looks::{as_seen, oddity_in};
+
 use std::io::{self, Write};
 
 /// Says on standard error what the user should know, though the command goes on.
@@ -33,37 +37,6 @@ pub fn shortened(name: &str, letters: usize) -> String {
         &name[name.len() - (letters - 1) / 2..],
     );
     head.iter().chain(&['…']).chain(tail).collect()
-}
-
-/// Whether a letter looks like a plain space, or like nothing at all.
-pub fn is_unseen(letter: char) -> bool {
-    let has_no_width = matches!(
-        letter,
-        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}'
-    );
-    has_no_width || !letter.is_ascii() && letter.is_whitespace()
-}
-
-/// Names the first such letter in a text, as in `a no-break space (U+00A0)`.
-pub fn unseen_in(text: &str) -> Option<String> {
-    let letter = text.chars().find(|&letter| is_unseen(letter))?;
-    let noun = match letter {
-        '\u{a0}' | '\u{2007}' | '\u{202f}' => "a no-break space",
-        _ if letter.is_whitespace() => "an unusual space",
-        _ => "an invisible character",
-    };
-    Some(format!("{noun} (U+{:04X})", u32::from(letter)))
-}
-
-/// A text as a person sees it, with plain spaces and nothing invisible.
-pub fn as_seen(text: &str) -> String {
-    let seen = |letter: char| match is_unseen(letter) {
-        true => letter.is_whitespace().then_some(' '),
-        false => Some(letter),
-    };
-    String::from_iter(text.chars().filter_map(seen))
-        .trim()
-        .into()
 }
 
 /// Enough of a key to recognise it by, and nothing of a short one.
