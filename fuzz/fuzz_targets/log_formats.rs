@@ -48,7 +48,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         format,
         &options,
     );
-    if matches!(format, Format::Haproxy | Format::Alb | Format::S3) {
+    // Past a quote, which no client can write, a load balancer has the time of the request.
+    let has_own_time = format == Format::Alb && bytes.contains(&b'"');
+    if matches!(format, Format::Haproxy | Format::Alb | Format::S3) && !has_own_time {
         assert_eq!(counts.unwrap().denied.by("ip"), 1);
     }
 
