@@ -19,6 +19,7 @@ pub(crate) use caller::RareTerms;
 pub(crate) use caller::{AccountName, Known, Payer};
 pub(crate) use draft::{DecisionDraft, ReportDraft};
 pub(crate) use incoming::{Given, Identified, Incoming};
+pub(crate) use places::Passenger;
 pub use places::Places;
 pub(crate) use places::RemotePlaces;
 pub use report::Report;

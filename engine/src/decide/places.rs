@@ -2,7 +2,13 @@
 
 use crate::{Account, memory::HeldPlace};
 use smallvec::SmallVec;
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+/// Holds a value of the host's, which is dropped with the last of a request's places.
+pub(crate) type Passenger = Arc<OnceLock<Box<dyn Send + Sync>>>;
 
 /// What a request holds in a shared store. Dropping it frees the places.
 #[cfg_attr(not(all(feature = "redis", feature = "tower")), allow(dead_code))]
@@ -40,6 +46,8 @@ pub struct Places {
     pub(super) account: Option<Account>,
     pub(super) local: SmallVec<[HeldPlace; 1]>,
     pub(super) remote: Option<Box<dyn RemotePlaces>>,
+    #[cfg_attr(not(feature = "tower"), allow(dead_code))]
+    pub(super) passenger: Option<Passenger>,
 }
 
 impl Places {
@@ -73,6 +81,7 @@ impl Places {
                 account: self.account.clone(),
                 local: smallvec::smallvec![place],
                 remote: None,
+                passenger: self.passenger.clone(),
             };
             (max_hold, places)
         };

@@ -100,6 +100,14 @@ impl Report {
         self.applied.get().map_or(&[], |it| &it.would_deny)
     }
 
+    /// `None` if it has no places in flight.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn passenger(&mut self) -> Option<super::Passenger> {
+        let places = self.applied.get_mut()?.places.as_mut()?;
+        Some(places.passenger.get_or_insert_default().clone())
+    }
+
     /// Gives it a reservation and places, after its own have been taken.
     #[cfg(feature = "tower")]
     pub(crate) fn put_back(&mut self, parts: (Option<Reservation>, Option<Places>)) {

@@ -147,6 +147,7 @@ impl RateLimitLayer {
         let refusal = Refusal::unless_admitted(report.decision());
         config.tally.count(refusal.as_ref(), &report);
         let Question { request, key, .. } = asked.question;
+        let passenger = config.on_decision.as_ref().and_then(|_| report.passenger());
         let ticket = config.tickets.as_ref().and_then(|tickets| {
             tickets.issue(Holder {
                 report: &mut report,
@@ -166,6 +167,7 @@ impl RateLimitLayer {
                 report: &report,
                 refusal: refusal.as_ref(),
                 id: ticket.as_ref().and_then(Ticket::id),
+                passenger,
             });
         }
         Answer {

@@ -181,6 +181,7 @@ impl Config {
         let wants_status = report.account().is_some()
             && !(self.shadow || self.decide_only)
             && found.asks_for_status();
+        let passenger = self.on_decision.as_ref().and_then(|_| report.passenger());
         let ticket = self.tickets.as_ref().and_then(|tickets| {
             tickets.issue(Holder {
                 report: &mut report,
@@ -203,6 +204,7 @@ impl Config {
                 report: &report,
                 refusal: refusal.as_ref(),
                 id: id.or(unsettled.as_ref().map(|it| it.id)),
+                passenger,
             });
         }
         Decided {

@@ -1,7 +1,9 @@
 //! What the layer tells a log or a metric about each request.
 
 use super::{Refusal, ask::without_query};
-use crate::{Policy, Report, Request, Resolved, policy::Routed, wire::forwarded::UNNAMED};
+use crate::{
+    Policy, Report, Request, Resolved, decide::Passenger, policy::Routed, wire::forwarded::UNNAMED,
+};
 use http::{HeaderName, request::Parts};
 use std::{
     fmt,
@@ -22,6 +24,7 @@ pub struct Event<'a> {
     pub(super) report: &'a Report,
     pub(super) refusal: Option<&'a Refusal>,
     pub(super) id: Option<u64>,
+    pub(super) passenger: Option<Passenger>,
 }
 
 impl<'a> Event<'a> {
@@ -80,6 +83,19 @@ impl<'a> Event<'a> {
     /// If it reserved an amount, the number that its settlement will have.
     pub fn id(&self) -> Option<u64> {
         self.id
+    }
+
+    /// Whether it was admitted with places in flight.
+    pub fn holds_places(&self) -> bool {
+        self.passenger.is_some()
+    }
+
+    /// Drops `value` when this process lets go of the request's places in flight, so that a log can
+    /// tell how long it took. If it has none, or keeps a value already, that is at once.
+    pub fn keep_with_places(&self, value: impl Send + Sync + 'static) {
+        if let Some(passenger) = &self.passenger {
+            let _ = passenger.set(Box::new(value));
+        }
     }
 
     /// Whether a peer that is no trusted proxy sent the forwarding header. That is often a proxy

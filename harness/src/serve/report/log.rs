@@ -19,7 +19,7 @@ use std::{
     io,
     net::IpAddr,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// What may wait for a slow reader.
@@ -118,7 +118,7 @@ impl Log {
         }
     }
 
-    pub(super) fn request(&self, event: &Event<'_>, key: Option<&str>) {
+    pub(super) fn request(&'static self, event: &Event<'_>, key: Option<&str>) {
         let (refusal, report) = (event.refusal(), event.report());
         if refusal.is_none() && !self.takes_all && report.would_deny().len() == 0 {
             return;
@@ -141,7 +141,7 @@ impl Log {
             refusal.and_then(|it| it.denied_by_name()),
         );
         let (attributes, request_id) = (attributes.into_iter(), head.headers.get("x-request-id"));
-        self.write(&Request {
+        let line = line_of(&Request {
             t: now(),
             ip: event.client().map(|client| client.to_canonical()),
             account: event.account(),
@@ -166,6 +166,14 @@ impl Log {
                     .map(|id| hide(String::from_utf8_lossy(id.as_bytes()).into())),
             },
         });
+        match self.takes_all && event.holds_places() {
+            true => event.keep_with_places(InFlight {
+                log: self,
+                line,
+                began: Instant::now(),
+            }),
+            false => self.lines.push(&line),
+        }
     }
 
     pub(in crate::serve) fn settlement(&self, id: u64, amounts: &[(&str, u64)]) {
@@ -204,8 +212,28 @@ impl Log {
     }
 
     fn write(&self, record: &impl Serialize) {
-        let line = serde_json::to_vec(record).expect("its maps are by text");
-        self.lines.push(&line);
+        self.lines.push(&line_of(record));
+    }
+}
+
+fn line_of(record: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(record).expect("its maps are by text")
+}
+
+/// A request's line, which waits for its `duration`, since a replay frees its places by that.
+struct InFlight {
+    log: &'static Log,
+    line: Vec<u8>,
+    began: Instant,
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        // Within a string the quotes would be escaped, and `result` is the last field.
+        let at = memchr::memmem::rfind(&self.line, br#","result":{"#).expect("each line has one");
+        let duration = format!(r#","duration":{:.6}"#, self.began.elapsed().as_secs_f64());
+        self.line.splice(at..at, duration.into_bytes());
+        self.log.lines.push(&self.line);
     }
 }
 

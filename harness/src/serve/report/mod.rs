@@ -49,7 +49,7 @@ impl Observer {
     }
 
     /// `key` is what the layer has read as a key, unless that is an account's name.
-    pub(super) fn decided(&self, event: &Event<'_>, key: Option<&str>) {
+    pub(super) fn decided(&'static self, event: &Event<'_>, key: Option<&str>) {
         self.figures.count(event);
         if let Some(log) = &self.log {
             log.request(event, key);

@@ -1,6 +1,7 @@
 //! `--decide`, asked as a gateway would ask.
 
 use crate::support::{Host, Http2, Request, Server, echo, get, post};
+use serde_json::json;
 
 const POLICY: &str = "[ip]\nlimit = 50\n[actions]\ncancel = 1";
 const FAMILIES: [(&str, &str, &str); 2] = [
@@ -26,6 +27,45 @@ fn status(server: &Server, request: Request) -> u16 {
     match reply.header("X-RateLimit-Status") {
         Some(status) if reply.status == 403 => status.parse().unwrap(),
         _ => reply.status,
+    }
+}
+
+#[test]
+fn a_blocked_address_gets_403_from_every_front_end_and_is_charged_nothing() {
+    let policy = "[ip]\nblocked = ['203.0.113.0/24', '2001:db8::/32']";
+    for family in [
+        None,
+        Some("forwarded"),
+        Some("nginx"),
+        Some("envoy"),
+        Some("api"),
+    ] {
+        let mut flags = vec!["--trusted-proxy", "127.0.0.1", "--public", "/docs"];
+        flags.extend(family.iter().flat_map(|family| ["--decide", family]));
+        let server = Server::with_policy(policy, &flags).with_key();
+        let ask = |client: &str, path: &str| {
+            if family == Some("api") {
+                let question = json!({"ip": client, "key": "k1", "path": path}).to_string();
+                let answer = post("/decide", "application/json", question).to(server.at);
+                return answer.json()["status"].as_u64().unwrap() as u16;
+            }
+            let mut request = get(path).key("k1").header("X-Forwarded-For", client);
+            for (_, method, uri) in FAMILIES {
+                request = request.header(method, "GET").header(uri, path);
+            }
+            status(&server, request)
+        };
+        for client in ["203.0.113.7", "::ffff:203.0.113.7", "2001:db8::1"] {
+            assert_eq!(
+                [ask(client, "/"), ask(client, "/docs")],
+                [403; 2],
+                "{family:?} {client}"
+            );
+        }
+        assert_eq!(ask("203.0.114.7", "/"), 200);
+        assert_eq!(server.status_of("acme")["remaining"], 119);
+        assert_eq!(server.metric("tracked_addresses"), 1);
+        assert_eq!(server.metric(r#"requests_total{outcome="blocked"}"#), 6);
     }
 }
 

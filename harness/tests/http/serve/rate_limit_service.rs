@@ -313,3 +313,29 @@ fn an_outage_of_redis_is_an_error_and_fails_the_health() {
     );
     assert_eq!(client.send(CHECK, framed(&[])).unwrap(), [8, 2][..]);
 }
+
+#[test]
+fn a_blocked_address_is_refused_and_what_support_wrote_comes_before_a_descriptors_plan() {
+    let policy =
+        "ip.blocked = ['203.0.113.0/24']\nplans = { pro = { rpm = 600 }, max = { rpm = 900 } }";
+    let mut client = Client::of(Server::with_policy(policy, &RLS));
+    let blocked = [descriptor("account=acme remote_address=203.0.113.7")];
+    let blocked = client.call(&blocked, 0).unwrap();
+    assert_eq!(blocked.overall_code, OVER_LIMIT);
+    assert_eq!(
+        client.server.metric(r#"requests_total{outcome="blocked"}"#),
+        1
+    );
+
+    for (written, limit) in [("null", 600), (r#""max""#, 900)] {
+        let body = format!(r#"{{"plan": {written}}}"#);
+        client.server.manage("PUT", "/accounts/acme/plan", &body);
+        let seen = client.header(&[descriptor("account=acme plan=pro")], "X-RateLimit-Limit");
+        assert_eq!(seen, limit.to_string());
+        assert_eq!(
+            client.server.status_of("acme")["requests_per_minute"],
+            limit
+        );
+    }
+    assert_eq!(client.server.status_of("acme")["remaining"], 898);
+}

@@ -4,7 +4,7 @@ use super::{
     identity::Keys,
     limits::{self, POLICY, chat, login, settling},
 };
-use crate::support::{Connection, Request, Server, command, get, wait_until};
+use crate::support::{Connection, Request, Server, command, get, post, wait_until};
 use serde_json::{Value, json};
 use std::{
     fs,
@@ -14,6 +14,7 @@ use std::{
 };
 use tempfile::TempDir;
 
+const API: [&str; 4] = ["--decide", "api", "--trusted-proxy", "127.0.0.1"];
 const LOG_ALL: [&str; 3] = ["--log", "log.jsonl", "--log-all"];
 
 /// Waits for so many lines in a file of the server's.
@@ -135,6 +136,51 @@ fn a_replay_of_the_log_knows_that_what_support_wrote_came_first() {
             == 4
     });
     assert_eq!(replayed(&server, "X-RateLimit-Limit-daily"), answers);
+}
+
+#[test]
+fn each_kind_of_limit_is_logged_and_counted_and_replays_as_it_was_decided() {
+    let policy = r#"limits = [
+        { name = "smooth", limit = 1, per = "1h", burst = 1, by = [], actions = ["smooth"] },
+        { name = "yearly", limit = 1, resets = "year", by = [], actions = ["yearly"] },
+        { name = "streams", limit = 1, in_flight = true, max_hold = "1h", by = [], actions = ["streams"] },
+        { name = "trial", limit = 1, per = "1h", by = [], actions = ["trial"], shadow = true },
+    ]"#;
+    let server = Server::with_policy(policy, &[&LOG_ALL[..], &API].concat());
+    let send = |path, body: Value| post(path, "application/json", body.to_string()).to(server.at);
+    let mut statuses = Vec::new();
+    for limit in ["smooth", "yearly", "streams", "trial"] {
+        let ask = || send("/decide", json!({"account": "acme", "action": limit})).json();
+        let (first, second) = (ask(), ask());
+        send("/settle", json!({"ticket": first["ticket"]}));
+        let third = ask();
+        send("/settle", json!({"ticket": third["ticket"]}));
+        statuses.extend([first, second, third].map(|it| it["status"].clone()));
+    }
+    let right = [200, 429, 429, 200, 429, 429, 200, 429, 200, 200, 200, 200];
+    assert_eq!(statuses, right);
+
+    let lines = records(&server, "log.jsonl", right.len());
+    let results = || lines.iter().map(|line| &line["result"]);
+    for (limit, denied) in [("smooth", 2), ("yearly", 2), ("streams", 1)] {
+        let series = format!(r#"requests_total{{outcome="denied",layer="{limit}"}}"#);
+        let logged = results().filter(|it| it["denied_by"] == limit && it["used"] == 1);
+        assert_eq!(
+            [server.metric(&series), logged.count() as u64],
+            [denied; 2],
+            "{limit}"
+        );
+    }
+    assert_eq!(server.metric(r#"would_deny_total{limit="trial"}"#), 2);
+    assert_eq!(
+        results()
+            .filter(|it| it["would_deny"] == json!(["trial"]))
+            .count(),
+        2
+    );
+
+    // A replay answers in the order of time, and the log has a stream at its end.
+    assert_eq!(replayed(&server, "none"), right.map(|it| json!([it, null])));
 }
 
 #[test]
