@@ -116,6 +116,7 @@ fn a_question_brings_what_a_key_service_would() {
     let server = start(&[]);
     let limit = |question| decide(&server, question)["headers"]["X-RateLimit-Limit"].take();
     assert_eq!(limit(json!({"account": "a", "plan": "Pro"})), "600");
+    assert_eq!(limit(json!({"account": "a"})), "120");
     assert_eq!(limit(json!({"account": "b", "spend": 10.5})), "300");
     assert_eq!(limit(json!({"account": "c", "rpm": 7})), "7");
     let thrice = decide(&server, json!({"account": "d", "repeat": 3}));

@@ -1,5 +1,7 @@
 //! Probes, draining, a policy that is replaced, and a start without Redis.
 
+mod recipes;
+
 use crate::{
     redis::{node, servers::Redis},
     support::{Connection, Server, get, wait_until},

@@ -68,7 +68,7 @@ pub fn check_metrics(on_redis: &[&str]) {
     assert_eq!(metric_names(), shown);
 }
 
-fn metric_names() -> BTreeSet<String> {
+pub fn metric_names() -> BTreeSet<String> {
     let listed = rows(MONITORING, "Metrics and alerts").flat_map(|row| in_backticks(row[0]));
     BTreeSet::from_iter(listed.map(|name| name.split('{').next().unwrap().to_owned()))
 }
