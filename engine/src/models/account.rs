@@ -89,6 +89,17 @@ fn the_action_is_given_back_when_the_account_loses() {
 }
 
 #[test]
+fn the_loser_of_both_last_slots_is_refused_by_the_action() {
+    let refused = Denied(Layer::Action);
+    Race {
+        setup: || Host::new(1, 1),
+        threads: vec![vec![Host::cancel], vec![Host::cancel]],
+        then: vec![],
+    }
+    .assert_outcomes(&[[LAST, refused], [refused, LAST]]);
+}
+
+#[test]
 fn the_action_is_given_back_across_a_roll() {
     let refused = Denied(Layer::Account);
     Race {

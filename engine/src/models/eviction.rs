@@ -95,21 +95,21 @@ fn two_clears_free_a_record_once() {
     .assert_only(|seen| seen[4] == Count(11_000));
 }
 
-const ROOMY: u32 = 999;
+const ROOMY: u64 = 999;
 
 /// In a strict window, `A` has `UNIT` in each of seconds 0 and 1, and the receipt of the first.
-fn old_owner<const UNIT: u32>() -> Subject {
+fn old_owner<const UNIT: u64>() -> Subject {
     let subject = Subject::of(&[true], Sizing::as_needed(1), ROOMY);
     subject.after(|s| [0, 1].map(|second| s.charge_in(0, second, A, UNIT)))
 }
 
 /// The same beside two keys that have used more.
-fn least_of_three<const UNIT: u32>() -> Subject {
+fn least_of_three<const UNIT: u64>() -> Subject {
     old_owner::<UNIT>().after(|s| [C, D].map(|key| s.charge_in(0, 1, key, 500)))
 }
 
 /// A cost that makes a window wide at once, so that its total comes from the ring alone.
-const WIDE: u32 = 64;
+const WIDE: u64 = 64;
 
 /// A roll, a charge that moves a head to its ring, a give-back to a closed tick and an excess.
 const LATE_STEPS: [Step; 4] = [

@@ -15,14 +15,14 @@ pub(super) struct Host {
 }
 
 /// A limit for each minute, and perhaps one for each hour.
-fn quotas(limits: &[u32]) -> impl Iterator<Item = Quota> {
+fn quotas(limits: &[u64]) -> impl Iterator<Item = Quota> {
     let periods = [Quota::per_minute, Quota::per_hour];
     periods.into_iter().zip(limits).map(|(per, &it)| per(it))
 }
 
 impl Host {
     /// With three records, and a column for each quota.
-    pub(super) fn new(limits: &[u32]) -> Host {
+    pub(super) fn new(limits: &[u64]) -> Host {
         let builder = quotas(limits).fold(KeyedLimiter::builder(), |all, one| all.quota(one));
         Host {
             limiter: builder.max_keys(1).clock(ThreadClock).build().unwrap(),
@@ -59,12 +59,12 @@ impl Host {
         Done
     }
 
-    pub(super) fn set_limits(&self, limits: &[u32]) -> Saw {
+    pub(super) fn set_limits(&self, limits: &[u64]) -> Saw {
         self.limiter.set_quotas(quotas(limits)).unwrap();
         Done
     }
 
-    pub(super) fn set_own(&self, limit: Option<u32>) -> Saw {
+    pub(super) fn set_own(&self, limit: Option<u64>) -> Saw {
         match limit.map(Quota::per_minute) {
             Some(quota) => self.limiter.set_key_quota(KEY, quota).unwrap(),
             None => self.limiter.remove_key_quota(KEY, Duration::from_secs(60)),
@@ -82,7 +82,7 @@ impl Host {
     }
 
     fn limit(&self) -> Saw {
-        Saw::Count(self.limiter.usage(KEY).limit().into())
+        Saw::Count(self.limiter.usage(KEY).limit())
     }
 }
 

@@ -12,7 +12,7 @@ use std::{cell::RefCell, time::Duration};
 const IN_ACCOUNT: bool = true;
 const IN_TABLE: bool = false;
 
-fn tokens(in_account: bool, most: u32) -> Limit {
+fn tokens(in_account: bool, most: u64) -> Limit {
     let limit = Limit::new("tokens", most, Duration::from_secs(60));
     let limit = limit.by(in_account.then_some("account"));
     limit.counts("tokens").max_keys(1)
@@ -90,7 +90,7 @@ impl Host {
     }
 }
 
-fn with<const HOME: bool, const RPM: u32, const TOKENS: u32>() -> Host {
+fn with<const HOME: bool, const RPM: u32, const TOKENS: u64>() -> Host {
     Host::new(rpm(RPM).limit(tokens(HOME, TOKENS))).after(|h| h.reserve(2))
 }
 

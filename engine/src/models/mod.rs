@@ -35,6 +35,10 @@ impl Clock for ThreadClock {
     fn now(&self) -> Duration {
         Duration::from_secs(READING.with(Cell::get))
     }
+
+    fn unix_time(&self) -> Duration {
+        self.now()
+    }
 }
 
 fn at(second: u64) {
@@ -54,13 +58,13 @@ fn limiter(policy: Policy, ceiling: usize) -> Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Saw {
     Admitted {
-        remaining: u32,
+        remaining: u64,
     },
     Denied(crate::Layer),
     /// By a keyed limiter, or a table.
     Full,
     Unauthorized,
-    Used(u32),
+    Used(u64),
     Count(u64),
     Done,
 }
@@ -89,8 +93,8 @@ impl From<Result<Usage, Refused>> for Saw {
     }
 }
 
-fn admitted(seen: &[Saw]) -> u32 {
+fn admitted(seen: &[Saw]) -> u64 {
     seen.iter()
         .filter(|saw| matches!(saw, Saw::Admitted { .. }))
-        .count() as u32
+        .count() as u64
 }

@@ -130,7 +130,7 @@ fn a_record_is_cleared_and_used_again_while_it_is_closing() {
 }
 
 /// `A` asks once more while `B` makes three requests. If its old counts hold, it has `LEFT` left.
-fn inherit<const LEFT: u32>(setup: fn() -> Subject, new_owner: Step) {
+fn inherit<const LEFT: u64>(setup: fn() -> Subject, new_owner: Step) {
     in_two_passes();
     Race {
         setup,

@@ -2,13 +2,18 @@
 
 use super::{Saw, ThreadClock, at};
 use crate::{
-    memory::list::{Charged, InTable, Item, Receipt, charge_all},
-    meter::rolling::WindowRequest,
+    memory::{
+        InTable, Item, Keeper, Receipt,
+        list::{Charged, charge_all},
+    },
+    meter::{
+        Meter, Metering,
+        rolling::{Ticks, WindowRequest},
+    },
     sync::size::GATES,
     table::{Key, Sizing, Table},
     time::{
         source::ClockChoice,
-        ticks::Ticks,
         timer::{Grain, Timer},
     },
 };
@@ -25,14 +30,15 @@ pub(super) const F: usize = 5;
 
 pub(super) type Step = fn(&Subject) -> Saw;
 
-pub(super) const fn left(remaining: u32) -> Saw {
+pub(super) const fn left(remaining: u64) -> Saw {
     Saw::Admitted { remaining }
 }
 
 pub(super) struct Subject {
     table: Table,
     timer: Arc<Timer>,
-    limit: u32,
+    columns: Vec<Ticks>,
+    limit: u64,
     keys: [Key; 6],
     /// Of each key's first charge. No step is interrupted while it uses one.
     receipts: [Cell<Option<Receipt>>; 6],
@@ -40,13 +46,14 @@ pub(super) struct Subject {
 
 impl Subject {
     /// A charge counts for two seconds.
-    pub(super) fn new(ceiling: usize, limit: u32) -> Subject {
+    pub(super) fn new(ceiling: usize, limit: u64) -> Subject {
         Subject::of(&[false], Sizing::as_needed(ceiling), limit)
     }
 
     /// With a column for each of these. In a strict one a charge counts for three seconds.
-    pub(super) fn of(strict: &[bool], sizing: Sizing, limit: u32) -> Subject {
-        let table = Table::new(strict.iter().map(|&it| Ticks::of_minute(it)), sizing);
+    pub(super) fn of(strict: &[bool], sizing: Sizing, limit: u64) -> Subject {
+        let columns = Vec::from_iter(strict.iter().map(|&it| Ticks::of_minute(it)));
+        let table = Table::new(columns.iter().copied().map(Metering::Rolling), sizing);
         let mut candidates = (0..).map(Key::of_hash);
         let keys = std::array::from_fn(|number| {
             let meets =
@@ -56,6 +63,7 @@ impl Subject {
         Subject {
             table,
             timer: Timer::started(ClockChoice::of(ThreadClock)),
+            columns,
             limit,
             keys,
             receipts: Default::default(),
@@ -75,17 +83,17 @@ impl Subject {
         self
     }
 
-    fn request(&self, second: u64, column: usize, cost: u32) -> WindowRequest {
+    fn request(&self, second: u64, column: usize, cost: u64) -> WindowRequest {
         at(second);
         let now = self.timer.read(Grain::Second);
-        (self.table.column(column).ticks).request(now, self.limit, cost)
+        self.columns[column].request(now, self.limit, cost)
     }
 
     pub(super) fn charge(&self, second: u64, key: usize) -> Saw {
         self.charge_in(0, second, key, 1)
     }
 
-    pub(super) fn charge_in(&self, column: usize, second: u64, number: usize, cost: u32) -> Saw {
+    pub(super) fn charge_in(&self, column: usize, second: u64, number: usize, cost: u64) -> Saw {
         let (table, key) = (&self.table, self.keys[number]);
         let (request, place) = (
             self.request(second, column, cost),
@@ -96,16 +104,21 @@ impl Subject {
             return Saw::Full;
         }
         self.receipts[number].update(|first| first.or(Some(items[0].receipt())));
-        left(self.limit - items[0].answer.used())
+        left(self.limit - u64::from(items[0].answer.used()))
     }
 
     /// Brings the key's first charge to this amount.
-    pub(super) fn settle(&self, second: u64, key: usize, amount: u32) -> Saw {
-        let (receipt, present) = (
+    pub(super) fn settle(&self, second: u64, key: usize, amount: u64) -> Saw {
+        at(second);
+        let (receipt, now) = (
             self.receipts[key].get().unwrap(),
-            self.request(second, 0, 1),
+            self.timer.read(Grain::Second),
         );
-        receipt.settle_in_table((&self.table, 0), present, amount.into(), &self.timer);
+        let (meter, keeper) = (
+            Meter::Rolling(&self.columns[0]),
+            Keeper::Table(&self.table, 0),
+        );
+        receipt.settle(meter, keeper, receipt.ask(&self.timer), now, amount);
         Saw::Done
     }
 
@@ -121,16 +134,21 @@ impl Subject {
 
     pub(super) fn used_in(&self, column: usize, second: u64, key: usize) -> Saw {
         let request = self.request(second, column, 1);
-        Saw::Used(self.table.look(self.keys[key], column, request).used())
+        Saw::Used(
+            self.table
+                .look(self.keys[key], column, request)
+                .used()
+                .into(),
+        )
     }
 
     /// What all six keys have used, as decimal digits. No other record may count.
     pub(super) fn all_used(&self) -> Saw {
         let used = [A, B, C, D, E, F].map(|key| match self.used(key) {
-            Saw::Used(used) => u64::from(used),
+            Saw::Used(used) => used,
             other => unreachable!("{other:?}"),
         });
-        let tracked = self.table.tracked(0, self.timer.latest());
+        let tracked = self.table.tracked(0, self.timer.latest(), &self.timer);
         assert_eq!(tracked, used.iter().filter(|&&it| it > 0).count());
         Saw::Count(used.iter().fold(0, |digits, used| 10 * digits + used))
     }

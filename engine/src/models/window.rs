@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     meter::rolling::{Window, WindowRequest},
-    value::{period::Period, usage::Wait},
+    value::period::Period,
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -47,9 +47,9 @@ fn apply(subject: &Subject, step: Step) -> Seen {
     Seen {
         tick: answer.tick(),
         fits: answer.fits(),
-        used: usage.used(),
-        reset: (usage.used() > 0).then_some(usage.reset()),
-        wait: (wait != Wait::NONE && wait != Wait::ENDLESS).then_some(wait.0),
+        used: answer.used(),
+        reset: (usage.used() > 0).then_some(usage.reset),
+        wait: wait.seconds().map(|it| it as u32),
     }
 }
 
