@@ -216,7 +216,7 @@ impl WordMeter for Bucket {
         full_at < now.nanos()
     }
 
-    fn first(&self, now: Now, _: &Timer) -> u64 {
+    fn first(&self, _: u64, now: Now, _: &Timer) -> u64 {
         now.nanos()
     }
 

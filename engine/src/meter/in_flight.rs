@@ -90,8 +90,9 @@ impl WordMeter for InFlight {
         idle.wrapping_add(1 << 32)
     }
 
-    fn first(&self, now: Now, _: &Timer) -> u64 {
-        dated(now) + NEW
+    fn first(&self, left: u64, now: Now, _: &Timer) -> u64 {
+        // Fences move the second ahead of the time, and no word of the last key may come back.
+        dated(now).max(self.fenced(left >> 32 << 32)) + NEW
     }
 
     fn kept_for(&self) -> u32 {

@@ -122,7 +122,11 @@ impl Metering {
             Meter::Rolling(ticks) => {
                 (window.salted(old_salt)).restart(salt, || ticks.present(timer.latest()))
             }
-            Meter::Word(meter) => window.set_word(meter.first(timer.latest(), timer), salt),
+            Meter::Word(meter) => {
+                let old = window.salted(old_salt).head();
+                let left = old.0.saturating_sub(salt.wrapping_sub(old_salt));
+                window.set_word(meter.first(left, timer.latest(), timer), salt);
+            }
         }
     }
 

@@ -88,8 +88,9 @@ pub(crate) trait WordMeter: Send + Sync {
         idle + 1
     }
 
-    /// The word of a new key. It has counted nothing, and is not idle at once.
-    fn first(&self, now: Now, timer: &Timer) -> u64;
+    /// The word of a new key. It has counted nothing, and is not idle at once. `left` is the last
+    /// key's word as the new salt shows it.
+    fn first(&self, left: u64, now: Now, timer: &Timer) -> u64;
 
     /// The seconds for which it is kept after its rule has left the policy.
     fn kept_for(&self) -> u32;

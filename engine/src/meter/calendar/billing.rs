@@ -53,19 +53,23 @@ impl BillingDays {
         {
             let second = unix_second().min((1 << (NUMBER - SECOND)) - 1);
             let next = (last.number() + 1) << NUMBER | second << SECOND | u64::from(day - 1);
-            self.follow(last, Change(next));
+            // Another round after its own change would lengthen the period once more.
+            if self.follow(last, Change(next)) {
+                return;
+            }
         }
     }
 
-    /// Does nothing if another thread came between.
-    fn follow(&self, last: Change, next: Change) {
+    /// False if another thread came between.
+    fn follow(&self, last: Change, next: Change) -> bool {
         if last.number() > 0 {
             let earlier = self.earlier.get_or_init(Box::default);
             earlier[(last.number() % KEPT) as usize].fetch_max(last.0, Relaxed);
         }
-        let _ = self
+        (self
             .latest
-            .compare_exchange(last.0, next.0, AcqRel, Relaxed);
+            .compare_exchange(last.0, next.0, AcqRel, Relaxed))
+        .is_ok()
     }
 
     /// Up to so many changes, oldest first, that end with `latest`.

@@ -64,13 +64,14 @@ impl Calendar {
     /// The word's end after the changes that it does not know. Each that came before the end moves
     /// that to the first new billing day at or after it.
     fn caught_up(&self, word: u64, billing: Option<&BillingDays>, latest: Change) -> u32 {
-        let unknown = latest.number().wrapping_sub(word >> CHANGE) % KEPT;
+        // The numbers may have gone all the way round, and the latest moves no end twice.
+        let unknown = (latest.number().wrapping_sub(word >> CHANGE) % KEPT).max(1);
         let changes = billing
             .into_iter()
             .flat_map(|it| it.ending_with(latest, unknown));
         changes.fold(end_date(word), |end, change| {
             match change.second() < self.zone.start_of(end) {
-                true => self.date_after(end - 1, change.day()),
+                true => self.date_after(end.saturating_sub(1), change.day()),
                 false => end,
             }
         })
@@ -88,19 +89,23 @@ impl Calendar {
         if billing.is_some() && count == 0 || billing.is_none() && date < present.end_date {
             return Ok(None);
         }
-        if word != word_of(date, latest, count) {
-            return Err(Mended(word_of(
-                self.caught_up(word, billing, latest),
-                latest,
-                count,
-            )));
+        let current = word_of(self.caught_up(word, billing, latest), latest, count);
+        if word != current {
+            return Err(Mended(current));
         }
         // A clock that is a little behind leaves the period as it is. One that was far ahead does not.
-        let extensions = latest.number().min(KEPT) as u32 * LONGEST_MONTH;
-        if date > self.date_after(present.end_date, latest.day()) + extensions {
+        if date > self.furthest_end(latest, present) {
             return Err(Mended(word_of(present.end_date, latest, count)));
         }
         Ok(Some(self.zone.start_of(date)))
+    }
+
+    /// The end of the next period, or as far as changes of the billing day can have moved one.
+    fn furthest_end(&self, latest: Change, present: Span) -> u32 {
+        let changed_on = self.zone.date_at(latest.second()).min(present.end_date);
+        let lengthened = changed_on + (latest.number() as u32 + 2) * LONGEST_MONTH;
+        let next = self.date_after(present.end_date, latest.day());
+        next.max(if latest.number() > 0 { lengthened } else { 0 })
     }
 
     fn present_date(&self, timer: &Timer) -> u32 {
@@ -169,7 +174,7 @@ impl WordMeter for Calendar {
         end_date(word) + slack < self.present_date(timer)
     }
 
-    fn first(&self, _: Now, timer: &Timer) -> u64 {
+    fn first(&self, _: u64, _: Now, timer: &Timer) -> u64 {
         word_of(self.present_date(timer), Change::default(), 0)
     }
 

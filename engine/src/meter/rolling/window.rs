@@ -38,14 +38,14 @@ impl Window {
     }
 
     /// Each tick that counts, with its count, oldest first.
-    #[cfg(test)]
+    #[cfg(all(test, not(ringlimit_loom)))]
     pub(crate) fn counts(&self, request: super::WindowRequest) -> Vec<(u32, u32)> {
         self.retry(|window, seen| window.try_counts(seen, request))
     }
 
     /// Replaces the head, for a meter that is one word.
     pub(crate) fn set_word(&self, word: u64, salt: u64) {
-        // Release: pairs with the Acquire in `Salted::head`.
-        self.head.store(word.wrapping_add(salt), Release);
+        // Release: pairs with the Acquire in `Salted::head`. loom cannot order a plain store among swaps.
+        self.head.swap(word.wrapping_add(salt), Release);
     }
 }

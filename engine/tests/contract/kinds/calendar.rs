@@ -157,6 +157,26 @@ fn a_change_of_the_billing_day_revives_no_period_and_extends_no_empty_one() {
 }
 
 #[test]
+fn no_number_of_changes_of_the_billing_day_ends_a_period_early() {
+    for changes in 1..20 {
+        let [seen, unseen] = [(); 2].map(|()| Rig::new(quota(Resets::Billing, KEYS[0])));
+        for rig in [&seen, &unseen] {
+            spend(rig.at(on(1, 1)), 10);
+        }
+        // Each day is before the last, so each change adds a month.
+        for day in (29 - changes..29).rev() {
+            seen.acme.set_billing_day(day).unwrap();
+            unseen.acme.set_billing_day(day).unwrap();
+            assert_eq!(seen.figures().used(), 10);
+        }
+        let last = u64::from(29 - changes);
+        let mut ends = dates().filter(|it| it.2 == last).map(|it| it.0 - NEW_YEAR);
+        assert_eq!(Some(seen.figures().reset()), ends.nth(changes.into()));
+        assert_eq!(unseen.at(on(2, last) - 1.0).figures().used(), 10);
+    }
+}
+
+#[test]
 fn a_clock_that_is_set_back_reopens_no_period() {
     for by in KEYS {
         let rig = Rig::new(quota(Resets::Month, by));
