@@ -8,7 +8,7 @@ use super::{
     tag::{State, Tag},
 };
 use crate::{
-    meter::rolling::Salted,
+    meter::{Metering, rolling::Salted},
     sync::{
         AtomicU64, Relaxed,
         size::{LONGEST_SWEEP, SAMPLES_AS_PROOF, SAMPLES_TO_CHOOSE_FROM, SWEEP_ALLOWANCE},
@@ -75,11 +75,10 @@ impl Table {
     /// `None` if other threads came between.
     #[inline]
     pub(super) fn claim(&self, hash: u64, timer: &Timer) -> Option<Claimed<'_>> {
-        // Requests in flight read no clock of their own.
-        let now = if self.holds_places() {
-            timer.read(Grain::Second)
-        } else {
-            timer.latest()
+        // Only the caller of a rolling window is sure to have read the time.
+        let now = match self.columns[0].metering {
+            Metering::Rolling(_) => timer.latest(),
+            _ => timer.read(Grain::Second),
         };
         let at = |has_room| Occasion {
             now,
@@ -177,7 +176,8 @@ impl Table {
     #[cold]
     fn sample(&self, hash: u64, at: Occasion<'_>) -> Option<Claimed<'_>> {
         let records = self.records.capacity();
-        let samples = match self.room.is_full(at.now) {
+        // A place may be freed at any moment, so each refusal needs its own proof.
+        let samples = match self.room.is_full(at.now) && !self.holds_places() {
             true => SAMPLES_TO_CHOOSE_FROM.min(records),
             false => SAMPLES_AS_PROOF.min(records),
         };

@@ -116,3 +116,18 @@ fn a_full_table_evicts_no_place_and_takes_a_newcomer_once_one_is_free() {
     held.truncate(10);
     assert!(limiter.enter(&-1).is_ok());
 }
+
+#[test]
+fn a_table_that_was_full_refuses_no_newcomer_once_it_is_back_at_its_ceiling() {
+    let builder = KeyedLimiter::builder().quota(Quota::in_flight(1));
+    let builder = builder.max_keys(1000).clock(ManualClock::new());
+    let limiter = builder.build().unwrap();
+    let mut held = Vec::from_iter((0..2000).filter_map(|key| limiter.enter(&key).ok()));
+    assert!(held.len() < 2000);
+    let mut dice = 1_usize;
+    while held.len() >= 1000 {
+        dice = dice * 75 % 65_537;
+        drop(held.swap_remove(dice % held.len()));
+    }
+    assert!((2000..22_000).all(|key| limiter.check(&key).is_ok()));
+}
