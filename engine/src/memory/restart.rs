@@ -9,7 +9,7 @@ use crate::{
     Kind, SavedWindows,
     meter::{Meter, Metering, calendar::Change},
     policy::DEFAULT_CEILING,
-    saved::{Header, Record, Writer},
+    saved::{Content, Header, Record, Writer},
     table::{Key, Table},
     time::ticks::{LAST_TICK, Now},
     value::address::Address,
@@ -38,6 +38,14 @@ enum Place<'a> {
 fn series_and_key(identity: &str) -> Option<(&str, &str)> {
     let mut parts = identity.split('/').skip(1);
     parts.next().zip(parts.next())
+}
+
+/// Giving a record to a key whose meter is one word reads the clock. A rolling window that got its
+/// record after that would count all its old charges as new.
+fn words_last(saved: &SavedWindows) -> impl Iterator<Item = Record<'_>> {
+    let is_late = |it: &Record<'_>| matches!(it, Record::Key(_, Content::Word(_)));
+    let late = (saved.records()).filter(move |it| is_late(it) || matches!(it, Record::Table(_)));
+    saved.records().filter(move |it| !is_late(it)).chain(late)
 }
 
 impl<'a> Series<'a> {
@@ -211,7 +219,7 @@ impl MemoryStore {
                 all_series.iter().map(|it| (&*it.label, it)).collect();
             let has_same_prefix = saved.header().ipv6_prefix == homed.policy.ipv6_prefix();
             let (mut table, mut own) = (None, None);
-            for record in saved.records() {
+            for record in words_last(saved) {
                 match record {
                     Record::Table(label) => {
                         let whole = label.strip_suffix(HASHED);

@@ -183,6 +183,18 @@ fn it_outlasts_a_restart_also_under_a_policy_that_lacks_it() {
 }
 
 #[test]
+fn restoring_it_makes_no_rolling_charge_count_for_longer() {
+    let bucket = || limit("slow", 1, 86_400).burst(50).by(KEYS[1]);
+    let policy = || only([bucket(), limit("once", 1, 60).by(KEYS[1])]);
+    let rig = Rig::new(policy());
+    assert!(rig.decide(request()).is_admitted());
+    let later = rig.at(50.0).restarted(policy());
+    assert!(!later.at(59.0).decide(request()).is_admitted());
+    assert!(later.at(60.0).decide(request()).is_admitted());
+    assert_eq!(later.figures().used(), 2);
+}
+
+#[test]
 fn a_keys_own_quota_gives_its_own_burst_or_scales_the_limiters() {
     let (limiter, _) = keyed(Quota::per_second(10).burst(50));
     limiter
