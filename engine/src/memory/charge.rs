@@ -69,6 +69,8 @@ struct Charging<'a> {
     request: &'a Resolved<'a>,
     payer: Option<Payer<'a>>,
     now: Now,
+    /// The account's, before any charge.
+    clears: u32,
 }
 
 impl<'a> Charging<'a> {
@@ -174,7 +176,7 @@ impl<'a> Charging<'a> {
         }
         listener.hold(Held {
             serial: home.serial,
-            clears: own.map_or(0, OwnWindows::clears),
+            clears: self.clears,
             receipt: item.receipt(),
         });
     }
@@ -303,6 +305,7 @@ impl MemoryStore {
             request,
             payer,
             now,
+            clears: payer.map_or(0, |it| it.windows.clears()),
         };
         match homed.only_rolls {
             true => charging.charge_list::<NoWords>(listener),

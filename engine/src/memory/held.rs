@@ -5,7 +5,10 @@ use super::{
     homes::LimitHome,
     receipt::{Keeper, Receipt},
 };
-use crate::{Kind, meter::Ask};
+use crate::{
+    Kind,
+    meter::{Ask, Meter, WordRequest},
+};
 use std::time::Duration;
 
 /// An amount that one named limit has reserved.
@@ -13,7 +16,7 @@ use std::time::Duration;
 pub(crate) struct Held {
     /// That of the limit's home.
     pub(super) serial: u32,
-    /// The account's, at the time.
+    /// The account's, before the charge.
     pub(super) clears: u32,
     pub(super) receipt: Receipt,
 }
@@ -80,15 +83,17 @@ impl MemoryStore {
             let Some(keeper) = home.windows.keeper(own) else {
                 continue;
             };
-            // What a clear has taken out must not leave the window a second time.
-            let is_gone = home.table().is_none() && own.is_some_and(|it| it.clears() != clears);
-            if !is_gone || amount > receipt.stub.amount {
-                let billing = own.map(|it| &it.billing);
-                let ask = Ask {
-                    billing,
-                    ..receipt.ask(&self.timer)
-                };
-                receipt.settle(home.metering.meter(), keeper, ask, now, amount);
+            let ask = Ask {
+                billing: own.map(|it| &it.billing),
+                ..receipt.ask(&self.timer)
+            };
+            match (home.metering.meter(), keeper) {
+                // What a clear has taken out must not leave again, and a word does not show a clear.
+                (Meter::Word(meter), Keeper::Account(window, _)) => {
+                    let is_gone = || own.is_some_and(|it| it.clears() != clears);
+                    receipt.settle_unless(is_gone, window, WordRequest::new(meter, ask), amount);
+                }
+                (meter, _) => receipt.settle(meter, keeper, ask, now, amount),
             }
         }
         self.policy.end(lease);

@@ -3,7 +3,7 @@
 use crate::{
     Error,
     meter::{calendar::BillingDays, rolling::Window},
-    sync::{AtomicU32, OnceBox, Relaxed, size::RING_BUCKETS},
+    sync::{Acquire, AtomicU32, OnceBox, Relaxed, Release, size::RING_BUCKETS},
     time::ticks::LAST_TICK,
 };
 use crossbeam_utils::CachePadded;
@@ -43,7 +43,7 @@ impl OwnId {
 #[repr(C)]
 pub(crate) struct OwnWindows {
     /// Added to the time of all that roll. Clearing moves it on by a whole window, so everything
-    /// expires at once and no head ever repeats. Relaxed: it publishes nothing.
+    /// expires at once and no head ever repeats.
     skew: AtomicU32,
     account: Window,
     others: WindowTree,
@@ -60,7 +60,8 @@ impl OwnWindows {
     /// It changes with each clear.
     #[inline]
     pub(super) fn clears(&self) -> u32 {
-        self.skew.load(Relaxed)
+        // Acquire: pairs with the Release in `clear`, and shows the words emptied.
+        self.skew.load(Acquire)
     }
 
     /// `None` if it has never been needed.
@@ -87,15 +88,16 @@ impl OwnWindows {
 
     pub(crate) fn clear(&self) -> Result<(), Error> {
         let later = |skew| Some(skew + WHOLE_WINDOW).filter(|&skew| skew < MAX_SKEW);
-        let moved = self.skew.fetch_update(Relaxed, Relaxed, later);
-        moved.map_err(|_| {
+        later(self.clears()).ok_or_else(|| {
             Error::conflict("this account cannot be cleared again; remove it and make it anew")
         })?;
+        // The words come first, so that this clear takes no charge that has seen it counted.
         self.others.for_each(&mut |number, window| {
             if number & WORD != 0 {
                 window.set_word(0, 0);
             }
         });
+        let _ = self.skew.fetch_update(Release, Relaxed, later);
         Ok(())
     }
 }

@@ -36,7 +36,24 @@ impl Receipt {
         }
     }
 
-    /// The same in a column of a table. Nothing is given back to a key that has left its record.
+    /// The same, but it gives nothing back if the charge `is_gone` once the head has been read.
+    pub(super) fn settle_unless(
+        self,
+        is_gone: impl Fn() -> bool,
+        window: &Window,
+        present: impl MeterRequest,
+        amount: u64,
+    ) {
+        let Some(surplus) = self.stub.amount.checked_sub(amount) else {
+            return self.settle_in(window, present, amount);
+        };
+        window.retry(|window, seen| match is_gone() {
+            true => Some(()),
+            false => present.try_give_back(window, seen, self.stub.mark, surplus),
+        });
+    }
+
+    /// As `settle_in`, in a column of a table. Nothing is given back to a key that has left its record.
     #[inline]
     pub(super) fn settle_in_table(
         self,
