@@ -140,6 +140,9 @@ impl Account {
         until: Option<SystemTime>,
     ) -> Result<(), Error> {
         let limit = requests_per_minute.map(check_limit).transpose()?;
+        // One that has ended would be set and dropped again, under a lock, by each request that brings it.
+        let now = || SystemTime::UNIX_EPOCH + self.store().timer.unix_time();
+        let limit = limit.filter(|_| until.is_none_or(|end| now() < end));
         self.0.terms.set_custom(limit, until);
         Ok(())
     }

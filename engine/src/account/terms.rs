@@ -98,7 +98,12 @@ impl SharedTerms {
 
     pub(super) fn change_own(&self, change: impl FnOnce(&mut OwnTerms)) {
         let shared = self.own.get_or_init(|| Box::new(SharedOwnTerms::new()));
-        shared.change(change, |own| self.note(own));
+        let announced = |own: &mut OwnTerms| {
+            // Whoever finds the new terms then also finds the flag, and reads the spend again.
+            self.revise(HAS_OWN, HAS_OWN);
+            change(own);
+        };
+        shared.change(announced, |own| self.note(own));
     }
 
     /// Sets the flag, and takes away an override that one with an end has replaced.
@@ -108,7 +113,7 @@ impl SharedTerms {
         } else {
             0
         };
-        self.set(HAS_OWN | replaced, if own.is_empty() { 0 } else { HAS_OWN });
+        self.revise(HAS_OWN | replaced, if own.is_empty() { 0 } else { HAS_OWN });
     }
 
     pub(super) fn change_spend(
@@ -139,16 +144,19 @@ impl SharedTerms {
     #[inline]
     pub(super) fn set_custom(&self, limit: Option<u32>, end: Option<SystemTime>) {
         let (ending, lasting) = (limit.zip(end), limit.map_or(0, |it| u64::from(it) + 1));
-        match (self.own().and_then(|own| own.requests_per_minute), ending) {
-            (None, None) => self.set(CUSTOM, lasting),
-            (old, new) if old == new => {}
-            _ => self.change_own(|own| {
+        let present = || self.own().and_then(|own| own.requests_per_minute);
+        if ending.is_none() && present().is_none() {
+            self.set(CUSTOM, lasting);
+        }
+        // Read again, since one with an end may have come in between.
+        if present() != ending {
+            self.change_own(|own| {
                 // The new one is in place before the old one goes, so no reader finds neither.
                 if ending.is_none() {
                     self.set(CUSTOM, lasting);
                 }
                 own.requests_per_minute = ending;
-            }),
+            });
         }
     }
 
@@ -162,9 +170,14 @@ impl SharedTerms {
 
     #[inline]
     fn set(&self, field: u64, value: u64) {
-        let changed = |old: u64| {
-            (old & field != value).then(|| (old & !field | value).wrapping_add(REVISION))
-        };
+        if self.settings.load(Acquire) & field != value {
+            self.revise(field, value);
+        }
+    }
+
+    /// Counts a change, even if the field has that value.
+    fn revise(&self, field: u64, value: u64) {
+        let changed = |old: u64| Some((old & !field | value).wrapping_add(REVISION));
         let _ = self.settings.fetch_update(Release, Acquire, changed);
     }
 }
