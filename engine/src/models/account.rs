@@ -16,13 +16,13 @@ fn policy(rpm: u32, cancels: u32) -> Policy {
         .unwrap()
 }
 
-struct Host {
+pub(super) struct Host {
     limiter: Limiter,
-    account: Account,
+    pub(super) account: Account,
 }
 
 impl Host {
-    fn new(rpm: u32, cancels: u32) -> Host {
+    pub(super) fn new(rpm: u32, cancels: u32) -> Host {
         let limiter = limiter(policy(rpm, cancels), 1);
         Host {
             account: limiter.account("acme"),
@@ -30,14 +30,14 @@ impl Host {
         }
     }
 
-    fn request(&self, second: u64, action: Option<&str>) -> Saw {
+    pub(super) fn request(&self, second: u64, action: Option<&str>) -> Saw {
         at(second);
         self.limiter
             .check(None, action, || Some(&self.account))
             .into()
     }
 
-    fn plain(&self) -> Saw {
+    pub(super) fn plain(&self) -> Saw {
         self.request(0, None)
     }
 
@@ -60,7 +60,7 @@ impl Host {
             .unwrap()
     }
 
-    fn deliver(&self) -> Saw {
+    pub(super) fn deliver(&self) -> Saw {
         self.account.record_delivery(TEN).map(|_| Done).unwrap()
     }
 

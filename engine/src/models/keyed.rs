@@ -11,7 +11,7 @@ pub(super) const KEY: &str = "key";
 pub(super) struct Host {
     pub(super) limiter: KeyedLimiter,
     /// loom runs one thread at a time, and no step is interrupted while it borrows this.
-    reserved: RefCell<Vec<KeyedReservation>>,
+    pub(super) reserved: RefCell<Vec<KeyedReservation>>,
 }
 
 /// A limit for each minute, and perhaps one for each hour.
@@ -23,7 +23,11 @@ fn quotas(limits: &[u64]) -> impl Iterator<Item = Quota> {
 impl Host {
     /// With three records, and a column for each quota.
     pub(super) fn new(limits: &[u64]) -> Host {
-        let builder = quotas(limits).fold(KeyedLimiter::builder(), |all, one| all.quota(one));
+        Host::of(quotas(limits))
+    }
+
+    pub(super) fn of(quotas: impl IntoIterator<Item = Quota>) -> Host {
+        let builder = (quotas.into_iter()).fold(KeyedLimiter::builder(), |all, one| all.quota(one));
         Host {
             limiter: builder.max_keys(1).clock(ThreadClock).build().unwrap(),
             reserved: RefCell::default(),
@@ -127,7 +131,7 @@ fn settling_more_meets_the_last_slot() {
     .assert_atomic(|seen| seen[2] == Used(4 + admitted(seen)));
 }
 
-fn other(host: &Host, second: u64) -> Saw {
+pub(super) fn other(host: &Host, second: u64) -> Saw {
     at(second);
     host.limiter.check_n("other", 2).into()
 }

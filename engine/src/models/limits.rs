@@ -9,8 +9,8 @@ use crate::{
 use Saw::{Count, Denied, Done, Unauthorized, Used};
 use std::{cell::RefCell, time::Duration};
 
-const IN_ACCOUNT: bool = true;
-const IN_TABLE: bool = false;
+pub(super) const IN_ACCOUNT: bool = true;
+pub(super) const IN_TABLE: bool = false;
 
 fn tokens(in_account: bool, most: u64) -> Limit {
     let limit = Limit::new("tokens", most, Duration::from_secs(60));
@@ -18,19 +18,19 @@ fn tokens(in_account: bool, most: u64) -> Limit {
     limit.counts("tokens").max_keys(1)
 }
 
-fn rpm(limit: u32) -> PolicyBuilder {
+pub(super) fn rpm(limit: u32) -> PolicyBuilder {
     Policy::builder().tiers([(Money::ZERO, limit)])
 }
 
-struct Host {
+pub(super) struct Host {
     limiter: Limiter,
-    account: Account,
+    pub(super) account: Account,
     /// The latest. No step is interrupted while it borrows this.
     reservation: RefCell<Option<Reservation>>,
 }
 
 impl Host {
-    fn new(policy: PolicyBuilder) -> Host {
+    pub(super) fn new(policy: PolicyBuilder) -> Host {
         let limiter = limiter(policy.build().unwrap(), 1);
         Host {
             account: limiter.account("acme"),
@@ -39,18 +39,18 @@ impl Host {
         }
     }
 
-    fn after<T>(self, step: impl FnOnce(&Host) -> T) -> Host {
+    pub(super) fn after<T>(self, step: impl FnOnce(&Host) -> T) -> Host {
         step(&self);
         self
     }
 
-    fn decide(&self, tokens: u64) -> Report {
+    pub(super) fn decide(&self, tokens: u64) -> Report {
         let amounts = [("tokens", tokens)];
         let request = Request::new().amounts(&amounts);
         self.limiter.decide(&request, || &self.account)
     }
 
-    fn request(&self, second: u64, tokens: u64) -> Saw {
+    pub(super) fn request(&self, second: u64, tokens: u64) -> Saw {
         at(second);
         self.decide(tokens).decision().into()
     }
@@ -60,18 +60,18 @@ impl Host {
         (self.limiter.check(None, None, || Some(&self.account))).into()
     }
 
-    fn reserve(&self, tokens: u64) {
+    pub(super) fn reserve(&self, tokens: u64) {
         let reservation = self.decide(tokens).take_reservation();
         self.reservation.replace(reservation);
     }
 
-    fn settle(&self, tokens: u64) -> Saw {
+    pub(super) fn settle(&self, tokens: u64) -> Saw {
         let reservation = self.reservation.take().unwrap();
         reservation.settle(&[("tokens", tokens)]);
         Done
     }
 
-    fn swap(&self, policy: PolicyBuilder) -> Saw {
+    pub(super) fn swap(&self, policy: PolicyBuilder) -> Saw {
         self.limiter.set_policy(policy.build().unwrap()).unwrap();
         Done
     }
@@ -80,12 +80,12 @@ impl Host {
         self.account.set_plan(Some(plan)).map(|()| Done).unwrap()
     }
 
-    fn used(&self) -> Saw {
+    pub(super) fn used(&self) -> Saw {
         self.account.status().usage().into()
     }
 
     /// A cost that never fits shows the window and charges nothing.
-    fn tokens(&self) -> Saw {
+    pub(super) fn tokens(&self) -> Saw {
         self.decide(u64::MAX).limits().next().unwrap().1.into()
     }
 }

@@ -11,6 +11,8 @@ mod index;
 mod keyed;
 mod lease;
 mod limits;
+mod overrides;
+mod places;
 mod plain;
 mod race;
 mod registry;
@@ -19,6 +21,7 @@ mod table;
 #[cfg(feature = "wait")]
 mod waiters;
 mod window;
+mod words;
 
 use crate::{Clock, Decision, Limiter, Policy, Refused, Usage};
 use race::{Race, in_two_passes, read_stale_only_once, search_in};

@@ -3,6 +3,7 @@
 
 #![cfg(not(ringlimit_loom))]
 
+mod kinds;
 mod ledger;
 mod park;
 mod parked;

@@ -8,9 +8,9 @@ use std::{
     time::Duration,
 };
 
-const THREADS: u32 = 8;
+pub const THREADS: u32 = 8;
 
-fn limiter(policy: PolicyBuilder, ceiling: usize) -> (Limiter, ManualClock) {
+pub fn limiter(policy: PolicyBuilder, ceiling: usize) -> (Limiter, ManualClock) {
     let clock = ManualClock::new();
     let builder = Limiter::builder().policy(policy.build().unwrap());
     let builder = builder.max_addresses(ceiling).clock(clock.clone());
@@ -22,7 +22,7 @@ fn address(number: u32) -> IpAddr {
 }
 
 /// Each thread tries every step. Returns how many of them succeeded at each.
-fn race(steps: u32, attempt: impl Fn(u32, u32) -> bool + Sync) -> Vec<u32> {
+pub fn race(steps: u32, attempt: impl Fn(u32, u32) -> bool + Sync) -> Vec<u32> {
     let start = Barrier::new(THREADS as usize);
     let run = |thread| {
         start.wait();
