@@ -56,6 +56,12 @@ impl Admission {
         self.unsettled.is_some()
     }
 
+    /// Whether it was admitted under some limit on requests in flight.
+    #[inline]
+    pub fn has_places(&self) -> bool {
+        self.places.is_some()
+    }
+
     /// Takes the request's places in flight, for work that outlasts the answer's body, such as a
     /// WebSocket. `None` if no such limit applied, or if they have been taken or freed.
     pub fn take_places(&self) -> Option<Places> {

@@ -3,7 +3,7 @@
 use super::{
     Args,
     answer::Failure,
-    connection::{App, Receiving},
+    connection::{App, Client, Receiving},
     gateway::{Gateway, is_from},
     headers::{remove_where, resembles, set_account, set_ticket, settle_host},
     layers::Layers,
@@ -40,7 +40,8 @@ pub(super) struct Front {
 
 impl App for Front {
     async fn answer(&'static self, request: Request<Receiving>) -> Response {
-        let (mut head, body) = request.into_parts();
+        let (mut head, mut body) = request.into_parts();
+        let client = body.take_client();
         let origin = head.headers.get(ORIGIN).cloned();
         let mut response = match self.prepare(&mut head) {
             Err(failure) => failure.into_response(),
@@ -51,7 +52,10 @@ impl App for Front {
                     body
                 };
                 // A function is always ready.
-                let mut limited = layer.layer(service_fn(|request| self.pass_on(request)));
+                let mut limited = layer.layer(service_fn(move |request| {
+                    free_places_on_hang_up(&request, &client);
+                    self.pass_on(request)
+                }));
                 let Ok(response) = limited.call(Request::from_parts(head, body)).await;
                 let mut response = response.map(Body::new);
                 if let Some(gateway) = &self.gateway {
@@ -176,6 +180,17 @@ impl Front {
             headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, allowed.clone());
             headers.append(VARY, ORIGIN.into());
         }
+    }
+}
+
+/// A client that cancels a stream must be able to begin another, though the upstream is silent.
+fn free_places_on_hang_up(request: &Admitted, client: &Client) {
+    if request
+        .extensions()
+        .get()
+        .is_some_and(Admission::has_places)
+    {
+        client.end_on_hang_up();
     }
 }
 

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod fleet;
+mod in_flight;
 mod layer;
 mod load;
 #[cfg(unix)]

@@ -26,6 +26,8 @@ pub(in crate::serve) struct Activity {
     pub(super) is_unflushed: Flag,
     /// A request has begun since this was last taken.
     pub(super) was_used: Flag,
+    /// The request under way is given up if the client closes its sending side.
+    pub(super) ends_on_hang_up: Flag,
     /// The last request's body was dropped unread, so hyper may be anywhere in it.
     is_abandoned: Flag,
     /// Requests whose body or answer has not ended.
@@ -68,7 +70,13 @@ impl Activity {
         self.is_abandoned.set(false);
         self.unanswered.fetch_add(1, Relaxed);
         let body = (!body.is_end_stream()).then(|| (body, self.underway()));
-        (Receiving(body), Unanswered(self.underway()))
+        (
+            Receiving {
+                body,
+                client: Client(Some(self.clone())),
+            },
+            Unanswered(self.underway()),
+        )
     }
 
     pub(in crate::serve) fn underway(self: &Arc<Self>) -> Underway {
@@ -170,9 +178,32 @@ impl Drop for Unanswered {
     }
 }
 
+/// The connection on which a request came.
+#[derive(Clone, Default)]
+pub(in crate::serve) struct Client(Option<Arc<Activity>>);
+
+impl Client {
+    /// Over HTTP/1, a client that has gone looks like one that has only finished sending, until
+    /// something is written to it. This takes both for gone, until the answer has ended.
+    pub(in crate::serve) fn end_on_hang_up(&self) {
+        if let Some(activity) = &self.0 {
+            activity.ends_on_hang_up.set(true);
+        }
+    }
+}
+
 /// A request's body, until it has ended. The default is an empty one.
 #[derive(Default)]
-pub(in crate::serve) struct Receiving(Option<(Incoming, Underway)>);
+pub(in crate::serve) struct Receiving {
+    body: Option<(Incoming, Underway)>,
+    client: Client,
+}
+
+impl Receiving {
+    pub(in crate::serve) fn take_client(&mut self) -> Client {
+        std::mem::take(&mut self.client)
+    }
+}
 
 impl Body for Receiving {
     type Data = Bytes;
@@ -182,30 +213,30 @@ impl Body for Receiving {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let Some((body, underway)) = &mut self.0 else {
+        let Some((body, underway)) = &mut self.body else {
             return Poll::Ready(None);
         };
         let frame = Pin::new(&mut *body).poll_frame(cx);
         underway.set_waiting(frame.is_pending());
         underway.count(&frame);
         if body.is_end_stream() || matches!(frame, Poll::Ready(None)) {
-            self.0 = None;
+            self.body = None;
         }
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.is_none()
+        self.body.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        (self.0.as_ref()).map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+        (self.body.as_ref()).map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
     }
 }
 
 impl Drop for Receiving {
     fn drop(&mut self) {
-        if let Some((_, underway)) = &self.0 {
+        if let Some((_, underway)) = &self.body {
             underway.activity.is_abandoned.set(true);
         }
     }
@@ -248,5 +279,6 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Sending<B> {
 impl<B> Drop for Sending<B> {
     fn drop(&mut self) {
         self.underway.activity.is_unflushed.set(true);
+        self.underway.activity.ends_on_hang_up.set(false);
     }
 }

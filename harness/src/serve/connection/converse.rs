@@ -153,7 +153,7 @@ impl<A: App> Conversation<A> {
             .max_headers(MAX_HEADERS)
             .header_read_timeout(None)
             .serve_connection(
-                TokioIo::new(socket),
+                TokioIo::new(socket.noticing_hang_ups()),
                 service_fn(|request| self.answer(&activity, request)),
             )
             .with_upgrades();

@@ -13,7 +13,7 @@ mod streams;
 mod watch;
 mod workers;
 
-pub(super) use activity::{Activity, Receiving, Underway};
+pub(super) use activity::{Activity, Client, Receiving, Underway};
 pub(super) use capacity::Capacity;
 pub(super) use converse::App;
 pub(super) use listen::{Listener, raise_file_limit};

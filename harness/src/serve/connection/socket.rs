@@ -10,7 +10,10 @@ use std::{
     task::{Context, Poll, ready},
     time::Duration,
 };
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
 
 /// hyper's first buffer. It doubles whenever a read fills it.
 const FIRST_BUFFER: usize = 8 << 10;
@@ -31,6 +34,8 @@ pub(in crate::serve) struct Socket<S> {
     is_narrowed: bool,
     writing: Stall,
     peer: Peer,
+    /// Looks for the end of what the peer sends, and takes nothing.
+    has_ended: fn(&S, &mut Context<'_>) -> bool,
 }
 
 enum Peer {
@@ -55,6 +60,7 @@ impl<S> Socket<S> {
             is_narrowed: false,
             writing: Stall::new(timeout),
             peer: Peer::Upstream { has_hung_up: false },
+            has_ended: |_, _| false,
         }
     }
 
@@ -133,6 +139,17 @@ impl<S> Socket<S> {
     }
 }
 
+impl Socket<TcpStream> {
+    /// hyper does not read while it waits for an answer, so the socket has to look by itself.
+    pub(super) fn noticing_hang_ups(mut self) -> Self {
+        self.has_ended = |stream, cx| {
+            let peeked = stream.poll_peek(cx, &mut ReadBuf::new(&mut [0]));
+            matches!(peeked, Poll::Ready(Ok(0) | Err(_)))
+        };
+        self
+    }
+}
+
 impl<S: AsyncRead + Unpin> Socket<S> {
     fn read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if !self.unread.is_empty() {
@@ -204,6 +221,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes each time that it is woken.
+        if self.activity.ends_on_hang_up.get() && (self.has_ended)(&self.stream, cx) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         let result = Pin::new(&mut self.stream).poll_flush(cx);
         self.activity.is_unflushed.set(result.is_pending());
         self.written(cx, result)

@@ -4,6 +4,7 @@ mod addresses;
 mod bodies;
 mod decisions;
 pub mod frameworks;
+mod kinds;
 mod limits;
 mod nesting;
 mod parameters;
