@@ -2,12 +2,18 @@
 
 use axum::{
     Router,
+    body::Body,
     http::StatusCode,
     response::IntoResponse,
     routing::{get, post},
 };
-use ringlimit::{Limiter, Policy, SavedWindows, http::RateLimitLayer};
-use std::{collections::HashMap, error::Error, fs, io, path::Path};
+use futures_util::{StreamExt, stream};
+use ringlimit::{Limiter, LimiterBuilder, Policy, SavedWindows, http::RateLimitLayer};
+use serde_json::json;
+use std::{
+    collections::HashMap, convert::Infallible, error::Error, fs, io, path::Path, time::Duration,
+};
+use tokio::time::sleep;
 
 pub const POLICY: &str = include_str!("policy.toml");
 /// In place of a billing database: each key with its account and plan.
@@ -22,9 +28,20 @@ pub fn routes() -> Router {
         .route("/login", post(login))
 }
 
+/// Streams an event for each word, and charges a token for each letter.
 async fn chat(prompt: String) -> impl IntoResponse {
-    let tokens = format!("tokens={}", prompt.split_whitespace().count());
-    ([("X-RateLimit-Settle", tokens)], prompt.to_uppercase())
+    let words = prompt.split_whitespace().map(str::to_uppercase);
+    let tokens: usize = words.clone().map(|word| word.chars().count()).sum();
+    let mut events = Vec::from_iter(words.map(|word| json!({ "text": word })));
+    events.push(json!({ "usage": { "tokens": tokens } }));
+    let slowly = stream::iter(events).then(async |event| {
+        sleep(Duration::from_millis(20)).await;
+        Ok::<_, Infallible>(format!("data: {event}\n\n"))
+    });
+    (
+        [("Content-Type", "text/event-stream")],
+        Body::from_stream(slowly),
+    )
 }
 
 async fn login(form: String) -> impl IntoResponse {
@@ -36,8 +53,11 @@ async fn login(form: String) -> impl IntoResponse {
 }
 
 /// The routes behind a limiter that goes on from the windows in this file, if there is one.
-pub fn limited(windows: &Path) -> Result<(Router, Limiter), Box<dyn Error>> {
-    let mut builder = Limiter::builder().policy(Policy::from_toml(POLICY)?);
+pub fn limited(
+    builder: LimiterBuilder,
+    windows: &Path,
+) -> Result<(Router, Limiter), Box<dyn Error>> {
+    let mut builder = builder.policy(Policy::from_toml(POLICY)?);
     if windows.exists() {
         builder = builder.restore(SavedWindows::from_bytes(fs::read(windows)?)?);
     }
@@ -50,6 +70,7 @@ pub fn limited(windows: &Path) -> Result<(Router, Limiter), Box<dyn Error>> {
         keys.insert(key, account);
     }
     let limit = RateLimitLayer::new(limiter.clone(), move |call| keys.get(call.key()?).cloned());
+    limit.check(&limiter.policy())?;
     Ok((routes().layer(limit), limiter))
 }
 

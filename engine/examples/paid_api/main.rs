@@ -1,4 +1,4 @@
-//! A paid API with a daily quota, a login limit, two plans and settled tokens.
+//! A paid API with a bucket, a monthly quota of tokens, a limit on streams, a login limit and plans.
 //!
 //! ```text
 //! cargo run -p ringlimit --example paid_api --features axum,toml
@@ -11,6 +11,7 @@
 
 mod api;
 
+use ringlimit::Limiter;
 use std::{env, error::Error, net::SocketAddr, path::Path, time::Duration};
 use tokio::{net::TcpListener, signal::ctrl_c, time::sleep};
 
@@ -24,7 +25,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let windows = Path::new("paid_api.windows");
-    let (app, limiter) = api::limited(windows)?;
+    let (app, limiter) = api::limited(Limiter::builder(), windows)?;
     let app = app.into_make_service_with_connect_info::<SocketAddr>();
     let server = axum::serve(listener, app).with_graceful_shutdown(async { _ = ctrl_c().await });
     let server = tokio::spawn(server.into_future());
