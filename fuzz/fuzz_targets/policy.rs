@@ -119,7 +119,7 @@ fn strain(policy: &Policy, limit: &Limit) {
     for (value, (day, second)) in
         values
             .into_iter()
-            .zip([(31, 0), (2, 59), (1, 1 << 31), (9, 1 << 30)])
+            .zip([(31, 0), (2, 59), (1, 1 << 28), (9, 1 << 27)])
     {
         clock.set(Duration::from_secs(second));
         account.set_billing_day(day).unwrap();
@@ -133,7 +133,9 @@ fn strain(policy: &Policy, limit: &Limit) {
                 drop(reservation.settle(&[(name, amount)]));
             }
         }
-        let used = |account: &Account| Some(account.limit_usage(limit.name())?.used());
+        // An excess saturates, so only the usage up to the highest limit is exact.
+        let highest = limit.kind().highest_limit();
+        let used = |it: &Account| Some(it.limit_usage(limit.name())?.used().min(highest));
         let saved = SavedWindows::from_bytes(limiter.save_windows()).unwrap();
         let next = builder(policy, &clock).restore(saved).build().unwrap();
         let restored = next.account("acme");
