@@ -2,7 +2,10 @@
 
 use crate::{
     Decision, HeaderValue as Value,
-    http::headers::short_numeral,
+    http::{
+        headers::short_numeral,
+        keyed::gate::{Admitted, Sent, USUAL_NAMES},
+    },
     value::{headers::NAMES, style::Styles},
 };
 use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
@@ -11,7 +14,7 @@ use std::sync::LazyLock;
 pub(super) const SAME_SYNTAX: &str = "both versions of the http crate take the same headers";
 
 /// Static, so that a copy touches no shared count.
-static USUAL_NAMES: LazyLock<[HeaderName; NAMES.len()]> =
+static PLAIN_NAMES: LazyLock<[HeaderName; NAMES.len()]> =
     LazyLock::new(|| NAMES.map(|name| HeaderName::from_static(name.to_ascii_lowercase().leak())));
 
 pub(super) fn name(name: &str) -> HeaderName {
@@ -19,20 +22,45 @@ pub(super) fn name(name: &str) -> HeaderName {
 }
 
 #[inline]
+fn numeral(number: u64) -> HeaderValue {
+    match short_numeral(number) {
+        Some(digits) => HeaderValue::from_static(digits),
+        None => HeaderValue::from(number),
+    }
+}
+
 fn value(value: Value) -> HeaderValue {
     match value {
-        Value::Number(number) => match short_numeral(number) {
-            Some(digits) => HeaderValue::from_static(digits),
-            None => HeaderValue::from_str(itoa::Buffer::new().format(number)).expect(SAME_SYNTAX),
-        },
+        Value::Number(number) => numeral(number),
         Value::Text(text) => HeaderValue::from_static(text),
         Value::List(list) => HeaderValue::try_from(list).expect(SAME_SYNTAX),
     }
 }
 
 #[inline]
+pub(super) fn write_admission(admitted: &Admitted, headers: &mut HeaderMap) {
+    match admitted.sent() {
+        Sent::Usual([limit, remaining, reset]) => {
+            let first = const { HeaderName::from_static(USUAL_NAMES[0]) };
+            if !headers.contains_key(&first) {
+                headers.insert(first, numeral(limit));
+                headers.insert(
+                    const { HeaderName::from_static(USUAL_NAMES[1]) },
+                    numeral(remaining),
+                );
+                headers.insert(
+                    const { HeaderName::from_static(USUAL_NAMES[2]) },
+                    numeral(reset),
+                );
+            }
+        }
+        Sent::Unless(name) if !headers.contains_key(name) => write(&admitted.decision, headers),
+        Sent::Unless(_) | Sent::Nothing => {}
+    }
+}
+
 pub(super) fn write(decision: &Decision, headers: &mut HeaderMap) {
-    for (name, sent) in USUAL_NAMES.iter().zip(decision.header_values()) {
+    for (name, sent) in PLAIN_NAMES.iter().zip(decision.header_values()) {
         if let Some(sent) = sent {
             headers.insert(name.clone(), value(sent));
         }

@@ -1,13 +1,10 @@
 //! The middleware's service, and its future.
 
 use super::{Body, headers};
-use crate::{
-    HeaderStyle,
-    http::{
-        Refusal,
-        keyed::gate::{Admitted, Gate},
-        reply,
-    },
+use crate::http::{
+    Refusal,
+    keyed::gate::{Admitted, Gate},
+    reply,
 };
 use actix_web::{
     HttpResponse,
@@ -15,7 +12,7 @@ use actix_web::{
     dev::{Service, ServiceRequest, ServiceResponse},
     http::{
         StatusCode,
-        header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue},
+        header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue},
     },
 };
 use std::{
@@ -53,7 +50,9 @@ where
                 admitted,
             },
             Err(refusal) => State::Refused {
-                response: Some(request.into_response(refuse(&self.gate, &refusal))),
+                response: Some(Box::new(
+                    request.into_response(refuse(&self.gate, &refusal)),
+                )),
             },
         };
         KeyedFuture { state }
@@ -84,7 +83,7 @@ pin_project_lite::pin_project! {
     #[project = Projected]
     enum State<F> {
         Handling { #[pin] future: F, admitted: Admitted },
-        Refused { response: Option<ServiceResponse> },
+        Refused { response: Option<Box<ServiceResponse>> },
     }
 }
 
@@ -106,14 +105,7 @@ where
         let answer = ready!(future.poll(cx));
         let place = admitted.place.take();
         let mut response = answer?;
-        let decision = &admitted.decision;
-        let first_name = match decision.styles().has(HeaderStyle::XRateLimit) {
-            true => const { HeaderName::from_static("x-ratelimit-limit") },
-            false => const { HeaderName::from_static("ratelimit") },
-        };
-        if !response.headers().contains_key(first_name) {
-            headers::write(decision, response.headers_mut());
-        }
+        headers::write_admission(admitted, response.headers_mut());
         Poll::Ready(Ok(
             response.map_body(|_, inner| EitherBody::left(Body { inner, place }))
         ))

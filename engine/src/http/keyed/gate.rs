@@ -1,7 +1,7 @@
 //! Finds a request's key and charges it, for any web framework.
 
 use crate::{
-    Decision, KeyedLimiter, KeyedReservation, Layer, Policy,
+    Decision, HeaderStyle, KeyedLimiter, KeyedReservation, Layer, Policy,
     http::{Refusal, peer::Proxies, reply::RefusalBody},
     table::Key,
     value::{address::Address, style::Styles},
@@ -73,6 +73,38 @@ pub(in crate::http) struct Admitted {
     pub(in crate::http) decision: Decision,
     /// Holds the request's place, under a quota of requests in flight.
     pub(in crate::http) place: Option<Box<KeyedReservation>>,
+}
+
+/// The limit headers of an answer to a request that was admitted.
+pub(in crate::http) enum Sent {
+    Nothing,
+    /// The values of [`USUAL_NAMES`], which are all that the default style has to say.
+    Usual([u64; 3]),
+    /// All of the decision's, unless the answer has a header of this name.
+    Unless(&'static str),
+}
+
+pub(in crate::http) const USUAL_NAMES: [&str; 3] = [
+    "x-ratelimit-limit",
+    "x-ratelimit-remaining",
+    "x-ratelimit-reset",
+];
+
+impl Admitted {
+    #[inline]
+    pub(in crate::http) fn sent(&self) -> Sent {
+        let styles = self.decision.styles();
+        let (is_plain, is_ietf) = (
+            styles.has(HeaderStyle::XRateLimit),
+            styles.has(HeaderStyle::Ietf),
+        );
+        match (self.decision.usage(), is_plain, is_ietf) {
+            (Some(it), true, false) => Sent::Usual([it.limit(), it.remaining(), it.reset()]),
+            (_, true, _) => Sent::Unless(USUAL_NAMES[0]),
+            (_, false, true) => Sent::Unless("ratelimit"),
+            (_, false, false) => Sent::Nothing,
+        }
+    }
 }
 
 impl<H: Head> Gate<H> {
@@ -164,9 +196,21 @@ impl<H: Head> Gate<H> {
         let Some(peer) = peer else {
             return Err(Refusal::NO_PEER);
         };
+        let client = match self.proxies.trusted.is_empty() {
+            true => peer,
+            false => self.behind_proxies(peer, head),
+        };
+        Ok(match client {
+            IpAddr::V4(_) => client,
+            IpAddr::V6(_) => Address::new(&client).client(self.ipv6_prefix),
+        })
+    }
+
+    #[inline(never)]
+    fn behind_proxies(&self, peer: IpAddr, head: &H) -> IpAddr {
         let (Client::At(client) | Client::Behind(client)) =
             (self.proxies).client_among(peer, || head.lines(&self.client_header));
-        Ok(Address::new(&client).client(self.ipv6_prefix))
+        client
     }
 }
 

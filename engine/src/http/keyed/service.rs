@@ -1,14 +1,12 @@
 //! The keyed layer's tower service, and its future.
 
-use super::gate::{Admitted, Gate};
-use crate::{
-    HeaderStyle,
-    http::{
-        Admission, Body, Refusal,
-        reply::{self, Replying, Reported},
-    },
+use super::gate::{Admitted, Gate, Sent, USUAL_NAMES};
+use crate::http::{
+    Admission, Body, Refusal,
+    headers::numeral,
+    reply::{self, Replying, Reported},
 };
-use http::{HeaderName, Request, Response, request::Parts};
+use http::{HeaderMap, HeaderName, Request, Response, header::Entry, request::Parts};
 use std::{
     fmt,
     pin::Pin,
@@ -46,7 +44,7 @@ where
                 admitted,
             },
             Err(refusal) => State::Refused {
-                response: Some(refuse(&self.gate, &head, &refusal)),
+                response: Some(Box::new(refuse(&self.gate, &head, &refusal))),
             },
         };
         KeyedFuture { state }
@@ -65,6 +63,32 @@ fn refuse<B>(gate: &Gate<Parts>, head: &Parts, refusal: &Refusal) -> Response<Bo
     response
 }
 
+#[inline]
+fn write_headers(admitted: &Admitted, headers: &mut HeaderMap) {
+    match admitted.sent() {
+        Sent::Usual([limit, remaining, reset]) => {
+            // Only a map with tens of thousands of names is full, and that is no cause to panic.
+            if let Ok(Entry::Vacant(first)) =
+                headers.try_entry(const { HeaderName::from_static(USUAL_NAMES[0]) })
+            {
+                let _ = first.try_insert(numeral(limit));
+                let _ = headers.try_insert(
+                    const { HeaderName::from_static(USUAL_NAMES[1]) },
+                    numeral(remaining),
+                );
+                let _ = headers.try_insert(
+                    const { HeaderName::from_static(USUAL_NAMES[2]) },
+                    numeral(reset),
+                );
+            }
+        }
+        Sent::Unless(name) if !headers.contains_key(name) => {
+            admitted.decision.write_headers(headers)
+        }
+        Sent::Unless(_) | Sent::Nothing => {}
+    }
+}
+
 pin_project_lite::pin_project! {
     /// The response of a [`Keyed`] service.
     pub struct KeyedFuture<F, B> {
@@ -77,7 +101,7 @@ pin_project_lite::pin_project! {
     #[project = Projected]
     enum State<F, B> {
         Handling { #[pin] future: F, admitted: Admitted },
-        Refused { response: Option<Response<Body<B>>> },
+        Refused { response: Option<Box<Response<Body<B>>>> },
     }
 }
 
@@ -92,20 +116,13 @@ where
         let (future, admitted) = match self.project().state.project() {
             Projected::Handling { future, admitted } => (future, admitted),
             Projected::Refused { response } => {
-                return Poll::Ready(Ok(response.take().expect("polled after completion")));
+                return Poll::Ready(Ok(*response.take().expect("polled after completion")));
             }
         };
         let answer = ready!(future.poll(cx));
         let place = admitted.place.take();
         let mut response = answer?;
-        let decision = &admitted.decision;
-        let first_name = match decision.styles().has(HeaderStyle::XRateLimit) {
-            true => const { HeaderName::from_static("x-ratelimit-limit") },
-            false => const { HeaderName::from_static("ratelimit") },
-        };
-        if !response.headers().contains_key(first_name) {
-            decision.write_headers(response.headers_mut());
-        }
+        write_headers(admitted, response.headers_mut());
         let mut response = response.map(Body::streaming);
         if let Some(place) = place {
             response.body_mut().hold(place);
