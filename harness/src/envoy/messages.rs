@@ -59,6 +59,24 @@ pub struct RateLimitResponse {
     pub dynamic_metadata: Option<Struct>,
 }
 
+impl RateLimitResponse {
+    /// Adds one of `response_headers_to_add` to an encoded response. A [`Pair`] would take two
+    /// allocations for each header of each answer.
+    pub fn append_header(encoded: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+        let field = |tag: u8, length: usize, out: &mut Vec<u8>| {
+            const LENGTH_DELIMITED: u8 = 2;
+            out.push(tag << 3 | LENGTH_DELIMITED);
+            prost::encode_length_delimiter(length, out).expect("a vector grows");
+        };
+        let size = |text: &[u8]| 1 + prost::length_delimiter_len(text.len()) + text.len();
+        field(3, size(key) + size(value), encoded);
+        for (tag, text) in [(1, key), (2, value)] {
+            field(tag, text.len(), encoded);
+            encoded.extend_from_slice(text);
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct DescriptorStatus {
     #[prost(int32, tag = 1)]

@@ -36,7 +36,7 @@ impl Questions {
         if body.size_hint().lower() > most as u64 {
             return Err(too_large());
         }
-        let (mut bytes, mut leases, mut covered) = (Vec::new(), Vec::new(), SMALL);
+        let (mut bytes, mut leases, mut covered) = (Bytes::new(), Vec::new(), SMALL);
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| Failure::bad_request("the body was cut short"))?;
             let part = frame.into_data().unwrap_or_default();
@@ -50,14 +50,21 @@ impl Questions {
                 leases.push(lease.ok_or_else(|| self.capacity.overloaded())?);
                 covered += more;
             }
-            // A copy, since the part keeps hyper's whole buffer from being used again.
-            bytes.extend_from_slice(&part);
+            // Most bodies come in one part, which needs no copy.
+            bytes = match bytes.is_empty() {
+                true => part,
+                false => {
+                    let mut joined = Vec::from(bytes);
+                    joined.extend_from_slice(&part);
+                    joined.into()
+                }
+            };
             if body.is_end_stream() {
                 break;
             }
         }
         Ok(Whole {
-            bytes: bytes.into(),
+            bytes,
             _leases: leases,
         })
     }

@@ -28,7 +28,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, Request, StatusCode, Version, request::Parts};
-use ringlimit::{Caller, HeaderValue, Limit, http::Answer};
+use ringlimit::{Caller, Limit, http::Answer};
+use std::io::Write;
 
 pub(in crate::serve) struct RateLimitService {
     questions: Questions,
@@ -70,7 +71,7 @@ impl RateLimitService {
             SHOULD_RATE_LIMIT => {
                 questions.askers.check(head)?;
                 let (message, _body) = questions.read_message(body).await?;
-                Ok(grpc::reply(&self.should_rate_limit(head, &message).await?))
+                Ok(grpc::reply(self.should_rate_limit(head, &message).await?))
             }
             health::CHECK => {
                 let (message, _) = Box::pin(questions.read_message(body)).await?;
@@ -90,7 +91,7 @@ impl RateLimitService {
         &self,
         head: &Parts,
         message: &RateLimitRequest,
-    ) -> Result<RateLimitResponse, Failure> {
+    ) -> Result<Bytes, Failure> {
         let is_counted_by = |name: &str| {
             let policy = self.store.policy();
             let mut parts = policy.limits().iter().flat_map(Limit::keys);
@@ -104,7 +105,8 @@ impl RateLimitService {
         let descriptors = message.descriptors.len();
         if let Some(ticket) = &call.ticket {
             Box::pin(self.report(ticket, &call)).await?;
-            return Ok(response(OK, DescriptorStatus::default(), descriptors));
+            let response = response(OK, DescriptorStatus::default(), descriptors);
+            return Ok(grpc::framed(&response));
         }
         let caller = self.caller_of(&call).await;
         let answer = self.questions.decide(head, &call.request, caller);
@@ -133,7 +135,7 @@ impl RateLimitService {
     }
 }
 
-fn write(answer: Answer, descriptors: usize) -> Result<RateLimitResponse, Failure> {
+fn write(answer: Answer, descriptors: usize) -> Result<Bytes, Failure> {
     let refusal = answer.refusal();
     // Envoy admits on the code UNKNOWN, whatever its failure mode.
     if let Some(outage) = refusal.filter(|it| it.status().is_server_error()) {
@@ -141,16 +143,9 @@ fn write(answer: Answer, descriptors: usize) -> Result<RateLimitResponse, Failur
     }
     let code = refusal.map_or(OK, |_| OVER_LIMIT);
     let mut response = response(code, status_of(&answer), descriptors);
-    let headers = &mut response.response_headers_to_add;
-    headers.reserve(8);
-    answer.for_each_header(|name, value| {
-        headers.push(match value {
-            HeaderValue::Text(text) => pair(name, text),
-            value => pair(name, value.to_string()),
-        });
-    });
     let mut metadata = Vec::new();
     if let Some(refusal) = refusal {
+        let headers = &mut response.response_headers_to_add;
         headers.push(pair("content-type", "application/json"));
         headers.push(pair("cache-control", "no-store"));
         response.raw_body = refusal.to_json().into();
@@ -165,7 +160,14 @@ fn write(answer: Answer, descriptors: usize) -> Result<RateLimitResponse, Failur
         metadata.push(field("ticket", ticket));
     }
     response.dynamic_metadata = (!metadata.is_empty()).then_some(Struct { fields: metadata });
-    Ok(response)
+    Ok(grpc::framed_with(&response, |encoded| {
+        let mut text = Vec::with_capacity(32);
+        answer.for_each_header(|name, value| {
+            text.clear();
+            write!(text, "{value}").expect("a vector grows");
+            RateLimitResponse::append_header(encoded, name.as_bytes(), &text);
+        });
+    }))
 }
 
 /// All descriptors make one request, so they have one status.

@@ -21,6 +21,7 @@ use super::body::Whole;
 const MAX_MESSAGE: usize = 256 << 10;
 /// Whether the message is compressed, and its length.
 const PREFIX_BYTES: usize = 5;
+const USUAL_REPLY: usize = 768;
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// A call that has failed.
@@ -72,16 +73,23 @@ impl Questions {
     }
 }
 
-pub(super) fn reply(message: &impl Message) -> Response {
-    reply_with_each(stream::once(ready(framed(message))))
+/// `message` is [`framed`].
+pub(super) fn reply(message: Bytes) -> Response {
+    reply_with_each(stream::once(ready(message)))
 }
 
 pub(super) fn framed(message: &impl Message) -> Bytes {
-    let length = message.encoded_len();
-    let mut bytes = Vec::with_capacity(PREFIX_BYTES + length);
-    bytes.push(0);
-    bytes.extend((length as u32).to_be_bytes());
+    framed_with(message, |_| {})
+}
+
+/// `append` may add encoded fields to the message.
+pub(super) fn framed_with(message: &impl Message, append: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+    let mut bytes = Vec::with_capacity(USUAL_REPLY);
+    bytes.extend([0; PREFIX_BYTES]);
     message.encode_raw(&mut bytes);
+    append(&mut bytes);
+    let length = (bytes.len() - PREFIX_BYTES) as u32;
+    bytes[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
     bytes.into()
 }
 

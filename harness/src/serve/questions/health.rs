@@ -40,7 +40,7 @@ pub(super) async fn check(
 ) -> Result<Response, Status> {
     match status_of(readiness, SERVICES.contains(&&*request.service)).await {
         SERVICE_UNKNOWN => Err(Failure::new(StatusCode::NOT_FOUND, "unknown service").into()),
-        status => Ok(grpc::reply(&HealthCheckResponse { status })),
+        status => Ok(grpc::reply(grpc::framed(&HealthCheckResponse { status }))),
     }
 }
 
