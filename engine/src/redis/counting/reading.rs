@@ -44,6 +44,10 @@ impl Reading {
         }
     }
 
+    pub(crate) fn oldest_tick(&self) -> Option<u64> {
+        self.counts.first().map(|&(tick, _)| tick)
+    }
+
     pub(crate) fn is_charged(&self) -> bool {
         self.outcome != Outcome::NotMade
     }
@@ -154,19 +158,18 @@ impl Shape {
         }
     }
 
-    /// The mark of a cost that a node has admitted, and what the window then says. The node's own
-    /// charges come on top of the reading: their oldest mark, and their weight with the cost.
+    /// The mark of a cost that a node has admitted, and what the window then says. `own` is the
+    /// weight of the node's charges on top of the reading, and `oldest` the first tick of either.
     #[inline]
     pub(crate) fn admission(
         &self,
         reading: &Reading,
-        (first_own, own): (Option<u64>, u64),
+        (oldest, own): (Option<u64>, u64),
         asked: (u64, u64),
     ) -> (u64, LayerAnswer) {
         let (time, mark, used) = (reading.time, reading.mark, reading.used + own);
         if let Shape::Rolling(rolling) = self {
-            let oldest = reading.counts.first().map_or(mark, |it| it.0);
-            let counts = [(oldest.min(first_own.unwrap_or(mark)), used as u32)];
+            let counts = [(oldest.unwrap_or(mark), used as u32)];
             return (mark, rolling.answer((time, mark), &counts, asked, true));
         }
         let mut with_own = reading.clone();

@@ -14,6 +14,7 @@ mod clock;
 mod copies;
 mod decide;
 mod outbox;
+mod pending;
 #[cfg(all(test, unix, not(ringlimit_loom)))]
 mod tests;
 mod window;

@@ -1,16 +1,14 @@
 //! One window as a node knows it: what Redis last said, and the node's own changes since.
 
+use super::{
+    clock::{TRUSTED_FOR, at_most},
+    pending::{NEVER, Pending},
+};
 use crate::{
     redis::{
         clock::MILLISECOND,
         counters::Reason,
-        counting::{
-            adjust::{Adjustment, Changes},
-            answer::WindowState,
-            reading::Reading,
-            shape::Shape,
-        },
-        local::clock::{TRUSTED_FOR, at_most},
+        counting::{adjust::Adjustment, answer::WindowState, reading::Reading, shape::Shape},
     },
     value::usage::LayerAnswer,
 };
@@ -26,44 +24,34 @@ use std::{
 pub(super) const LEAST_LIMIT: u64 = 100;
 /// Milliseconds after which charges that Redis has not confirmed mean that it cannot take them.
 const OVERDUE: u64 = 2000;
-const NEVER: u64 = u64::MAX;
 
-/// Changes that Redis has not confirmed.
-struct Pending {
-    changes: Changes,
-    /// The time of the oldest, on the node's clock.
-    since: u64,
-}
-
-impl Default for Pending {
-    fn default() -> Pending {
-        let (changes, since) = (Changes::new(), NEVER);
-        Pending { changes, since }
-    }
-}
-
+/// What a charge reads comes first here and in the window, so that it touches few cache lines.
+#[repr(C)]
 struct State {
     /// All nodes' charges together, less what has expired since Redis told them.
     heard: Reading,
-    /// The store's time of that reading, and the node's time in which it was taken.
-    read_at: u64,
-    asked: Range<u64>,
-    /// The one under which Redis was last asked.
-    billing_day: u8,
+    /// Its oldest tick, which spares a charge the look at its counts.
+    oldest_heard: Option<u64>,
     /// In no batch yet.
     unsent: Pending,
     /// In the batch that is under way.
     sent: Pending,
+    /// The one under which Redis was last asked.
+    billing_day: u8,
     /// Whether the next batch is to read it even if it has not changed.
     is_watched: bool,
+    /// The store's time of the last reading, and the node's time in which that was taken.
+    read_at: u64,
+    asked: Range<u64>,
 }
 
+#[repr(C)]
 pub(crate) struct LocalWindow {
-    /// Held for a few additions, and never while anything is waited for.
-    state: Mutex<State>,
     /// Until when the node may repeat a refusal. 0 unless the last request that Redis saw did not
     /// fit. Relaxed: written under the lock, and only a hint outside it.
     refuses_until: AtomicU64,
+    /// Held for a few additions, and never while anything is waited for.
+    state: Mutex<State>,
     shape: Arc<Shape>,
     pub(crate) key: Arc<str>,
     pub(super) slot: Option<u16>,
@@ -106,33 +94,6 @@ fn share_of(shape: &Shape, capacity: u64) -> u64 {
     }
 }
 
-impl Pending {
-    /// What it adds to the marks from `oldest` on.
-    #[inline]
-    fn added(&self, oldest: u64) -> u64 {
-        let counting = self.changes.iter().filter(|it| it.0 >= oldest);
-        counting.map(|it| it.1.max(0) as u64).sum()
-    }
-
-    /// Tells whether this is its first change. A bucket's charges all count from the first.
-    #[inline]
-    fn note(&mut self, shape: &Shape, (mark, weight): (u64, i64), now: u64) -> bool {
-        let is_bucket = matches!(shape, Shape::Bucket(_));
-        let is_it = |it: &&mut (u64, i64)| if is_bucket { it.1 >= 0 } else { it.0 == mark };
-        match self.changes.iter_mut().rfind(is_it) {
-            Some(change) if is_bucket && change.1 + weight < 0 => {
-                *change = (mark, change.1 + weight)
-            }
-            Some(change) if change.1 == 0 => *change = (mark, weight),
-            Some(change) => change.1 += weight,
-            None => self.changes.push((mark, weight)),
-        }
-        let is_first = self.since == NEVER;
-        self.since = self.since.min(now);
-        is_first
-    }
-}
-
 impl State {
     #[inline]
     fn waiting_since(&self) -> u64 {
@@ -152,6 +113,7 @@ impl LocalWindow {
     pub(super) fn new(key: Arc<str>, slot: Option<u16>, shape: Arc<Shape>) -> LocalWindow {
         let state = State {
             heard: Reading::empty(0),
+            oldest_heard: None,
             read_at: 0,
             asked: 0..0,
             billing_day: 1,
@@ -196,6 +158,9 @@ impl LocalWindow {
         let heard = &mut state.heard;
         shape.advance(heard, at.time);
         let oldest = shape.oldest_mark(heard);
+        if state.oldest_heard.is_some_and(|tick| tick < oldest) {
+            state.oldest_heard = heard.oldest_tick();
+        }
         let unconfirmed = state.sent.added(oldest) + state.unsent.added(oldest) + weight;
         let share = share_of(shape, capacity);
         let room = (capacity - capacity / 10).saturating_sub(heard.used);
@@ -215,7 +180,8 @@ impl LocalWindow {
         let is_first = state.unsent.note(shape, (made, weight as i64), at.now);
         let own = state.sent.changes.iter().chain(&state.unsent.changes);
         let first_own = own.map(|it| it.0).find(|&mark| mark >= oldest);
-        let (mark, answer) = shape.admission(heard, (first_own, unconfirmed), (limit, cost));
+        let first = first_own.into_iter().chain(state.oldest_heard).min();
+        let (mark, answer) = shape.admission(heard, (first, unconfirmed), (limit, cost));
         Ok(Charged {
             state: WindowState {
                 answer,
@@ -334,6 +300,7 @@ impl LocalWindow {
                 (self.refuses_until).store(asked.start + TRUSTED_FOR, Relaxed);
             }
             state.heard.clone_from(reading);
+            state.oldest_heard = reading.oldest_tick();
             (state.read_at, state.asked) = (reading.time, asked);
         }
         is_newer
