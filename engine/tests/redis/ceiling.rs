@@ -3,7 +3,7 @@
 use crate::{entry, on_both, patient, servers::Redis};
 use futures_util::{StreamExt, stream};
 use ringlimit::{
-    Caller, Limit, Policy, Report, Request,
+    Caller, Limit, Policy, Report, Request, Resets,
     redis::{Counting, RedisStore, RedisStoreBuilder},
     store::EntryKind,
 };
@@ -165,4 +165,54 @@ async fn a_cache_that_others_keep_full_still_shares_windows() {
     let store = builder(&redis.url(), 1_000_000).connect().await.unwrap();
     flood(&store, 0..600).await;
     assert_eq!(store.overflowed_requests(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_node_keeps_buckets_and_calendar_quotas_for_which_there_is_no_room() {
+    let redis = Redis::single();
+    for limit in [
+        Limit::new("tokens", 500, 366 * DAY).burst(500),
+        Limit::calendar("tokens", 500, Resets::Year),
+    ] {
+        redis.cli(&["FLUSHALL"]);
+        let policy = Policy::builder().limit(limit.by(["address"]).counts("tokens").max_keys(64));
+        let store = patient(&redis.url()).policy(policy.build().unwrap());
+        let store = store.max_addresses(256).connect().await.unwrap();
+        flood(&store, 100..1500).await;
+        let keys = redis.cli(&["DBSIZE"]);
+        assert!(store.overflowed_requests() > 0);
+
+        let mut first = call(&store, 1, Caller::anonymous()).await;
+        assert_eq!(admitted(&store, [1; 20]).await, 4);
+        assert!(
+            first
+                .take_reservation()
+                .unwrap()
+                .settle(&[("tokens", 0)])
+                .await
+        );
+        let nearly_all = Request::new().amounts(&[("tokens", 99)]);
+        let nearly_all = nearly_all.address(std::net::IpAddr::from([11, 0, 0, 1]));
+        assert!(
+            store
+                .decide(&nearly_all, Caller::anonymous())
+                .await
+                .unwrap()
+                .is_admitted()
+        );
+        let refused = call(&store, 1, Caller::anonymous()).await;
+        let usage = refused.decision().usage().unwrap();
+        assert!((499..=500).contains(&usage.used()) && refused.decision().retry_after() > Some(0));
+        let mut second = call(&store, 2, Caller::anonymous()).await;
+        assert!(
+            second
+                .take_reservation()
+                .unwrap()
+                .settle(&[("tokens", 300)])
+                .await
+        );
+        assert_eq!(admitted(&store, [2; 20]).await, 2);
+        assert_eq!(redis.cli(&["DBSIZE"]), keys);
+    }
 }

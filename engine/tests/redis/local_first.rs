@@ -2,7 +2,7 @@
 
 use crate::{entry, node, on_both, patient, relay::Relay, remaining, servers::Redis};
 use ringlimit::{
-    Caller, Limit, Money, Policy, Report, Request,
+    Caller, Limit, Money, Policy, Report, Request, Resets,
     redis::{Counting, OnOutage, RedisStore, RedisStoreBuilder},
     store::{EntryKind::Delivery, KeyId, StoreError},
 };
@@ -14,6 +14,8 @@ on_both!(
     a_charge_reaches_redis_unasked_and_when_the_node_stops,
     a_change_holds_at_once_on_its_node_and_within_a_second_on_others,
     a_local_reservation_is_settled,
+    buckets_calendars_and_shadows_are_counted_locally_and_settled,
+    a_refused_flood_is_answered_from_memory_until_the_limit_rises,
 );
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -191,6 +193,86 @@ async fn a_local_reservation_is_settled(redis: Redis) {
             total
         );
     }
+}
+
+async fn buckets_calendars_and_shadows_are_counted_locally_and_settled(redis: Redis) {
+    // Nothing is refilled while the test runs.
+    let limits = [
+        Limit::new("bucket", 20_000, 366 * 86_400 * SECOND).burst(100_000),
+        Limit::calendar("quota", 100_000, Resets::Year),
+        Limit::calendar("trial", 1000, Resets::Year).shadow(true),
+    ];
+    let of_tokens = |limit: Limit| limit.by(["account"]).counts("tokens");
+    let policy = limits
+        .into_iter()
+        .fold(Policy::builder().tiers([]), |it, limit| {
+            it.limit(of_tokens(limit))
+        });
+    let builder = local_first(&redis.url()).policy(policy.build().unwrap());
+    let store = builder.connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    let (request, mut total, mut noted) = (Request::new().amounts(&[("tokens", 100)]), 0, 0);
+    for tokens in [0, 100, 30, 250, 3000].into_iter().cycle().take(100) {
+        let mut report = decide(&store, request).await.unwrap();
+        noted += report.would_deny().len();
+        let reservation = report.take_reservation().unwrap();
+        assert!(reservation.settle(&[("tokens", tokens)]).await);
+        total += tokens;
+    }
+    store.flush().await.unwrap();
+    let windows = store.windows("acme").await.unwrap();
+    let used = Vec::from_iter(windows[1..].iter().map(|it| it.usage().used()));
+    // A bucket rounds up what it has begun to refill.
+    assert!((total..=total + 1).contains(&used[0]), "{used:?}");
+    assert_eq!((&used[1..], noted), (&[total, 3380][..], 95));
+    assert!(
+        store.counters().decided_locally() > 50,
+        "{:?}",
+        store.counters()
+    );
+
+    let mut admitted = 0;
+    while decide(&store, request).await.unwrap().is_admitted() {
+        admitted += 100;
+    }
+    assert!((99_900..=100_000).contains(&(total + admitted)));
+}
+
+async fn a_refused_flood_is_answered_from_memory_until_the_limit_rises(redis: Redis) {
+    let store = local_first(&redis.url()).connect().await.unwrap();
+    store.add_key("acme", "key").await.unwrap();
+    store.set_override("acme", Some(5)).await.unwrap();
+    let (request, started) = (
+        Request::new().amounts(&[("tokens", 7)]),
+        std::time::Instant::now(),
+    );
+    let mut reports = Vec::new();
+    while reports.len() < 500 || started.elapsed() < 3 * SECOND {
+        reports.push(decide(&store, request).await.unwrap());
+        sleep(SECOND / 1000).await;
+    }
+    assert_eq!(reports.iter().filter(|it| it.is_admitted()).count(), 5);
+    for report in &reports[5..] {
+        assert_eq!(report.denied_by(), Some("api_requests_per_minute"));
+        assert_eq!(report.limits().next().unwrap().1.used(), 35);
+    }
+    let asked: u64 = store.counters().asked().map(|it| it.1).sum();
+    assert!(
+        asked <= 6 + 2 * (started.elapsed().as_secs() + 1),
+        "{asked}"
+    );
+
+    let admin = node(&redis).await;
+    admin.clear_windows("acme").await.unwrap();
+    sleep(SECOND).await;
+    for made in 0..7 {
+        assert_eq!(
+            decide(&store, request).await.unwrap().is_admitted(),
+            made < 5
+        );
+    }
+    store.set_override("acme", Some(6)).await.unwrap();
+    assert!(decide(&store, request).await.unwrap().is_admitted());
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -21,7 +21,9 @@ mod redis {
     mod lists;
     mod local_first;
     mod outages;
+    mod places;
     mod swaps;
+    mod terms;
     mod topology;
     mod trips;
 }

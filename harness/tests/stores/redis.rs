@@ -19,7 +19,7 @@ fn every_trace_gives_its_expected_decisions(redis: Redis) {
         keys.into_iter().map(dump).collect::<Vec<_>>()
     };
     let before = contents();
-    for case in traces("").into_iter().chain(traces("limits")) {
+    for case in ["", "limits", "kinds"].into_iter().flat_map(traces) {
         let name = &case.name;
         let folder = Folder::with(&[("t.jsonl", &case.trace), ("p.toml", &case.policy)]);
         let command = "replay t.jsonl --policy p.toml";

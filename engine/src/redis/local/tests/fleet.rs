@@ -1,8 +1,8 @@
 //! Three nodes, their clients and the network between them and Redis, one event at a time.
 
-use super::audit::{Book, Broken, Charge, Seen, check};
+use super::audit::{Book, Broken, Charge, Counting, DAY, Seen, check};
 use crate::{
-    Limit, ManualClock, Money, Policy,
+    Limit, ManualClock, Money, Policy, Resets,
     decide::Known,
     redis::{
         RedisStore,
@@ -21,9 +21,8 @@ use crate::{
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub(super) const TOKENS: u32 = 400;
-const RPM: u32 = 500;
-/// On the store's clock, in milliseconds.
-const START: u64 = 1_000_000;
+/// On the store's clock, in milliseconds. Midnight comes in the middle of a run.
+const START: u64 = 1000 * DAY - 22_000;
 const END: u64 = START + 45_000;
 /// A node takes no answer later than this.
 const DEADLINE: u64 = 250;
@@ -57,6 +56,8 @@ struct Process {
     /// The sending of a batch that it waits for.
     awaits: Option<u64>,
     has_stopped: bool,
+    /// When Redis last read a window for it.
+    read_at: u64,
 }
 
 /// Each but the first belongs to a process. `sent` is on the store's clock.
@@ -66,6 +67,7 @@ enum Event {
     Settle {
         window: Arc<LocalWindow>,
         charge: usize,
+        mark: u64,
     },
     Ask {
         client: Client,
@@ -119,10 +121,23 @@ struct Fleet<'a> {
     seen: &'a mut Seen,
 }
 
-pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
-    let tokens = Limit::new("tokens", TOKENS.into(), Duration::from_secs(10));
+/// The requests meet an account's window, and a limit on tokens that counts in this way.
+pub(super) async fn run(url: &str, seed: u64, counting: Counting, seen: &mut Seen) -> Broken {
+    let (rpm, most, tokens) = match counting {
+        Counting::Rolling(seconds) => (
+            500,
+            TOKENS,
+            Limit::new("tokens", TOKENS.into(), Duration::from_secs(seconds)),
+        ),
+        Counting::Bucket(rate) => (
+            5000,
+            TOKENS,
+            Limit::new("tokens", rate, Duration::from_secs(1)).burst(TOKENS.into()),
+        ),
+        Counting::Daily => (5000, 900, Limit::calendar("tokens", 900, Resets::Day)),
+    };
     let policy = Policy::builder()
-        .tiers([(Money::default(), RPM)])
+        .tiers([(Money::default(), rpm)])
         .limit(tokens.by(["account"]).counts("tokens"));
     let store_clock = ManualClock::new();
     let store = RedisStore::builder(url)
@@ -131,9 +146,9 @@ pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
         .clock(store_clock.clone())
         .deadline(PATIENT);
     let store = store.connect().await.unwrap();
-    let book = |(limit, span)| Book {
+    let book = |(limit, counting)| Book {
         limit,
-        span,
+        counting,
         charges: Vec::new(),
     };
     let mut fleet = Fleet {
@@ -146,7 +161,7 @@ pub(super) async fn run(url: &str, seed: u64, seen: &mut Seen) -> Broken {
         processes: Vec::new(),
         running: [0; 3],
         favoured: (0, 3),
-        books: [(); 2].map(|()| [(RPM, 60), (TOKENS, 10)].map(book)),
+        books: [(); 2].map(|()| [(rpm, Counting::Rolling(60)), (most, counting)].map(book)),
         overrides: Vec::new(),
         broken: Broken::new(),
         seen,
@@ -240,6 +255,7 @@ impl Fleet<'_> {
             weather: Weather::Calm,
             awaits: None,
             has_stopped: false,
+            read_at: 0,
         });
         self.after(0, self.running[node], Event::Listen);
         self.after(0, self.running[node], Event::Round);
@@ -263,6 +279,7 @@ impl Fleet<'_> {
                     charges(&rules, tokens),
                 );
                 let reply = Box::new(store.ask(question(&rules, &known, &windows)).await.unwrap());
+                self.processes[id].read_at = time;
                 self.book_reply(client, tokens, &reply);
                 self.answer(
                     id,
@@ -283,6 +300,7 @@ impl Fleet<'_> {
             }
             Event::Batch { batch, sent } => {
                 let readings = self.apply(id, &batch).await;
+                self.processes[id].read_at = time;
                 if self.processes[id].weather != Weather::LosesConfirmations {
                     self.answer(
                         id,
@@ -308,15 +326,20 @@ impl Fleet<'_> {
                 );
                 local.learn(asking, question(&rules, &known, &windows), &reply, now);
             }
-            Event::Settle { window, charge } => {
-                let charge = &mut self.books[Client::Greedy as usize][1].charges[charge];
+            Event::Settle {
+                window,
+                charge,
+                mark,
+            } => {
+                let book = &mut self.books[Client::Greedy as usize][1];
+                let (rule, charge) = (&rules.limits[0], &mut book.charges[charge]);
                 charge.settled /= 3;
-                local.give_back(
-                    &window,
-                    charge.tick,
-                    (charge.reserved - charge.settled).into(),
-                    now,
+                let weight = (rule.shape).settlement(
+                    rule.limit,
+                    charge.reserved.into(),
+                    charge.settled.into(),
                 );
+                local.give_back(&window, mark, weight.unsigned_abs(), now);
             }
             Event::Listen => {
                 let seen = local.accounts.changes_seen();
@@ -414,6 +437,14 @@ impl Fleet<'_> {
             return;
         };
         if !step.admitted {
+            let (read_at, time) = (self.processes[id].read_at, self.time);
+            check(
+                &mut self.broken,
+                time <= read_at + 1000,
+                "a refusal is repeated for at most 1 s",
+                || format!("{read_at} at {time}"),
+            );
+            self.seen.refused_from_memory += 1;
             return self.book_refusal(client);
         }
         let window = local.find_window(&windows[1], &step.account).unwrap();
@@ -427,7 +458,16 @@ impl Fleet<'_> {
         if client == Client::Greedy && self.roll(3) == 0 {
             let delay = self.roll(1500);
             let charge = self.books[Client::Greedy as usize][1].charges.len() - 1;
-            self.after(delay, id, Event::Settle { window, charge });
+            let mark = step.windows[1].mark.unwrap();
+            self.after(
+                delay,
+                id,
+                Event::Settle {
+                    window,
+                    charge,
+                    mark,
+                },
+            );
         }
         if client == Client::Changing {
             let due = self
@@ -485,16 +525,17 @@ impl Fleet<'_> {
         batch.send(&store.link, &marker, PATIENT).await.unwrap()
     }
 
-    fn book(&mut self, client: Client, tokens: u32, ticks: [u64; 2], process: Option<usize>) {
+    fn book(&mut self, client: Client, tokens: u32, marks: [u64; 2], process: Option<usize>) {
         let books = self.books.get_mut(client as usize).into_iter().flatten();
-        for ((book, amount), tick) in books.zip([1, tokens]).zip(ticks) {
+        for ((book, amount), mark) in books.zip([1, tokens]).zip(marks) {
             let charge = Charge {
-                tick,
+                time: self.time,
+                tick: book.tick_of(mark),
                 reserved: amount,
                 settled: amount,
                 process,
             };
-            let over = book.add(charge, self.time / 1000, &mut self.broken);
+            let over = book.add(charge, &mut self.broken);
             self.seen.most_over = self.seen.most_over.max(over);
         }
     }
@@ -520,6 +561,9 @@ impl Fleet<'_> {
             );
         } else {
             self.book_refusal(client);
+            if let Some([_, of_tokens]) = self.books.get(client as usize) {
+                of_tokens.check_refusal(tokens, self.time, &mut self.broken);
+            }
         }
         for (book, reading) in self
             .books

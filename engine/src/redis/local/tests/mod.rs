@@ -24,28 +24,56 @@ use crate::{
     },
     store::KeyId,
 };
+use audit::Counting;
 use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_simulated_fleet_keeps_its_promises() {
+    let seen = simulate(Counting::Rolling(10), 6).await;
+    // Without these the runs would show nothing.
+    assert!(
+        seen.local > 3000 && seen.refused > 1000 && seen.stops > 5 && seen.repeats > 100,
+        "{seen:?}"
+    );
+    assert!(
+        seen.most_over > fleet::TOKENS / 20 && seen.refused_from_memory > 1000,
+        "{seen:?}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_simulated_fleet_keeps_them_in_a_bucket() {
+    let seen = simulate(Counting::Bucket(150), 5).await;
+    assert!(
+        seen.local > 1000 && seen.refused > 300 && seen.most_over > 0,
+        "{seen:?}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_simulated_fleet_keeps_them_across_midnight() {
+    let seen = simulate(Counting::Daily, 3).await;
+    assert!(
+        seen.local > 1000 && seen.refused > 300 && seen.most_over > 0,
+        "{seen:?}"
+    );
+}
+
+async fn simulate(counting: Counting, seeds: u64) -> audit::Seen {
     let redis = servers::Redis::single();
     let (mut broken, mut seen) = (BTreeMap::new(), audit::Seen::default());
-    for seed in 0..6 {
-        let audit = fleet::run(&redis.url(), seed, &mut seen).await;
-        for (promise, example) in audit {
+    for seed in 0..seeds {
+        for (promise, example) in fleet::run(&redis.url(), seed, counting, &mut seen).await {
             broken
                 .entry(promise)
                 .or_insert(format!("seed {seed}: {example}"));
         }
     }
     assert!(broken.is_empty(), "broken: {broken:#?}");
-    // Without these the runs would show nothing.
-    assert!(
-        seen.local > 3000 && seen.refused > 1000 && seen.stops > 5 && seen.repeats > 100,
-        "{seen:?}"
-    );
-    assert!(seen.most_over > fleet::TOKENS / 20, "{seen:?}");
+    seen
 }
 
 #[test]
