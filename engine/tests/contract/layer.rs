@@ -42,7 +42,9 @@ async fn the_status_object_has_no_limit_without_a_source() {
     let status = async || {
         let body = get(&layer, "/?action=account_status").await.into_body();
         let body = axum::body::to_bytes(body, 1000).await.unwrap();
-        let object: Value = serde_json::from_slice(&body).unwrap();
+        let mut object: Value = serde_json::from_slice(&body).unwrap();
+        let windows = object.as_object_mut().unwrap().remove("windows").unwrap();
+        assert_eq!(windows.as_array().unwrap().len(), acme.windows().len());
         let stored = ringlimit::http::status_json("acme", acme.status());
         assert_eq!(object, stored);
         json!(["tier", "requests_per_minute", "source", "remaining"].map(|it| &object[it]))
