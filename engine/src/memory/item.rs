@@ -22,8 +22,15 @@ pub(crate) struct InTable<'a> {
 #[derive(Clone, Copy)]
 enum Location<'a> {
     Own(&'a Window),
-    /// With the key's record, if that has been found.
-    InTable(InTable<'a>, Option<Holding>),
+    /// The fields of an [`InTable`], which would be copied as a block. The processor stalls on a
+    /// block whose fields it has only just written.
+    InTable {
+        table: &'a Table,
+        key: Key,
+        column: usize,
+        /// The key's record, if that has been found.
+        holding: Option<Holding>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -76,15 +83,18 @@ impl<'a, M: MeterRequest> Item<'a, M> {
     /// `found` is what a [glance](Table::glance) has shown of the key.
     #[inline(always)]
     pub(crate) fn in_table(at: InTable<'a>, found: Option<Found<'a>>, request: M) -> Self {
+        let InTable { table, key, column } = at;
         let open = match found {
-            Some(found) => found.slot(at.column).open(),
+            Some(found) => found.slot(column).open(),
             None => None,
         };
-        Item::new(
-            Location::InTable(at, found.map(Found::holding)),
-            open,
-            request,
-        )
+        let location = Location::InTable {
+            table,
+            key,
+            column,
+            holding: found.map(Found::holding),
+        };
+        Item::new(location, open, request)
     }
 
     /// It is good only if the list was charged.
@@ -94,7 +104,7 @@ impl<'a, M: MeterRequest> Item<'a, M> {
             stub: self.request.stub(self.answer),
             record: match self.location {
                 Location::Own(_) => None,
-                Location::InTable(at, holding) => holding.map(|holding| (at.key, holding)),
+                Location::InTable { key, holding, .. } => holding.map(|holding| (key, holding)),
             },
         }
     }
@@ -112,7 +122,9 @@ impl<M: MeterRequest> Listed for Item<'_, M> {
         let request = self.request;
         let anew = || match self.location {
             Location::Own(window) => window.look(request),
-            Location::InTable(at, _) => at.table.look(at.key, at.column, request),
+            Location::InTable {
+                table, key, column, ..
+            } => table.look(key, column, request),
         };
         self.keep(match self.progress {
             Progress::Looked => return,
@@ -170,7 +182,12 @@ impl<M: MeterRequest> Listed for Item<'_, M> {
         }
         let answer = match &mut self.location {
             Location::Own(window) => charge_own(window, request.copied()),
-            Location::InTable(InTable { table, key, column }, holding) => {
+            Location::InTable {
+                table,
+                key,
+                column,
+                holding,
+            } => {
                 let (answer, charged) =
                     table.charge_again(*key, *holding, *column, request.copied(), timer);
                 *holding = charged;
@@ -184,8 +201,8 @@ impl<M: MeterRequest> Listed for Item<'_, M> {
     fn give_back(&mut self, timer: &Timer) {
         match self.location {
             Location::Own(window) => self.receipt().settle_in(window, self.request, 0),
-            Location::InTable(at, _) => {
-                (self.receipt()).settle_in_table((at.table, at.column), self.request, 0, timer);
+            Location::InTable { table, column, .. } => {
+                (self.receipt()).settle_in_table((table, column), self.request, 0, timer);
             }
         }
         self.keep(self.request.without(self.answer));
