@@ -38,8 +38,11 @@ pub(super) enum Asker {
 
 impl Counted {
     #[inline(always)]
-    fn result(&self, answer: LayerAnswer) -> Result<Usage, Refused> {
-        Refused::unless_it_fits(answer, self.period, Wait::NONE)
+    fn reported(&self, answer: LayerAnswer) -> Reported {
+        (
+            Refused::unless_it_fits(answer, self.period, Wait::NONE),
+            self.seconds,
+        )
     }
 
     /// For a quota in the first column of its table.
@@ -51,7 +54,17 @@ impl Counted {
 }
 
 /// The window that is reported, which is a refusal if there is one, and its length in seconds.
-type Reported = (Result<Usage, Refused>, u32);
+pub(super) type Reported = (Result<Usage, Refused>, u32);
+
+/// For what a call has written to memory. The paths without a call can then keep theirs in registers.
+#[inline(always)]
+fn by_fields((result, seconds): &Reported) -> Reported {
+    let result = match result {
+        Ok(usage) => Ok(Usage { ..*usage }),
+        Err(refused) => Err(refused.by_fields()),
+    };
+    (result, *seconds)
+}
 
 #[inline(always)]
 fn reported<'a, W: WordItems<'a>>(items: &[Listing<'a, W>], now: Now, pause: Wait) -> Reported {
@@ -129,7 +142,7 @@ impl Quotas {
         (only, meter): (&Counted, &impl WordMeter),
         (key, cost, asker): (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
-    ) -> Result<Usage, Refused> {
+    ) -> Reported {
         let (at, found) = only.window_of(key);
         let ask = Ask::new(&self.common.timer, only.quota.limit(), cost);
         let request = WordRequest::new(
@@ -149,7 +162,7 @@ impl Quotas {
                 None => {}
             }
         }
-        only.result(request.report(items[0].answer))
+        only.reported(request.report(items[0].answer))
     }
 
     #[inline(always)]
@@ -179,40 +192,63 @@ impl Quotas {
         }
         reported(items, now, Wait::NONE)
     }
+
+    /// For the only quota, if it is a calendar's or on requests in flight.
+    #[inline(never)]
+    fn charge_other_kind(
+        &self,
+        key: Key,
+        cost: u64,
+        asker: Asker,
+        receipts: Option<&mut Receipts>,
+    ) -> Reported {
+        let (only, what) = (&self.list[0], (key, cost, asker));
+        match &only.metering {
+            Metering::Calendar(calendar) => self.charge_word((only, &**calendar), what, receipts),
+            _ => self.charge_word((only, &InFlight), what, receipts),
+        }
+    }
+
+    #[inline(never)]
+    fn charge_rolling_list(
+        &self,
+        key: Key,
+        cost: u64,
+        asker: Asker,
+        receipts: Option<&mut Receipts>,
+    ) -> Reported {
+        let (now, mut items) = (
+            self.common.timer.read(Grain::Tenth),
+            Items::<NoWords>::new(),
+        );
+        self.list(key, cost, now, &mut items);
+        self.charge_items(&mut items, (key, now, asker), receipts)
+    }
 }
 
 impl Shared {
     /// Charges the cost, which is at least 1, under every quota or none. A place is freed at once.
     #[inline(always)]
     pub(super) fn check(&self, key: Key, cost: u64, asker: Asker) -> Result<Usage, Refused> {
-        self.charge(
-            key,
-            cost,
-            asker,
-            None,
-            #[inline(always)]
-            |result, quotas, _| {
-                self.quotas.end(quotas);
-                result
-            },
-        )
+        let ((result, _), quotas) = self.charge(key, cost, asker, None);
+        self.quotas.end(quotas);
+        result
     }
 
-    /// As `check`, and gives `then` the quotas that were in force and the seconds of the window that
-    /// is reported. `receipts` gets one for each quota, and with that the place.
+    /// As `check`, with the quotas that were in force. `receipts` gets one for each quota, and with
+    /// that the place.
     #[inline(always)]
-    pub(super) fn charge<T>(
+    pub(super) fn charge(
         &self,
         key: Key,
         cost: u64,
         asker: Asker,
         receipts: Option<&mut Receipts>,
-        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
-    ) -> T {
+    ) -> (Reported, Lease<Quotas>) {
         let lease = self.quotas.lease();
         let quotas: &Quotas = &lease;
         let what = (key, cost, asker);
-        let (only, result) = match quotas.only.as_ref().map(|only| (only, &only.metering)) {
+        let reported = match quotas.only.as_ref().map(|only| (only, &only.metering)) {
             Some((only, Metering::Rolling(ticks))) => {
                 let timer = &quotas.common.timer;
                 let (now, (at, found)) = (timer.read(Grain::Tenth), only.window_of(key));
@@ -221,35 +257,33 @@ impl Shared {
                 if let (Charged::All, Some(all)) = (charge_all(&mut items, timer), receipts) {
                     all.push(items[0].receipt());
                 }
-                (
-                    only,
-                    only.result(ticks.report(items[0].answer, request, now, Precision::Tenth)),
-                )
+                only.reported(ticks.report(items[0].answer, request, now, Precision::Tenth))
             }
             Some((only, Metering::Bucket(bucket))) => {
-                (only, quotas.charge_word((only, bucket), what, receipts))
+                quotas.charge_word((only, bucket), what, receipts)
             }
-            Some(_) => return charge_other_kind(lease, what, receipts, then),
-            None if quotas.only_rolls => return charge_rolling_list(lease, what, receipts, then),
-            None => return self.charge_any_list(lease, what, receipts, then),
+            Some(_) => by_fields(&quotas.charge_other_kind(key, cost, asker, receipts)),
+            None if quotas.only_rolls => {
+                by_fields(&quotas.charge_rolling_list(key, cost, asker, receipts))
+            }
+            None => {
+                let (reported, lease) = self.charge_any_list(lease, what, receipts);
+                return (by_fields(&reported), lease);
+            }
         };
-        let seconds = only.seconds;
-        then(result, lease, seconds)
+        (reported, lease)
     }
 
     #[inline(never)]
-    fn charge_any_list<T>(
+    fn charge_any_list(
         &self,
         quotas: Lease<Quotas>,
         (key, cost, asker): (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
-        then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
-    ) -> T {
-        let ((result, seconds), quotas) =
-            self.with_list(quotas, key, cost, |quotas, items, now| {
-                quotas.charge_items(items, (key, now, asker), receipts)
-            });
-        then(result, quotas, seconds)
+    ) -> (Reported, Lease<Quotas>) {
+        self.with_list(quotas, key, cost, |quotas, items, now| {
+            quotas.charge_items(items, (key, now, asker), receipts)
+        })
     }
 
     /// What each quota would say, and which of them a charge would report but for a pause. It charges
@@ -286,38 +320,4 @@ impl Shared {
             quotas = self.quotas.lease();
         }
     }
-}
-
-/// For the only quota, if it is a calendar's or on requests in flight.
-#[inline(never)]
-fn charge_other_kind<T>(
-    quotas: Lease<Quotas>,
-    what: (Key, u64, Asker),
-    receipts: Option<&mut Receipts>,
-    then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
-) -> T {
-    let only = &quotas.list[0];
-    let result = match &only.metering {
-        Metering::Calendar(calendar) => quotas.charge_word((only, &**calendar), what, receipts),
-        _ => quotas.charge_word((only, &InFlight), what, receipts),
-    };
-    let seconds = only.seconds;
-    then(result, quotas, seconds)
-}
-
-#[inline(never)]
-fn charge_rolling_list<T>(
-    quotas: Lease<Quotas>,
-    (key, cost, asker): (Key, u64, Asker),
-    receipts: Option<&mut Receipts>,
-    then: impl FnOnce(Result<Usage, Refused>, Lease<Quotas>, u32) -> T,
-) -> T {
-    let (now, mut items) = (
-        quotas.common.timer.read(Grain::Tenth),
-        Items::<NoWords>::new(),
-    );
-    quotas.list(key, cost, now, &mut items);
-    let (result, seconds) = quotas.charge_items(&mut items, (key, now, asker), receipts);
-    drop(items);
-    then(result, quotas, seconds)
 }

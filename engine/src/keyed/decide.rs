@@ -22,13 +22,7 @@ impl KeyedLimiter {
         layer: Layer,
     ) -> (Decision, Option<Box<KeyedReservation>>) {
         let mut receipts = Receipts::new();
-        let (result, quotas, seconds) = (self.0).charge(
-            key,
-            1,
-            Asker::Anyone,
-            Some(&mut receipts),
-            |result, quotas, seconds| (result, quotas, seconds),
-        );
+        let ((result, seconds), quotas) = self.0.charge(key, 1, Asker::Anyone, Some(&mut receipts));
         let (usage, wait) = match result {
             Ok(usage) => (usage, Wait::NONE),
             Err(refused) => (refused.usage, refused.wait),

@@ -190,13 +190,7 @@ impl KeyedLimiter {
         asker: Asker,
     ) -> Result<KeyedReservation, Refused> {
         let mut receipts = Receipts::new();
-        let (result, quotas) = self.0.charge(
-            key,
-            amount,
-            asker,
-            Some(&mut receipts),
-            |result, quotas, _| (result, quotas),
-        );
+        let ((result, _), quotas) = self.0.charge(key, amount, asker, Some(&mut receipts));
         Ok(KeyedReservation {
             usage: result?,
             quotas,

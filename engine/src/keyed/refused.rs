@@ -37,6 +37,12 @@ impl Refused {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn by_fields(&self) -> Refused {
+        let usage = Usage { ..self.usage };
+        Refused { usage, ..*self }
+    }
+
     /// Whether the wait is for the end of a [pause](crate::KeyedLimiter::pause_for).
     pub fn is_paused(&self) -> bool {
         self.period & PAUSED != 0
