@@ -33,6 +33,7 @@ pub(in crate::serve) struct Socket<S> {
     /// Reads are kept short, for want of memory.
     is_narrowed: bool,
     writing: Stall,
+    has_written: bool,
     peer: Peer,
     /// Looks for the end of what the peer sends, and takes nothing.
     has_ended: fn(&S, &mut Context<'_>) -> bool,
@@ -59,6 +60,7 @@ impl<S> Socket<S> {
             grown: None,
             is_narrowed: false,
             writing: Stall::new(timeout),
+            has_written: false,
             peer: Peer::Upstream { has_hung_up: false },
             has_ended: |_, _| false,
         }
@@ -207,6 +209,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
         if let Peer::Client { head_bytes } = &mut self.peer {
             *head_bytes = 0;
         }
+        self.has_written = true;
         let stream = Pin::new(&mut self.stream);
         let result = match slices {
             // The kernel's path for one buffer is shorter.
@@ -216,8 +219,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
         self.written(cx, result)
     }
 
+    /// Told no at its start, HTTP/2 gathers frames of up to 1 KiB in one write, and otherwise
+    /// writes each from 256 bytes on its own. It asks again for each write of a larger frame.
     fn is_write_vectored(&self) -> bool {
-        true
+        self.has_written || !matches!(self.peer, Peer::Http2Client { .. })
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
