@@ -33,7 +33,12 @@ impl<Account: AsRef<str>> Hash for WindowId<Account> {
 impl Equivalent<WindowId> for WindowId<&str> {
     #[inline]
     fn equivalent(&self, id: &WindowId) -> bool {
-        (self.rule, self.part, self.account) == (id.rule, id.part, &*id.account)
+        // Comparing two empty texts calls `memcmp` on a dangling pointer, which is slow with AVX-512.
+        let is_same_account = match self.account {
+            "" => id.account.is_empty(),
+            account => account == id.account,
+        };
+        (self.rule, self.part) == (id.rule, id.part) && is_same_account
     }
 }
 
