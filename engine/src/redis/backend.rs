@@ -166,7 +166,7 @@ impl Shared {
     /// Redis takes whatever a batch brings, so past the ceiling it is asked first.
     #[inline]
     fn may_charge_locally(&self, question: Question<'_>, now: u64) -> bool {
-        self.look_when_due(question.rules, now);
+        self.look_between_batches(question.rules, now);
         self.is_below_ceiling(question)
     }
 

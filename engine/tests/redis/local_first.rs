@@ -246,11 +246,15 @@ async fn a_refused_flood_is_answered_from_memory_until_the_limit_rises(redis: Re
         Request::new().amounts(&[("tokens", 7)]),
         std::time::Instant::now(),
     );
-    let mut reports = Vec::new();
+    // Each count is itself a call of INFO on each server.
+    let infos = || redis.calls("info") / redis.servers.len() as u64;
+    let (mut reports, infos_before) = (Vec::new(), infos());
     while reports.len() < 500 || started.elapsed() < 3 * SECOND {
         reports.push(decide(&store, request).await.unwrap());
         sleep(SECOND / 1000).await;
     }
+    let looks = infos() - infos_before - 1;
+    assert!(looks <= 1 + started.elapsed().as_secs() / 5, "{looks}");
     assert_eq!(reports.iter().filter(|it| it.is_admitted()).count(), 5);
     for report in &reports[5..] {
         assert_eq!(report.denied_by(), Some("api_requests_per_minute"));

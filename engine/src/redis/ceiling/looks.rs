@@ -11,8 +11,10 @@ use std::sync::atomic::Ordering::Relaxed;
 const CHARGES_PER_LOOK: u64 = 512;
 /// Counting windows is dearer, so it is done this often while charges could fill the ceiling.
 const COUNTS_PER_CEILING: u64 = 16;
-/// Milliseconds between looks where charges do not reach Redis one by one.
-pub(super) const LOOK_PERIOD: u64 = 1000;
+/// Milliseconds between looks past the ceiling, where a node waits for room.
+const PERIOD_PAST_CEILING: u64 = 1000;
+/// The same while a node decides from memory. Its batches only add to windows that Redis has had.
+const PERIOD_OF_BATCHES: u64 = 5000;
 
 impl Shared {
     pub(super) fn look_after_charges(&self, question: Question<'_>) {
@@ -30,9 +32,18 @@ impl Shared {
 
     /// `now` is in milliseconds since about the store's start.
     #[inline]
-    pub(in crate::redis) fn look_when_due(&self, rules: &StorePolicy, now: u64) {
-        let next = &self.ceiling.next_look;
-        if now >= next.load(Relaxed) && now >= next.swap(now + LOOK_PERIOD, Relaxed) {
+    pub(in crate::redis) fn look_between_batches(&self, rules: &StorePolicy, now: u64) {
+        self.look_when_due(rules, now, PERIOD_OF_BATCHES);
+    }
+
+    pub(super) fn look_past_ceiling(&self, rules: &StorePolicy) {
+        self.look_when_due(rules, self.ceiling.age(), PERIOD_PAST_CEILING);
+    }
+
+    #[inline]
+    fn look_when_due(&self, rules: &StorePolicy, now: u64, period: u64) {
+        let last = &self.ceiling.last_look;
+        if now >= last.load(Relaxed) + period && now >= last.swap(now, Relaxed) + period {
             self.look_at_masters(rules, true);
         }
     }

@@ -24,7 +24,6 @@ use super::{
     },
 };
 use crate::store::StoreError;
-use looks::LOOK_PERIOD;
 use sha2::Digest;
 use std::{
     hash::{BuildHasher, RandomState},
@@ -44,7 +43,7 @@ pub(super) struct Ceiling {
     charges: AtomicU64,
     started: Instant,
     /// In milliseconds since `started`.
-    next_look: AtomicU64,
+    last_look: AtomicU64,
     table: Mutex<Table>,
     /// Whether the table may have anything. Written under its lock.
     is_in_use: AtomicBool,
@@ -85,7 +84,7 @@ impl Ceiling {
             room: Arc::default(),
             charges: 0.into(),
             started: Instant::now(),
-            next_look: LOOK_PERIOD.into(),
+            last_look: 0.into(),
             table: Mutex::new(Table::new(max_addresses)),
             is_in_use: false.into(),
             salt: RandomState::new().hash_one(0),
@@ -238,7 +237,7 @@ impl Shared {
     }
 
     async fn ask_past_ceiling(&self, question: Question<'_>) -> Result<Answer, StoreError> {
-        self.look_when_due(question.rules, self.ceiling.age());
+        self.look_past_ceiling(question.rules);
         let (mut address, mut windows) = (
             question.address.copied(),
             WindowCharges::from(question.windows),
