@@ -109,8 +109,10 @@ impl Local {
 
 impl Backend for Local {
     fn set_time(&mut self, t: Duration) {
-        self.now = t;
-        self.clock.set(t);
+        // Most lines of a log have the time of the one before.
+        if std::mem::replace(&mut self.now, t) != t {
+            self.clock.set(t);
+        }
         self.drop_idle_accounts();
     }
 
