@@ -29,8 +29,14 @@ static NUMERALS: &str = {
 /// `None` from 10,000 up.
 #[inline]
 pub(super) fn short_numeral(number: u64) -> Option<&'static str> {
-    let end = (number.min(10_000) as usize + 1) * 4;
-    let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    let digits = match number {
+        0..10 => 1,
+        10..100 => 2,
+        100..1000 => 3,
+        1000..10_000 => 4,
+        _ => return None,
+    };
+    let end = (number as usize + 1) * 4;
     NUMERALS.get(end - digits..end)
 }
 
@@ -96,18 +102,28 @@ impl Decision {
             // A map that has to grow does so more cheaply before the five than among them.
             let _ = headers.try_reserve(5);
         }
-        let mut values = self.header_values().into_iter();
+        let [
+            limit,
+            remaining,
+            reset,
+            tier,
+            source,
+            denied_by,
+            retry_after,
+            plan,
+        ] = self.header_values();
         // Spelled out, so that each name is checked at compile time and made only if it is sent.
         macro_rules! set_each {
-            ($($name:literal)*) => {$(
-                if let Some(Some(value)) = values.next() {
+            ($($name:literal: $value:ident),*) => {$(
+                if let Some(value) = $value {
                     set(headers, const { HeaderName::from_static($name) }, value);
                 }
             )*};
         }
         set_each!(
-            "x-ratelimit-limit" "x-ratelimit-remaining" "x-ratelimit-reset" "x-ratelimit-tier"
-            "x-ratelimit-source" "x-ratelimit-deniedby" "retry-after" "x-ratelimit-plan"
+            "x-ratelimit-limit": limit, "x-ratelimit-remaining": remaining,
+            "x-ratelimit-reset": reset, "x-ratelimit-tier": tier, "x-ratelimit-source": source,
+            "x-ratelimit-deniedby": denied_by, "retry-after": retry_after, "x-ratelimit-plan": plan
         );
         if self.styles() != Styles::default() {
             set_all(headers, self.other_headers(self.member()));
