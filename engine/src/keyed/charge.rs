@@ -38,11 +38,9 @@ pub(super) enum Asker {
 
 impl Counted {
     #[inline(always)]
-    fn reported(&self, answer: LayerAnswer) -> Reported {
-        (
-            Refused::unless_it_fits(answer, self.period, Wait::NONE),
-            self.seconds,
-        )
+    fn reported(&self, answer: LayerAnswer, pause: Wait) -> Reported {
+        let result = Refused::unless_it_fits(answer, self.period, pause);
+        (result, self.seconds)
     }
 
     /// For a quota in the first column of its table.
@@ -73,14 +71,8 @@ fn reported<'a, W: WordItems<'a>>(items: &[Listing<'a, W>], now: Now, pause: Wai
         let answer = item.report(now, Precision::Tenth);
         choice.offer(answer.usage.remaining(), answer.wait, false, item);
     }
-    let (quota, answer) = (
-        choice.chosen.label,
-        choice.chosen.report(now, Precision::Tenth),
-    );
-    (
-        Refused::unless_it_fits(answer, quota.period, pause),
-        quota.seconds,
-    )
+    let answer = choice.chosen.report(now, Precision::Tenth);
+    choice.chosen.label.reported(answer, pause)
 }
 
 impl Quotas {
@@ -162,7 +154,7 @@ impl Quotas {
                 None => {}
             }
         }
-        only.reported(request.report(items[0].answer))
+        only.reported(request.report(items[0].answer), Wait::NONE)
     }
 
     #[inline(always)]
@@ -197,12 +189,10 @@ impl Quotas {
     #[inline(never)]
     fn charge_other_kind(
         &self,
-        key: Key,
-        cost: u64,
-        asker: Asker,
+        what: (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
     ) -> Reported {
-        let (only, what) = (&self.list[0], (key, cost, asker));
+        let only = &self.list[0];
         match &only.metering {
             Metering::Calendar(calendar) => self.charge_word((only, &**calendar), what, receipts),
             _ => self.charge_word((only, &InFlight), what, receipts),
@@ -212,9 +202,7 @@ impl Quotas {
     #[inline(never)]
     fn charge_rolling_list(
         &self,
-        key: Key,
-        cost: u64,
-        asker: Asker,
+        (key, cost, asker): (Key, u64, Asker),
         receipts: Option<&mut Receipts>,
     ) -> Reported {
         let (now, mut items) = (
@@ -257,15 +245,14 @@ impl Shared {
                 if let (Charged::All, Some(all)) = (charge_all(&mut items, timer), receipts) {
                     all.push(items[0].receipt());
                 }
-                only.reported(ticks.report(items[0].answer, request, now, Precision::Tenth))
+                let answer = ticks.report(items[0].answer, request, now, Precision::Tenth);
+                only.reported(answer, Wait::NONE)
             }
             Some((only, Metering::Bucket(bucket))) => {
                 quotas.charge_word((only, bucket), what, receipts)
             }
-            Some(_) => by_fields(&quotas.charge_other_kind(key, cost, asker, receipts)),
-            None if quotas.only_rolls => {
-                by_fields(&quotas.charge_rolling_list(key, cost, asker, receipts))
-            }
+            Some(_) => by_fields(&quotas.charge_other_kind(what, receipts)),
+            None if quotas.only_rolls => by_fields(&quotas.charge_rolling_list(what, receipts)),
             None => {
                 let (reported, lease) = self.charge_any_list(lease, what, receipts);
                 return (by_fields(&reported), lease);
