@@ -159,9 +159,9 @@ fn warn_of_misfits(args: &Args, policy: &Policy) {
                        so its limits never apply";
         warn(&unrouted, message);
     } else if !reads_action(args, policy) {
-        let message = "no route sets the action {}, and the action parameter is not read, so its \
-                       built-in limit never applies; if your API has it, give it a route or pass \
-                       --parameters";
+        let message = "no route sets the action {}, so its built-in limit never applies; if your \
+                       API has no such action, an empty [actions] table in the policy says so; \
+                       otherwise give it a route, or pass --parameters";
         warn(&unrouted, message);
     } else if args.decide.is_some() {
         let message = "--decide sees no bodies, so the action {} is counted only where the query \

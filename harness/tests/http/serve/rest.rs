@@ -59,6 +59,17 @@ fn keys_actions_and_bodies_of_the_api_are_passed_on() {
 }
 
 #[test]
+fn a_policy_that_lists_no_actions_draws_no_warning_of_cancel() {
+    let api = Host::of(echo());
+    let server = start(&api, &format!("{ROUTES}\n[actions]"), &[]);
+    let log = server.log();
+    assert!(
+        log.contains("action is not read") && !log.contains("warning"),
+        "{log}"
+    );
+}
+
+#[test]
 fn the_action_is_read_if_the_policy_needs_it_and_the_route_gives_none() {
     let api = Host::of(echo());
     let limit = "[[limits]]\nname = 'c'\nlimit = 1\nper = '1h'\nby = []\nactions = ['cancel']";
