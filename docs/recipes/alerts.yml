@@ -57,6 +57,12 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: A full table forgets keys. Raise --max-addresses, or the limit's max_keys.
+      - alert: RinglimitBadQuestions
+        expr: increase(ringlimit_bad_questions_total[5m]) > 0
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: Questions get an error and no decision, so a gateway may let them pass. Standard error says why.
       - alert: RinglimitUnknownPlan
         expr: increase(ringlimit_unknown_plans_total[10m]) > 0
         labels: { severity: ticket }

@@ -84,7 +84,7 @@ impl Front {
         Front {
             layers,
             proxy,
-            gateway: (args.decide).map(|family| Gateway::new(family, args)),
+            gateway: (args.decide).map(|family| Gateway::new(family, args, &metrics)),
             trusted: args.trusted_proxy.clone(),
             metrics,
             allowed_origins: args.allow_origin.clone(),

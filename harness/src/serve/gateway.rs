@@ -1,10 +1,11 @@
 //! `--decide`: a gateway asks about each request, and is answered 200 only to admit it.
 
-use super::{Args, answer::Failure, stderr::Throttle};
+use super::{Args, answer::Failure, metrics::Metrics, stderr::Throttle};
 use axum::{body::Body, response::Response};
 use clap::ValueEnum;
 use http::{HeaderName, Method, StatusCode, request::Parts, uri::PathAndQuery};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use prometheus_client::metrics::counter::Counter;
 use ringlimit::Network;
 use std::{borrow::Cow, net::SocketAddr};
 
@@ -33,14 +34,16 @@ impl Family {
 /// Those who may ask for a decision.
 pub(super) struct Askers {
     trusted: Vec<Network>,
-    mistakes: Throttle,
+    mistakes: Counter,
+    warnings: Throttle,
 }
 
 impl Askers {
-    pub(super) fn new(args: &Args) -> Askers {
+    pub(super) fn new(args: &Args, metrics: &Metrics) -> Askers {
         Askers {
             trusted: args.trusted_proxy.clone(),
-            mistakes: Throttle::default(),
+            mistakes: metrics.bad_questions.clone(),
+            warnings: Throttle::default(),
         }
     }
 
@@ -52,9 +55,10 @@ impl Askers {
         Err(self.mistake(Failure::new(StatusCode::FORBIDDEN, message)))
     }
 
-    /// Warns of it, since the asker may not show the answer to anyone.
+    /// Counts it and warns of it, since the asker may not show the answer to anyone.
     pub(super) fn mistake(&self, failure: Failure) -> Failure {
-        self.mistakes.warn(|| failure.message.clone());
+        self.mistakes.inc();
+        self.warnings.warn(|| failure.message.clone());
         failure
     }
 }
@@ -73,11 +77,11 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    pub(super) fn new(family: Family, args: &Args) -> Gateway {
+    pub(super) fn new(family: Family, args: &Args, metrics: &Metrics) -> Gateway {
         Gateway {
             family,
             client_header: args.client_header.clone(),
-            askers: Askers::new(args),
+            askers: Askers::new(args, metrics),
             nameless: Throttle::once_a_minute(),
         }
     }

@@ -24,6 +24,7 @@ pub(super) struct Metrics {
     reloads: Counter,
     failed_reloads: Counter,
     policy: Mutex<LoadedPolicy>,
+    pub(super) bad_questions: Counter,
     pub(super) upstream_errors: Counter,
     pub(super) upstream_timeouts: Counter,
 }
@@ -55,6 +56,7 @@ impl Metrics {
             }),
             reloads: Counter::default(),
             failed_reloads: Counter::default(),
+            bad_questions: Counter::default(),
             upstream_errors: Counter::default(),
             upstream_timeouts: Counter::default(),
         }
@@ -125,6 +127,11 @@ impl Metrics {
             "requests",
             "Requests by what became of them, or in shadow mode would have.",
             outcomes.chain(denied),
+        );
+        page.counter(
+            "bad_questions",
+            "Questions under --decide that got no decision: malformed, too large, or a stranger's.",
+            one(self.bad_questions.get()),
         );
         page.counter(
             "limit_admitted",

@@ -130,7 +130,7 @@ async fn serve(args: Arc<Args>) -> Result<()> {
 
     let (stop, stopping) = watch::channel(());
     let admin_capacity = Capacity::new(ADMIN_CONNECTIONS, ADMIN_BYTES, 0, args.timeout);
-    let questions = || Questions::new(&args, layers.clone(), capacity);
+    let questions = || Questions::new(&args, layers.clone(), capacity, &metrics);
     match args.decide {
         Some(Family::Api) => clients.serve(Api(questions()), capacity, &workers, stopping.clone()),
         Some(Family::EnvoyRls) => {

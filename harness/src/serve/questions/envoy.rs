@@ -81,9 +81,8 @@ impl RateLimitService {
                 let (message, _) = Box::pin(questions.read_message(body)).await?;
                 Ok(health::watch(&self.readiness, message))
             }
-            _ => Err(Status::unimplemented(format!(
-                "the method for rate limits is {SHOULD_RATE_LIMIT}"
-            ))),
+            _ => Err(questions
+                .unimplemented(format!("the method for rate limits is {SHOULD_RATE_LIMIT}"))),
         }
     }
 

@@ -30,13 +30,6 @@ pub(super) struct Status {
     message: String,
 }
 
-impl Status {
-    pub(super) fn unimplemented(message: impl Into<String>) -> Status {
-        let message = message.into();
-        Status { code: 12, message }
-    }
-}
-
 impl From<Failure> for Status {
     fn from(failure: Failure) -> Status {
         let code = match failure.status {
@@ -54,6 +47,11 @@ impl From<Failure> for Status {
 }
 
 impl Questions {
+    pub(super) fn unimplemented(&self, message: impl ToString) -> Status {
+        let Failure { message, .. } = self.askers.mistake(Failure::bad_request(message));
+        Status { code: 12, message }
+    }
+
     /// The message, and the body whose lease covers it.
     pub(super) async fn read_message<M: Message + Default>(
         &self,
@@ -66,7 +64,7 @@ impl Questions {
             {
                 M::decode(body.bytes.slice(PREFIX_BYTES..)).map_err(anyhow::Error::from)
             }
-            Some(([1, ..], _)) => return Err(Status::unimplemented("send no compressed messages")),
+            Some(([1, ..], _)) => return Err(self.unimplemented("send no compressed messages")),
             _ => Err(anyhow::anyhow!("the body is not one gRPC message")),
         };
         Ok((decoded.map_err(|error| self.malformed(error))?, body))

@@ -11,6 +11,7 @@ pub(super) use envoy::RateLimitService;
 
 use super::{
     Args, answer::Failure, connection::Capacity, gateway::Askers, given::Given, layers::Layers,
+    metrics::Metrics,
 };
 use crate::record;
 use http::request::Parts;
@@ -30,10 +31,15 @@ pub(super) struct Questions {
 }
 
 impl Questions {
-    pub(super) fn new(args: &Args, layers: Layers, capacity: &'static Capacity) -> Questions {
+    pub(super) fn new(
+        args: &Args,
+        layers: Layers,
+        capacity: &'static Capacity,
+        metrics: &Metrics,
+    ) -> Questions {
         Questions {
             layers,
-            askers: Askers::new(args),
+            askers: Askers::new(args, metrics),
             capacity,
             timeout: args.timeout,
         }

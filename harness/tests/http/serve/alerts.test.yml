@@ -16,6 +16,7 @@ tests:
       - { series: 'ringlimit_policy_info{sha256="old"}', values: '1x40' }
       - { series: 'ringlimit_policy_info{sha256="new"}', values: '_x20 1x20' }
       - { series: 'ringlimit_limit_overflowed_total', values: '0x20 0+1x20' }
+      - { series: 'ringlimit_bad_questions_total', values: '0x20 0+1x20' }
       - { series: 'ringlimit_unknown_plans_total', values: '0x20 0+1x20' }
       - { series: 'ringlimit_window_save_failures_total', values: '0x20 0+1x20' }
       - { series: 'ringlimit_dropped_lines_total', values: '0x20 0+1x20' }
@@ -33,6 +34,7 @@ tests:
           - { labels: '{alertname="RinglimitPolicyRefused"}', value: 1 }
           - { labels: '{alertname="RinglimitPoliciesDiffer"}', value: 1 }
           - { labels: '{alertname="RinglimitTableFull"}', value: 1 }
+          - { labels: '{alertname="RinglimitBadQuestions"}', value: 1 }
           - { labels: '{alertname="RinglimitUnknownPlan"}', value: 1 }
           - { labels: '{alertname="RinglimitCannotSave"}', value: 1 }
           - { labels: '{alertname="RinglimitLogDropsLines"}', value: 1 }

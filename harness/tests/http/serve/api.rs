@@ -175,6 +175,7 @@ fn a_malformed_question_names_its_field_and_charges_nothing() {
     }
     assert_eq!(server.status_of("acme")["remaining"], 120);
     assert_eq!(server.metric(r#"requests_total{outcome="admitted"}"#), 0);
+    assert_eq!(server.metric("bad_questions_total"), 23);
 }
 
 #[test]

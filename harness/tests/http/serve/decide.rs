@@ -146,6 +146,7 @@ fn a_stranger_or_a_gateway_that_is_set_up_wrongly_is_told_so() {
         assert_eq!(status(&server, get("/").key("k1").header(uri, "/")), 400);
         assert_eq!(status(&server, whole.header(uri, "/docs")), 400);
         assert_eq!(server.status_of("acme")["remaining"], 120);
+        assert_eq!(server.metric("bad_questions_total"), 4);
         server.wait_for_warning(uri);
     }
 }

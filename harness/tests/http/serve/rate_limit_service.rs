@@ -267,6 +267,7 @@ fn a_malformed_call_names_its_field_and_charges_nothing() {
     }
     assert_eq!(client.send("/a.B/C", framed(&[])).unwrap_err().0, 12);
     assert!(get("/").to(client.server.at).text.contains("speaks gRPC"));
+    assert_eq!(client.server.metric("bad_questions_total"), 16);
     assert_eq!(client.server.status_of("acme")["remaining"], 120);
 }
 
