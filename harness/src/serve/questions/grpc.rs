@@ -39,6 +39,7 @@ impl From<Failure> for Status {
             StatusCode::CONFLICT => 6,          // ALREADY_EXISTS
             StatusCode::FORBIDDEN => 7,         // PERMISSION_DENIED
             StatusCode::PAYLOAD_TOO_LARGE => 8, // RESOURCE_EXHAUSTED
+            StatusCode::NOT_IMPLEMENTED => 12,  // UNIMPLEMENTED
             _ => 14,                            // UNAVAILABLE
         };
         let message = failure.message;
@@ -48,8 +49,8 @@ impl From<Failure> for Status {
 
 impl Questions {
     pub(super) fn unimplemented(&self, message: impl ToString) -> Status {
-        let Failure { message, .. } = self.askers.mistake(Failure::bad_request(message));
-        Status { code: 12, message }
+        let failure = Failure::new(StatusCode::NOT_IMPLEMENTED, message);
+        self.askers.mistake(failure).into()
     }
 
     /// The message, and the body whose lease covers it.
